@@ -44,7 +44,7 @@ void run_cancel(struct call *call)
 {
     struct run *run = call->state;
     if (atomic_load(&run->has_inference))
-        atomic_store(&run->inference.cancelled, true);
+        inference_cancel(&run->inference);
 }
 
 static void start(struct run *run)

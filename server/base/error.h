@@ -12,11 +12,13 @@ enum error_code {
     ERR_INVALID = 3, /* a malformed model, tensor or request */
     ERR_DEADLINE = 4,
     ERR_NOT_FOUND = 5,
+    ERR_DENIED = 7,
     ERR_EXHAUSTED = 8, /* out of memory, or past a limit */
     ERR_PRECONDITION = 9,
     ERR_UNSUPPORTED = 12, /* well formed, but not something that inferd does */
     ERR_INTERNAL = 13,
     ERR_UNAVAILABLE = 14,
+    ERR_UNAUTHENTICATED = 16,
 };
 
 /* Percent-encoded, a full message still fits the 8 KiB that clients allow for trailers. */

@@ -92,6 +92,11 @@ bool inference_submit(struct inference *inference, struct registry *registry, st
     return true;
 }
 
+void inference_cancel(struct inference *inference)
+{
+    atomic_store(&inference->cancelled, true);
+}
+
 void inference_release(struct inference *inference)
 {
     if (!inference->model)

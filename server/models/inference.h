@@ -14,11 +14,11 @@ struct named_tensor {
 struct inference {
     /* The caller may set these between inference_init and inference_submit. */
     int64_t deadline;                 /* by clock_now(); 0 for none */
+    uint64_t priority;                /* as in struct scheduling; 0 for the model's default */
+    int64_t queue_timeout_ns;         /* where the model's queue policy allows one; 0 for none */
     const struct tap_selection *taps; /* optional; it must last until `done` */
     /* Called once, on a worker. Nothing else touches the inference from then on. */
     void (*done)(struct inference *inference);
-
-    atomic_bool cancelled; /* set it from any thread; `done` is still called */
 
     /* For `done` to read. */
     struct model *model;
@@ -30,6 +30,7 @@ struct inference {
     struct profile *profile; /* after inference_add_profile */
 
     /* Private. */
+    atomic_bool cancelled;
     struct arena arena;
     struct task task;
     struct tensor *inputs, *results;
@@ -47,8 +48,12 @@ bool inference_choose_output(struct inference *inference, const char *name, stru
 
 bool inference_add_profile(struct inference *inference, struct error *err);
 
-/* Fails if an input is missing, and then `done` is not called. */
+/* Fails if an input is missing or the queue is full, and then `done` is not called. */
 bool inference_submit(struct inference *inference, struct registry *registry, struct error *err);
+
+/* Nobody waits for the result any more; `done` is still called. Safe on any thread, from
+ * inference_init until the inference's memory is freed. */
+void inference_cancel(struct inference *inference);
 
 /* Drops the model and the outputs; take a blob_ref to keep an output's data. The last reference
  * to a large model is slow to drop, so call this from `done` where that is possible. It may be

@@ -6,6 +6,7 @@ models_dep = declare_dependency(
     'model.c',
     'registry.c',
     'repository.c',
+    'statistics.c',
     dependencies: import_dep,
   ),
   dependencies: import_dep,

@@ -36,13 +36,18 @@ struct model *model_new(const struct model *description, struct error *err)
 {
     struct model *model = calloc(1, sizeof *model);
     char *name = strdup(description->name);
-    if (!model || !name) {
+    struct statistics *statistics =
+        description->statistics ? statistics_ref(description->statistics) : statistics_new();
+    if (!model || !name || !statistics) {
+        statistics_unref(statistics);
         free(model);
         free(name);
         (void)fail_memory(err);
         return NULL;
     }
     model->name = name;
+    model->statistics = statistics;
+    model->scheduling = description->scheduling;
     model->version = description->version;
     model->format = description->format;
     model->persistent = description->persistent;
@@ -71,6 +76,7 @@ void model_unref(struct model *model)
         return;
     program_free(model->program);
     graph_unref(model->loaded);
+    statistics_unref(model->statistics);
     free(model->name);
     free(model);
 }

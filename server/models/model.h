@@ -2,6 +2,8 @@
  * only drops the registry's reference, so its running requests finish. */
 #pragma once
 
+#include "models/scheduling.h"
+#include "models/statistics.h"
 #include "runtime/program.h"
 
 struct model {
@@ -12,6 +14,8 @@ struct model {
     struct graph *loaded; /* kept to be optimised again */
     struct program_options options;
     struct program *program;
+    struct scheduling scheduling;
+    struct statistics *statistics;
     atomic_size_t references;
 };
 
@@ -21,8 +25,8 @@ bool model_check_name(const char *name, struct error *err);
 /* The number that a version's name stands for: decimal, positive, with no leading zero. Else 0. */
 int64_t model_parse_version(const char *text);
 
-/* Takes what it needs from `description`, and shares weights with its `program` if it has one.
- * Slow. */
+/* Takes what it needs from `description`, and shares its `statistics` and the weights of its
+ * `program` if it has them. Slow. */
 struct model *model_new(const struct model *description, struct error *err);
 
 /* Safe on any thread. model_unref accepts NULL. */
