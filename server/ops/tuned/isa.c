@@ -6,6 +6,7 @@
 
 #include "base/checked.h"
 #include "base/log.h"
+#include "base/text.h"
 
 extern const struct kernels portable_kernels;
 
@@ -41,18 +42,32 @@ const struct kernels *isa_level(size_t index)
     return levels[index].kernels;
 }
 
+static size_t cap = COUNT_OF(levels) - 1;
+
+bool isa_cap(const char *name, struct error *err)
+{
+    struct text names = {0};
+    for (size_t index = 0; index < COUNT_OF(levels); index++) {
+        if (strcmp(name, levels[index].kernels->isa) == 0) {
+            cap = index;
+            return true;
+        }
+        text_add(&names, "%s%s", index ? ", " : "", levels[index].kernels->isa);
+    }
+    return fail(err, ERR_INVALID, "\"%s\" is not an instruction set of this build, which has: %s",
+                name, names.chars);
+}
+
 static const struct kernels *best;
 
 static void choose_best(void)
 {
-    const char *cap = getenv("INFERD_ISA");
-    for (size_t index = 0; isa_level(index); index++) {
+    struct error err;
+    const char *name = getenv("INFERD_ISA");
+    if (name && *name && cap == COUNT_OF(levels) - 1 && !isa_cap(name, &err))
+        log_warning("%s", err.message);
+    for (size_t index = 0; index <= cap && isa_level(index); index++)
         best = levels[index].kernels;
-        if (cap && strcmp(cap, best->isa) == 0)
-            return;
-    }
-    if (cap && *cap)
-        log_warning("INFERD_ISA is \"%s\", which is not available here; using %s", cap, best->isa);
 }
 
 const struct kernels *isa_best(void)
