@@ -24,6 +24,7 @@ static bool read_execute(struct run *run, struct span message, struct error *err
         &run->decoder, &inferd__v1__execute_request__descriptor, message, &inputs, err);
     if (!request || !run_choose_model(run, request->model, request->version, err))
         return false;
+    run->inference.priority = request->priority;
     for (size_t i = 0; i < inputs.count; i++) {
         struct offered_input input;
         if (!read_tensor(&run->decoder, inputs.spans[i], &input, err) ||

@@ -3,6 +3,7 @@
 
 #include "api/exchange.h"
 #include "api/model_infer.h"
+#include "api/statistics.h"
 #include "base/checked.h"
 #include "inference/inference.pb-c.h"
 
@@ -111,6 +112,8 @@ static const struct method methods[] = {
     QUERY_METHOD("ServerMetadata", &inference__server_metadata_request__descriptor,
                  server_metadata),
     QUERY_METHOD("ModelMetadata", &inference__model_metadata_request__descriptor, model_metadata),
+    QUERY_METHOD("ModelStatistics", &inference__model_statistics_request__descriptor,
+                 model_statistics),
 };
 
 const struct service inference_service = {"inference.GRPCInferenceService", methods,

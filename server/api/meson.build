@@ -15,6 +15,7 @@ api_dep = declare_dependency(
     'run.c',
     'runtime.c',
     'runtime_messages.c',
+    'statistics.c',
     'typed_contents.c',
     'upload.c',
     dependencies: api_dependencies,

@@ -98,9 +98,15 @@ static bool read_request(struct run *run, struct span message, struct error *err
     if (!request || !run_choose_model(run, request->model_name, request->model_version, err))
         return false;
     run->request = request;
-    for (size_t i = 0; i < request->n_parameters; i++)
-        if (!check_parameter(request->parameters[i]->key, request->parameters[i]->value, err))
+    for (size_t i = 0; i < request->n_parameters; i++) {
+        const Inference__InferParameter *value = request->parameters[i]->value;
+        if (!check_parameter(request->parameters[i]->key, value, err))
             return false;
+        if (strcmp(request->parameters[i]->key, "priority") == 0 && is_set(value) &&
+            value->parameter_choice_case !=
+                INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_STRING_PARAM)
+            run->inference.priority = value->uint64_param;
+    }
     for (size_t i = 0; i < request->n_outputs; i++)
         if (!choose_output(run, request->outputs[i], err))
             return false;
