@@ -85,7 +85,8 @@ static bool start_housekeeping(struct daemon *daemon, struct error *err)
 
 static bool start_server(struct daemon *daemon, struct settings *settings, struct error *err)
 {
-    daemon->server = server_new(&daemon->loop, services, &daemon->api, err);
+    struct server_options options = {.services = services, .context = &daemon->api};
+    daemon->server = server_new(&daemon->loop, &options, err);
     if (!daemon->server)
         return false;
     for (size_t i = 0; i < settings->address_count; i++)

@@ -116,5 +116,6 @@ static const struct method methods[] = {
                  model_statistics),
 };
 
-const struct service inference_service = {"inference.GRPCInferenceService", methods,
-                                          COUNT_OF(methods)};
+const struct service inference_service = {.name = "inference.GRPCInferenceService",
+                                          .methods = methods,
+                                          .method_count = COUNT_OF(methods)};

@@ -95,4 +95,5 @@ static const struct method methods[] = {
     QUERY_METHOD("List", &inferd__v1__list_request__descriptor, list),
 };
 
-const struct service runtime_service = {"inferd.v1.Runtime", methods, COUNT_OF(methods)};
+const struct service runtime_service = {
+    .name = "inferd.v1.Runtime", .methods = methods, .method_count = COUNT_OF(methods)};

@@ -49,8 +49,7 @@ static void before_sleep(uv_prepare_t *handle)
             accept_waiting(listener);
 }
 
-struct server *server_new(uv_loop_t *loop, const struct service *const *services, void *context,
-                          struct error *err)
+struct server *server_new(uv_loop_t *loop, const struct server_options *options, struct error *err)
 {
     struct server *server = calloc(1, sizeof *server);
     if (!server) {
@@ -62,7 +61,7 @@ struct server *server_new(uv_loop_t *loop, const struct service *const *services
         return NULL;
     }
     server->loop = loop;
-    server->router = (struct router){services, context, &server->mailbox};
+    server->router = (struct router){options->services, options->context, &server->mailbox};
     connections_init(&server->connections, &server->router);
 
     uv_prepare_init(loop, &server->before_sleep);

@@ -1,16 +1,40 @@
-/* Serves gRPC on a libuv loop. The loop runs for as long as there is a listener, a connection or
- * an unfinished call. Everything here runs on the loop's thread. */
+/* Serves gRPC, gRPC-Web and HTTP routes on a libuv loop, all on every listener. The loop runs for
+ * as long as there is a listener, a connection or an unfinished call. Everything here runs on the
+ * loop's thread, unless it says otherwise. */
 #pragma once
 
 #include "net/address.h"
 #include "net/call.h"
 
-/* `services` ends with NULL, and is borrowed. Each call gets `context`. */
-struct server *server_new(uv_loop_t *loop, const struct service *const *services, void *context,
-                          struct error *err);
+/* All that it points at is borrowed for the server's life. Limits come from base/limit.h. */
+struct server_options {
+    const struct service *const *services; /* ends with NULL */
+    void *context;                         /* for each call */
+
+    /* Files, or NULL. server_new checks that they make sense together. */
+    const char *tls_cert, *tls_key, *tls_client_ca;
+    const char *tokens;
+
+    bool allow_remote_admin;
+    const char *const *allowed_origins; /* as a browser sends them, or "*" */
+    size_t allowed_origin_count;
+    const char *const *allowed_hosts; /* names without a port, or "*" */
+    size_t allowed_host_count;
+};
+
+struct server *server_new(uv_loop_t *loop, const struct server_options *options, struct error *err);
 
 /* Port 0 in `address` is replaced with the one that was given out. */
 bool server_listen(struct server *server, struct address *address, struct error *err);
+
+/* Takes over a socket that listens already, even on failure, and fills in `address`. Its file, if
+ * it has one, is never removed. */
+bool server_adopt(struct server *server, int descriptor, struct address *address,
+                  struct error *err);
+
+/* Reads the certificates and the tokens again. Either stays as it was if its files are faulty. Safe
+ * on any thread. */
+bool server_reload(struct server *server, struct error *err);
 
 /* Stops listening and lets the calls that have begun finish. Those that are left after `limit_ms`
  * are cancelled. A later call sets a new limit. */

@@ -49,7 +49,8 @@ static void count_destroy(struct dispatch *dispatch)
 
 static const struct method method = {
     .name = "Call", .handle = count_handle, .cancel = count_cancel, .release = count_release};
-static const struct service service = {"test.Service", &method, 1};
+static const struct service service = {
+    .name = "test.Service", .methods = &method, .method_count = 1};
 static const struct transport transport = {ignore_update, count_abort, count_destroy};
 
 static uv_loop_t loop;
