@@ -1,20 +1,23 @@
 """The engines that are compared, behind one interface, and the rule by which they agree."""
 
 import math
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import onnxruntime
+from ai_edge_litert.interpreter import Interpreter
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from inputs import Arrays
 from support.client import Client, to_array
-from support.daemon import Daemon
+from support.daemon import PATIENCE_SECONDS, Daemon
 from support.diagnosis import execute
 
 # The largest error allowed, as a share of the tensor's largest value.
@@ -27,8 +30,7 @@ NEGLIGIBLE_ERROR = 1e-5
 @dataclass(frozen=True)
 class Run:
     outputs: Arrays
-    engine_seconds: float
-    caller_seconds: float
+    seconds: float
 
 
 class Engine(Protocol):
@@ -52,16 +54,88 @@ class OnnxRuntime:
         start = time.perf_counter()
         outputs = self._session.run(self._names, inputs)
         seconds = time.perf_counter() - start
-        return Run(dict(zip(self._names, outputs, strict=True)), seconds, seconds)
+        return Run(dict(zip(self._names, outputs, strict=True)), seconds)
+
+
+class LiteRt:
+    """With XNNPACK, which is its default. Only `invoke` is timed."""
+
+    def __init__(self, model: Path, threads: int) -> None:
+        self._interpreter = Interpreter(str(model), num_threads=threads)
+        self._interpreter.allocate_tensors()
+        self._inputs = self._interpreter.get_input_details()
+        self._outputs = self._interpreter.get_output_details()
+
+    def run(self, inputs: Arrays) -> Run:
+        for port in self._inputs:
+            self._interpreter.set_tensor(port["index"], inputs[port["name"]])
+        start = time.perf_counter()
+        self._interpreter.invoke()
+        seconds = time.perf_counter() - start
+        outputs = {p["name"]: self._interpreter.get_tensor(p["index"]) for p in self._outputs}
+        return Run(outputs, seconds)
+
+
+def import_openvino() -> Any:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or it reports its use
+    import openvino
+
+    return openvino
+
+
+class OpenVino:
+    """Held to fp32, tuned for latency, and given fixed shapes, which is its fastest form. Its
+    Python wrapper is slow beside a small model, so only the inner call is timed."""
+
+    def __init__(self, model: Path, threads: int, sample: Arrays, outputs: list[str]) -> None:
+        self._openvino = import_openvino()
+        core = self._openvino.Core()
+        graph = core.read_model(model)
+        graph.reshape({name: list(value.shape) for name, value in sample.items()})
+        options = {
+            "INFERENCE_PRECISION_HINT": "f32",
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_CPU_PINNING": False,  # pinning would hold this process, and so the other peers
+        }
+        self._request = core.compile_model(graph, "CPU", options).create_infer_request()
+        self._outputs = outputs
+
+    def run(self, inputs: Arrays) -> Run:
+        for name, value in inputs.items():
+            self._request.get_tensor(name).data[...] = value
+        infer = self._openvino._pyopenvino.InferRequest.infer
+        start = time.perf_counter()
+        infer(self._request, {}, True, False)  # no new inputs, and no copy of the outputs
+        seconds = time.perf_counter() - start
+        outputs = {name: self._request.get_tensor(name).data.copy() for name in self._outputs}
+        return Run(outputs, seconds)
 
 
 class Inferd:
-    """A model in a daemon. Its engine time is what the worker spent on the request."""
+    """A model in a daemon. Its engine time is what ModelStatistics says that the worker spent."""
 
     def __init__(self, address: str, client: Client, name: str) -> None:
         self.address = address
         self.client = client
         self.name = name
+        self._triton = service_pb2_grpc.GRPCInferenceServiceStub(client.channel)
+        self._spent_ns = 0
+
+    def statistics(self) -> Any:
+        request = service_pb2.ModelStatisticsRequest(name=self.name)
+        return self._triton.ModelStatistics(request, PATIENCE_SECONDS).model_stats[0]
+
+    def _newly_spent_seconds(self) -> float:
+        times = self.statistics().inference_stats
+        before = self._spent_ns
+        self._spent_ns = times.compute_input.ns + times.compute_infer.ns + times.compute_output.ns
+        return (self._spent_ns - before) / 1e9
+
+    def flops(self, inputs: Arrays) -> float:
+        """By the operators' definitions, whatever the kernels save."""
+        profile = execute(self.client, self.name, inputs, profile=True).profile
+        return float(sum(workload.flops for workload in profile.workloads))
 
     def narrowed(self, precision: str) -> tuple["Inferd", float]:
         """The model beside itself in another precision, and its share of the weight memory."""
@@ -70,10 +144,9 @@ class Inferd:
         return Inferd(self.address, self.client, precision), share
 
     def run(self, inputs: Arrays) -> Run:
-        start = time.perf_counter()
         reply = execute(self.client, self.name, inputs)
         outputs = {tensor.name: to_array(tensor) for tensor in reply.outputs}
-        return Run(outputs, reply.run_ns / 1e9, time.perf_counter() - start)
+        return Run(outputs, reply.run_ns / 1e9)
 
 
 @contextmanager
@@ -82,7 +155,8 @@ def serve(model: Path, threads: int) -> Iterator[Inferd]:
         daemon = Daemon(Path(folder) / "log", "--threads", str(threads))
         try:
             with Client(daemon.address) as client:
-                client.load(model, "bench")
+                beside = {file.name: file.read_bytes() for file in model.parent.glob("*.onnx.data")}
+                client.load(model, "bench", beside)
                 yield Inferd(daemon.address, client, "bench")
         finally:
             daemon.stop()

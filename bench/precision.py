@@ -5,9 +5,11 @@ import sys
 import numpy as np
 
 import inputs
-from cache import export_missing, model_path
+from cache import model_path
+from cases import CASES, EXPORTED, Case
 from engines import serve
-from speed import CASES, DISTINCT_INPUTS, Case, parse_options, processor_name, time_in_turns
+from machine import processor_name
+from speed import option_parser, parse_options, time_in_turns
 from support.diagnosis import execute
 
 PRECISIONS = ["fp16-weights", "bf16-weights"]
@@ -15,12 +17,10 @@ ROW = "{:<13} {:>7} {:>9} {:>20} {:>20}"
 
 
 def measure(case: Case, threads: int, seconds: float) -> list[str]:
-    rng = np.random.default_rng(0)
-    samples = [case.make_input(rng) for _ in range(DISTINCT_INPUTS)]
-    with serve(model_path(case.model), threads) as plain:
+    with serve(case.path, threads) as plain:
         engines, shares = zip(*map(plain.narrowed, PRECISIONS), strict=True)
-        runs = time_in_turns([plain, *engines], samples, seconds)
-    base, *narrowed = (np.median([run.engine_seconds for run in each]) for each in runs)
+        times = time_in_turns([plain, *engines], case.samples, seconds)
+    base, *narrowed = map(np.median, times)
     cells = [f"{base / t:.2f}x, {share:.2f}" for t, share in zip(narrowed, shares, strict=True)]
     return [f"{base * 1000:.2f}", *cells]
 
@@ -35,17 +35,17 @@ def planning_times() -> list[float]:
 
 
 def main() -> int:
-    options = parse_options("scripts/bench precision", __doc__)
-    export_missing(CASES[name].model for name in options.cases)
+    options = parse_options(option_parser("scripts/bench precision", __doc__), EXPORTED)
 
     print(f"\n{processor_name()}, batch 1")
     print("The median in fp32; then each precision's speed, and share of fp32's weight memory.\n")
     print(ROW.format("case", "threads", "fp32, ms", *PRECISIONS), flush=True)
     for threads in options.threads:
         for name in options.cases:
-            cells = measure(CASES[name], threads, options.seconds)
+            with CASES[name]() as case:
+                cells = measure(case, threads, options.seconds)
             print(ROW.format(name, threads, *cells), flush=True)
-    if any(CASES[name].model == "minilm" for name in options.cases):
+    if {"minilm_16", "minilm_128"} & set(options.cases):
         times = planning_times()
         print(
             f"\nA new shape of MiniLM: median {np.median(times):.2f} ms, most {max(times):.2f} ms"

@@ -1,131 +1,163 @@
-"""Times inferd beside ONNX Runtime on the same files, in turns, at equal thread counts."""
+"""Times inferd beside ONNX Runtime, OpenVINO and LiteRT on the same files, in turns, at equal
+thread counts."""
 
 import argparse
-import os
-import platform
-import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from importlib.metadata import version
 from itertools import cycle
 from pathlib import Path
 
 import grpc
 import numpy as np
-import onnxruntime
 
-import inputs
-from cache import export_missing, model_path
-from engines import FLOAT_TOLERANCE, Engine, OnnxRuntime, Run, largest_error, serve
-from inputs import Arrays, Rng
+from cases import CASES, EXPORTED, PUBLISHED, Case, NotTimedError
+from engines import Engine, LiteRt, OnnxRuntime, OpenVino, Run, serve
+from inputs import Arrays
+from machine import cpu_count, peak_flops, processor_name
+from plot import plot_ratios
+from support import TEST_DATA
 
-DISTINCT_INPUTS = 7
+PEERS = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "LiteRT": "ai-edge-litert"}
 CALLS_PER_TURN = 5
+TURN_SECONDS = 0.05
+SETTLE_SECONDS = 0.01
 MIN_ROUNDS = 3
-ROW = "{:<13} {:>7} {:>17} {:>17} {:>17} {:>6}"
+ROW = "{:<30} {:>7} {:>13} {:>13} {:>13} {:>13} {:>6} {:>5}"
+LEGEND = """Medians in ms, ± half the interquartile range. The ratio is the fastest peer's time over
+inferd's. Peak is inferd's share of the FMA peak, which fewer multiplications or integer ones can
+pass. A time with * is that of an engine whose answers are out of tolerance."""
 
 
 @dataclass(frozen=True)
-class Case:
-    model: str
-    make_input: Callable[[Rng], Arrays]
+class Timing:
+    seconds: list[float]
+    agrees: bool
 
+    @property
+    def median(self) -> float:
+        return float(np.median(self.seconds))
 
-CASES = {
-    "mobilenet_v2": Case("mobilenet_v2", inputs.photographs),
-    "resnet18": Case("resnet18", inputs.photographs),
-    "resnet50": Case("resnet50", inputs.photographs),
-    "minilm_128": Case("minilm", partial(inputs.minilm_text, length=128)),
-    "minilm_16": Case("minilm", partial(inputs.minilm_text, length=16)),
-    "dense": Case("dense", inputs.dense_rows),
-}
-
-
-class NotTimedError(Exception):
-    """Why a case has no figures."""
+    def __str__(self) -> str:
+        low, high = np.percentile(self.seconds, [25, 75])
+        mark = "" if self.agrees else "*"
+        return f"{mark}{self.median * 1000:#.3g} ±{(high - low) / 2 / self.median:3.0%}"
 
 
 def take_turn(engine: Engine, samples: Iterator[Arrays]) -> list[Run]:
-    """The first call is not counted: it refills the caches that the other engine emptied."""
-    return [engine.run(next(samples)) for _ in range(1 + CALLS_PER_TURN)][1:]
+    """The pause lets the last engine's threads stop spinning. The first call is not counted: it
+    refills the caches that the others emptied."""
+    time.sleep(SETTLE_SECONDS)
+    engine.run(next(samples))
+    runs: list[Run] = []
+    end = time.monotonic() + TURN_SECONDS
+    while len(runs) < CALLS_PER_TURN or time.monotonic() < end:
+        runs.append(engine.run(next(samples)))
+    return runs
 
 
 def time_in_turns(
     engines: Sequence[Engine], samples: Sequence[Arrays], seconds: float
-) -> list[list[Run]]:
+) -> list[list[float]]:
     """Short turns give every engine the same share of whatever else the machine is doing."""
-    runs: list[list[Run]] = [[] for _ in engines]
+    times: list[list[float]] = [[] for _ in engines]
     feeds = [cycle(samples) for _ in engines]
     end = time.monotonic() + seconds
-    while len(runs[0]) < MIN_ROUNDS * CALLS_PER_TURN or time.monotonic() < end:
-        for engine, feed, done in zip(engines, feeds, runs, strict=True):
-            done += take_turn(engine, feed)
-    return runs
+    rounds = 0
+    while rounds < MIN_ROUNDS or time.monotonic() < end:
+        for engine, feed, done in zip(engines, feeds, times, strict=True):
+            done += [run.seconds for run in take_turn(engine, feed)]
+        rounds += 1
+    return times
 
 
-def summarize(seconds: Sequence[float]) -> str:
-    low, median, high = np.percentile(seconds, [25, 50, 75])
-    return f"{median * 1000:.2f} ±{(high - low) / 2 / median:5.1%}"
+def start_peers(case: Case, threads: int) -> dict[str, Engine]:
+    """Those that take the file. The first is the format's own, whose answers are the standard."""
+    peers: dict[str, Engine] = (
+        {"LiteRT": LiteRt(case.path, threads)}
+        if case.path.suffix == ".tflite"
+        else {"ONNX Runtime": OnnxRuntime(case.path, threads)}
+    )
+    sample = case.samples[0]
+    outputs = list(next(iter(peers.values())).run(sample).outputs)
+    try:
+        openvino = OpenVino(case.path, threads, sample, outputs)
+        openvino.run(sample)
+    except RuntimeError:
+        return peers
+    return peers | {"OpenVINO": openvino}
 
 
-def measure(case: Case, threads: int, seconds: float) -> list[str]:
-    """Returns the figures of one row."""
-    model = model_path(case.model)
-    if not model.exists():
-        raise NotTimedError("the model did not download")
-    rng = np.random.default_rng(0)
-    samples = [case.make_input(rng) for _ in range(DISTINCT_INPUTS)]
-    peer = OnnxRuntime(model, threads)
-    with serve(model, threads) as inferd:
-        error = max(largest_error(inferd.run(x).outputs, peer.run(x).outputs) for x in samples)
-        if error > FLOAT_TOLERANCE:
-            raise NotTimedError(f"the answers differ by {error:.2g} of the largest value")
-        our_runs, their_runs = time_in_turns([inferd, peer], samples, seconds)
-    ours = [run.engine_seconds for run in our_runs]
-    served = [run.caller_seconds for run in our_runs]
-    theirs = [run.engine_seconds for run in their_runs]
-    ratio = np.median(theirs) / np.median(ours)
-    return [summarize(ours), summarize(served), summarize(theirs), f"{ratio:.2f}"]
+def measure(case: Case, threads: int, seconds: float) -> tuple[dict[str, Timing], float]:
+    """Returns each engine's timing, and the model's operations."""
+    peers = start_peers(case, threads)
+    standard = next(iter(peers.values()))
+    answers = [(sample, standard.run(sample).outputs) for sample in case.samples]
+    with serve(case.path, threads) as inferd:
+        engines = {"inferd": inferd, **peers}
+        times = time_in_turns(list(engines.values()), case.samples, seconds)
+        timings = {
+            name: Timing(each, all(case.agrees(x, engine.run(x).outputs, y) for x, y in answers))
+            for (name, engine), each in zip(engines.items(), times, strict=True)
+        }
+        return timings, inferd.flops(case.samples[0])
 
 
-def processor_name() -> str:
-    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return found[1] if found else platform.machine()
+def report_row(name: str, threads: int, seconds: float, peak: float) -> float | None:
+    """Prints a row. Returns its ratio, unless inferd failed or its answers were wrong."""
+    try:
+        with CASES[name]() as case:
+            timings, flops = measure(case, threads, seconds)
+    except (NotTimedError, grpc.RpcError) as error:
+        reason = error.details() if isinstance(error, grpc.RpcError) else error
+        print(f"{name:<30} {threads:>7}  FAILED: {reason}", flush=True)
+        return None
+    ours = timings.pop("inferd")
+    ratio = min(timing.median for timing in timings.values()) / ours.median
+    theirs = [str(timings.get(peer, "-")) for peer in PEERS]
+    share = flops / ours.median / (peak * threads)
+    print(ROW.format(name, threads, str(ours), *theirs, f"{ratio:.2f}", f"{share:.0%}"), flush=True)
+    return ratio if ours.agrees else None
 
 
-def parse_options(command: str, description: str) -> argparse.Namespace:
+def option_parser(command: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(command, description=description)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of: {', '.join(CASES)}")
     parser.add_argument("--threads", type=int, action="append", help="default: 1, and all")
-    parser.add_argument("--seconds", type=float, default=10, help="for each row (default: 10)")
+    parser.add_argument("--seconds", type=float, default=6, help="for each row (default: 6)")
+    return parser
+
+
+def parse_options(parser: argparse.ArgumentParser, usual: Iterable[str]) -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := [name for name in options.cases if name not in CASES]:
         parser.error(f"no case {unknown[0]}; there are {', '.join(CASES)}")
-    options.cases = options.cases or list(CASES)
-    options.threads = options.threads or sorted({1, len(os.sched_getaffinity(0))})
+    if not TEST_DATA.is_dir() and PUBLISHED.keys() & options.cases:
+        parser.error(f"no published models at {TEST_DATA}; set INFERD_TEST_DATA")
+    options.cases = options.cases or list(usual)
+    options.threads = options.threads or sorted({1, cpu_count()})
     return options
 
 
 def main() -> int:
-    options = parse_options("scripts/bench", __doc__)
-    export_missing(CASES[name].model for name in options.cases)
-
-    print(f"\n{processor_name()}, ONNX Runtime {onnxruntime.__version__}, batch 1")
-    print("Medians in ms, ± half the interquartile range. At a ratio above 1, inferd is faster.\n")
-    print(ROW.format("case", "threads", "inferd", "with gRPC", "ONNX Runtime", "ratio"), flush=True)
-    status = 0
-    for threads in options.threads:
-        for name in options.cases:
-            try:
-                print(ROW.format(name, threads, *measure(CASES[name], threads, options.seconds)))
-            except (NotTimedError, grpc.RpcError) as error:
-                reason = error.details() if isinstance(error, grpc.RpcError) else error
-                print(f"{name:<13} {threads:>7}  FAILED: {reason}")
-                status = 1
-            sys.stdout.flush()
-    return status
+    parser = option_parser("scripts/bench", __doc__)
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios, as SVG or PNG")
+    options = parse_options(parser, EXPORTED | PUBLISHED if TEST_DATA.is_dir() else EXPORTED)
+    peak = peak_flops()
+    print(f"\n{processor_name()}, {peak / 1e9:.0f} GFLOP/s a core, batch 1")
+    print(", ".join(f"{name} {version(package)}" for name, package in PEERS.items()))
+    print(f"{LEGEND}\n")
+    print(ROW.format("case", "threads", "inferd", *PEERS, "ratio", "peak"), flush=True)
+    ratios = {
+        (name, threads): report_row(name, threads, options.seconds, peak)
+        for name in options.cases
+        for threads in options.threads
+    }
+    if options.plot:
+        plot_ratios({key: x for key, x in ratios.items() if x}, processor_name(), options.plot)
+    return 0 if all(ratios.values()) else 1
 
 
 if __name__ == "__main__":

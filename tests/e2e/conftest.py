@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SOURCE_ROOT
+from support import TEST_DATA
 from support.client import Client
 from support.daemon import Daemon
 
@@ -47,8 +47,7 @@ def client(daemon: Daemon) -> Iterator[Client]:
 @pytest.fixture(scope="session")
 def test_data() -> Path:
     """The folder of published models, named by INFERD_TEST_DATA."""
-    folder = Path(os.environ.get("INFERD_TEST_DATA", SOURCE_ROOT.parent / "shared" / "models"))
-    if not folder.is_dir():
+    if not TEST_DATA.is_dir():
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop(f"no published models at {folder}; set INFERD_TEST_DATA")
-    return folder
+        stop(f"no published models at {TEST_DATA}; set INFERD_TEST_DATA")
+    return TEST_DATA

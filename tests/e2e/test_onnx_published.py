@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
 
-from support import SOURCE_ROOT
 from support.onnx_models import run_onnxruntime
+from support.published_onnx import INPUTS, STROKES, voiced
 
 
 @pytest.fixture(params=["tuned", "reference"])
@@ -29,62 +28,33 @@ def load(request, client, test_data):
     return load_model
 
 
-STROKES = {
-    1: [(14, 4), (14, 23)],
-    4: [(18, 23), (18, 4), (6, 17), (23, 17)],
-    7: [(7, 7), (20, 7), (12, 24)],
-}
-
-
-def drawn_digit(digit):
-    image = Image.new("L", (28, 28))
-    ImageDraw.Draw(image).line(STROKES[digit], fill=255, width=3)
-    return np.asarray(image, np.float32).reshape(1, 1, 28, 28) / 255
-
-
-def test_ort_mnist(load):
+def test_ort_mnist(load, test_data):
     run = load("ort_mnist.onnx")
-    for digit in STROKES:
-        assert run({"Input3": drawn_digit(digit)})["Plus214_Output_0"].argmax() == digit
+    for digit, inputs in zip(STROKES, INPUTS["ort_mnist.onnx"](test_data), strict=True):
+        assert run(inputs)["Plus214_Output_0"].argmax() == digit
 
 
-def test_mnist_with_external_data(load):
-    run = load("rten_mnist_external/mnist.onnx", "mnist.onnx.data")
-    for digit in STROKES:
-        standardised = (drawn_digit(digit) - 0.1307) / 0.3081
-        assert run({"input": standardised})["logits"].argmax() == digit
+def test_mnist_with_external_data(load, test_data):
+    name = "rten_mnist_external/mnist.onnx"
+    run = load(name, "mnist.onnx.data")
+    for digit, inputs in zip(STROKES, INPUTS[name](test_data), strict=True):
+        assert run(inputs)["logits"].argmax() == digit
 
 
 def test_ultraface(load, test_data):
     run = load("ultraface_rfb_320.onnx")
-    for name, has_face in [("grace_hopper.bmp", True), ("no_person.bmp", False)]:
-        image = Image.open(test_data / "samples" / name).convert("RGB").resize((320, 240))
-        pixels = (np.asarray(image, np.float32).transpose(2, 0, 1)[None] - 127) / 128
-        assert (run({"input": pixels})["scores"][..., 1].max() > 0.9) == has_face
+    face, no_face = map(run, INPUTS["ultraface_rfb_320.onnx"](test_data))
+    assert face["scores"][..., 1].max() > 0.9 >= no_face["scores"][..., 1].max()
 
 
 def test_magika(load, test_data):
-    files = [SOURCE_ROOT / "server" / "import" / "decode.c", test_data / "samples" / "person.bmp"]
-    ends = [list(data[:1024] + data[-1024:]) for data in (file.read_bytes() for file in files)]
-    labels = load("magika_v3_3.onnx")({"bytes": np.int32(ends)})["target_label"]
+    ends = np.concatenate([each["bytes"] for each in INPUTS["magika_v3_3.onnx"](test_data)])
+    labels = load("magika_v3_3.onnx")({"bytes": ends})["target_label"]
     assert labels[0].argmax() != labels[1].argmax()
 
 
-def voiced(pitch, rate, count):
-    """A tone with the harmonics of the vowel in "father", and a little vibrato."""
-    time = np.arange(count) / rate
-    phase = 2 * np.pi * pitch * (time + 0.0004 * np.sin(2 * np.pi * 5 * time))
-    harmonics = np.arange(1, 3500 // pitch)[:, None]
-    gains = 2 / harmonics + sum(1 / (1 + ((harmonics * pitch - f) / 90) ** 2) for f in (730, 1090))
-    wave = (gains * np.sin(harmonics * phase)).sum(0)
-    return (0.5 * wave / np.abs(wave).max()).astype(np.float32)
-
-
-def test_basic_pitch(load):
-    # Noise stands for the room: the model takes the logarithm of bins that would otherwise be 0.
-    noise = np.random.default_rng(1).normal(0, 0.003, 43844).astype(np.float32)
-    audio = (voiced(220, 22050, 43844) + noise).reshape(1, -1, 1)
-    notes = load("basic_pitch.onnx")({"serving_default_input_2:0": audio})
+def test_basic_pitch(load, test_data):
+    notes = load("basic_pitch.onnx")(INPUTS["basic_pitch.onnx"](test_data)[0])
     assert notes["StatefulPartitionedCall:1"][0].mean(0).argmax() == 36  # A3, counted from A0
 
 

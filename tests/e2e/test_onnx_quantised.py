@@ -5,11 +5,11 @@ import onnx
 import pytest
 from grpc import StatusCode
 from onnx import helper, numpy_helper
-from PIL import Image
 
 from support.client import refused, to_array
 from support.diagnosis import BACKENDS, compare, first_past_tolerance, image, layer, tap
 from support.onnx_models import make_model, one_node_model, run_onnxruntime
+from support.published_onnx import INPUTS
 from support.quantised_models import (
     QDQ,
     QOPERATOR,
@@ -119,9 +119,7 @@ def test_antispoof(client, test_data, backend):
     client.load(path, "antispoof")
     client.optimize("antispoof", backend)
     answers = []
-    for name in ("grace_hopper.bmp", "no_person.bmp"):
-        picture = Image.open(test_data / "samples" / name).convert("RGB").resize((128, 128))
-        inputs = {"input": f32(picture).transpose(2, 0, 1)[None] / 255}
+    for inputs in INPUTS[path.name](test_data):
         answers.append(run_onnxruntime(path, inputs))
         assert_agrees(client.execute("antispoof", inputs), answers[-1])
     with pytest.raises(AssertionError):
