@@ -7,7 +7,7 @@ models_dep = declare_dependency(
     'registry.c',
     'repository.c',
     'statistics.c',
-    dependencies: import_dep,
+    dependencies: [import_dep, model_config_proto_dep],
   ),
-  dependencies: import_dep,
+  dependencies: [import_dep, model_config_proto_dep],
 )

@@ -2,9 +2,18 @@
  * only drops the registry's reference, so its running requests finish. */
 #pragma once
 
+#include "inference/model_config.pb-c.h"
 #include "models/scheduling.h"
 #include "models/statistics.h"
 #include "runtime/program.h"
+
+/* What clients are told of an input or output, beyond its port's name and type. */
+struct port_view {
+    bool has_shape;      /* false if not even the rank is known */
+    struct shape shape;  /* with the batch dimension, if any; FREE_DIM where any size goes */
+    const char **labels; /* of an output's classes: valid UTF-8, one for each line of the file */
+    size_t label_count;
+};
 
 struct model {
     char *name;
@@ -14,6 +23,8 @@ struct model {
     struct graph *loaded; /* kept to be optimised again */
     struct program_options options;
     struct program *program;
+    const Inference__ModelConfig *config;     /* completed from the model, or made from it alone */
+    const struct port_view *inputs, *outputs; /* in the order of the program's ports */
     struct scheduling scheduling;
     struct statistics *statistics;
     atomic_size_t references;

@@ -1,0 +1,80 @@
+/* Decides what is served, from the repositories, the state folder and the calls that change models.
+ * docs/repositories.md says which of them wins. */
+#pragma once
+
+#include "models/registry.h"
+
+enum control_mode {
+    CONTROL_POLL,     /* serve all that the repositories hold, and follow their changes */
+    CONTROL_EXPLICIT, /* serve only the models that are asked for */
+    CONTROL_NONE,     /* serve all that the repositories hold, and refuse calls that change it */
+};
+
+/* The strings and arrays are borrowed for the life of the catalog. */
+struct catalog_options {
+    /* Each is a folder in Triton's layout, a folder of model files, one model's folder, or one
+     * file. They are only ever read. */
+    const char *const *repositories;
+    size_t repository_count;
+    const char *model_name; /* optional: names the model of a repository that holds just one */
+    enum control_mode control_mode;
+    const char *const *load_models; /* for CONTROL_EXPLICIT; "*" is all */
+    size_t load_model_count;
+    const char *state_dir; /* optional */
+};
+
+/* Loads the models, on the calling thread. One that fails is logged and the others are served. */
+struct catalog *catalog_open(struct registry *registry, const struct catalog_options *options,
+                             struct error *err);
+
+/* Call it after registry_free, which finishes the catalog's tasks. Accepts NULL. */
+void catalog_free(struct catalog *catalog);
+
+/* These are quick, and safe on any thread. */
+
+/* For a timer. Has the loader look for changes on disk, and leave files that are still being
+ * written for next time. It changes what is served only under CONTROL_POLL. */
+void catalog_poll(struct catalog *catalog);
+
+/* For the operator's signal. Has the loader pick up changes now and retry failures, in any mode. */
+void catalog_rescan(struct catalog *catalog);
+
+/* False while failures leave nothing to serve, or leave out one of `load_models`. */
+bool catalog_ready(const struct catalog *catalog);
+
+struct index_row {
+    const char *name;
+    int64_t version;    /* 0 if the row is about the model as a whole */
+    const char *state;  /* "READY", "LOADING" or "UNAVAILABLE" */
+    const char *reason; /* valid UTF-8; empty if all is well */
+    bool ready;
+};
+
+/* Every model that is known, served or not, by name and then by version. It lives in `arena`. */
+bool catalog_index(struct catalog *catalog, struct arena *arena, struct index_row **rows,
+                   size_t *count, struct error *err);
+
+/* Changes. They are slow and take turns, so keep them off the loop. Each takes effect at one
+ * instant or, on failure, not at all, and is in the state folder when it returns. Those that return
+ * a model return a reference. */
+
+struct override_file {
+    const char *path; /* within the model's folder, such as "1/model.onnx"; not trusted */
+    const void *data;
+    size_t size;
+};
+
+/* All of it is borrowed for the call. */
+struct load_override {
+    const Inference__ModelConfig *config; /* optional: in place of config.pbtxt */
+    const struct override_file *files;    /* optional: in place of the folder; they need a config */
+    size_t file_count;
+};
+
+/* Loads or reloads a model from its repository, as Triton's call does. `override` may be NULL. */
+bool catalog_load(struct catalog *catalog, const char *name, const struct load_override *override,
+                  struct error *err);
+
+/* An empty or NULL version means all of them. ERR_NOT_FOUND if it is not served. */
+bool catalog_unload(struct catalog *catalog, const char *name, const char *version,
+                    struct error *err);
