@@ -11,9 +11,10 @@ struct panels {
     enum weight_type type;
 };
 
-/* Adds one column of A times one row of B, and moves to B's next row. */
+/* Adds one column of A times one row of B, and moves to B's next row. The column is k + i, and
+ * is `of_four` if the four from k all exist. */
 INLINE void accumulate(vec *sums, struct tile_shape shape, const float *const *a, size_t k,
-                       struct panels *b)
+                       size_t i, bool of_four, struct panels *b)
 {
     vec weights[BUSY_SUMS];
     UNROLL
@@ -23,7 +24,7 @@ INLINE void accumulate(vec *sums, struct tile_shape shape, const float *const *a
     b->row += PANEL_WIDTH * weight_size(b->type);
     UNROLL
     for (size_t r = 0; r < shape.rows; r++) {
-        vec input = vec_splat(a[r][k]);
+        vec input = of_four ? vec_splat_one_of_four(a[r] + k, i) : vec_splat(a[r][k + i]);
         UNROLL
         for (size_t v = 0; v < shape.vectors; v++)
             sums[r * shape.vectors + v] = vec_fma(input, weights[v], sums[r * shape.vectors + v]);
@@ -61,10 +62,10 @@ INLINE void multiply_tile(const struct gemm_job *job, struct tile_shape shape, s
             look_ahead(lookahead);
             UNROLL
             for (size_t i = 0; i < PREFETCH_PERIOD; i++)
-                accumulate(sums, shape, a, k + i, &b);
+                accumulate(sums, shape, a, k, i, true, &b);
         }
         for (; k < depth; k++)
-            accumulate(sums, shape, a, k, &b);
+            accumulate(sums, shape, a, k, 0, false, &b);
     }
     tile_finish(sums, shape, &job->finish, job->c, column, job->c_step);
 }

@@ -1,6 +1,6 @@
 /* The vector type that kernels are written over. The compiler supplies its operators; a
  * comparison gives an ivec of all ones or zeros. Each instruction set's header supplies the rest,
- * with the meanings that vector_portable.h gives them. */
+ * with the meanings that vector_four.h and vector_portable.h give them. */
 #pragma once
 
 #include <math.h>
@@ -17,17 +17,25 @@
 #define UNROLL_FOUR
 #else
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 #define UNROLL_FOUR _Pragma("GCC unroll 4")
 #endif
 
-#ifdef ISA_AVX2
+#define HEIGHTS_TO_4(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__)
+#define HEIGHTS_TO_6(X, ...) HEIGHTS_TO_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
+#define HEIGHTS_TO_8(X, ...) HEIGHTS_TO_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
+
+#if defined(ISA_AVX2)
 #include "ops/tuned/kernels/vector_avx2.h"
+#elif defined(ISA_AVX512)
+#include "ops/tuned/kernels/vector_avx512.h"
+#elif defined(ISA_NEON)
+#include "ops/tuned/kernels/vector_neon.h"
 #else
 #include "ops/tuned/kernels/vector_portable.h"
 #endif
 
-enum { PANEL_WIDTH = PANEL_VECTORS * LANES };
+enum { PANEL_VECTORS = 2, PANEL_WIDTH = PANEL_VECTORS * LANES };
 
 #define KERNEL_PROTOTYPE(name, job) void KERNEL(name)(const struct job *);
 FOR_EACH_KERNEL(KERNEL_PROTOTYPE)
@@ -57,6 +65,17 @@ INLINE void vec_store_up_to(float *to, vec value, size_t count)
         vec_store(to, value);
     else
         vec_store_part(to, value, count);
+}
+
+/* vec_splat(four[index]) for a constant index, where all four floats may be read. NEON multiplies
+ * by a lane of a register, so there one load serves all four. */
+INLINE vec vec_splat_one_of_four(const float *four, size_t index)
+{
+#ifdef ISA_NEON
+    return vec_splat(vec_load(four)[index]);
+#else
+    return vec_splat(four[index]);
+#endif
 }
 
 INLINE vec vec_zero(void)
@@ -108,11 +127,11 @@ INLINE vec vec_load_bf16(const uint16_t *from)
 
 INLINE float vec_total(vec x)
 {
+    typedef float quarter __attribute__((vector_size(16)));
+    quarter parts[LANES / 4];
+    memcpy(parts, &x, sizeof x);
     UNROLL
-    for (int half = LANES / 2; half > 0; half /= 2) {
-        UNROLL
-        for (int lane = 0; lane < half; lane++)
-            x[lane] += x[lane + half];
-    }
-    return x[0];
+    for (int i = LANES / 4 - 1; i > 0; i--)
+        parts[i / 2] += parts[i];
+    return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
 }

@@ -7,10 +7,8 @@
 #define KERNEL(name) avx2_##name
 
 /* Twelve sums, two weights and one input take 15 of the 16 registers. */
-#define TILE_HEIGHTS(X, ...)                                                                       \
-    X(1, __VA_ARGS__)                                                                              \
-    X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
-enum { TILE_ROWS = 6, LANES = 8, PANEL_VECTORS = 2 };
+#define TILE_HEIGHTS HEIGHTS_TO_6
+enum { TILE_ROWS = 6, LANES = 8, REGISTERS = 16 };
 
 typedef float vec __attribute__((vector_size(32)));
 typedef int32_t ivec __attribute__((vector_size(32)));

@@ -1,21 +1,14 @@
 /* Vectors of four lanes with no intrinsics, which the compiler maps to whatever the target has. */
 #pragma once
 
+#include "ops/tuned/kernels/vector_four.h"
+
 #define ISA_NAME "portable"
 #define KERNEL(name) portable_##name
 
 /* A tile of sums is TILE_ROWS by PANEL_VECTORS vectors, and must leave registers for operands. */
-#define TILE_HEIGHTS(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__)
-enum { TILE_ROWS = 4, LANES = 4, PANEL_VECTORS = 2 };
-
-typedef float vec __attribute__((vector_size(16)));
-typedef int32_t ivec __attribute__((vector_size(16)));
-typedef uint32_t uvec __attribute__((vector_size(16)));
-
-INLINE vec vec_splat(float value)
-{
-    return (vec){value, value, value, value};
-}
+#define TILE_HEIGHTS HEIGHTS_TO_4
+enum { TILE_ROWS = 4, REGISTERS = 16 };
 
 /* Rounded once where the instruction set can. */
 INLINE vec vec_fma(vec a, vec b, vec c)
@@ -23,46 +16,9 @@ INLINE vec vec_fma(vec a, vec b, vec c)
     return a * b + c;
 }
 
-INLINE vec vec_select(ivec mask, vec if_set, vec otherwise)
-{
-    return (vec)((mask & (ivec)if_set) | (~mask & (ivec)otherwise));
-}
-
-/* Both give x if either is NaN. */
-INLINE vec vec_at_least(vec x, vec bound)
-{
-    return vec_select(bound > x, bound, x);
-}
-
-INLINE vec vec_at_most(vec x, vec bound)
-{
-    return vec_select(bound < x, bound, x);
-}
-
 INLINE vec vec_sqrt(vec x)
 {
     return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
-}
-
-/* A mask of the first `count` lanes. */
-INLINE ivec lanes_below(size_t count)
-{
-    return (ivec){0, 1, 2, 3} < (int32_t)count;
-}
-
-/* Both take 1 to LANES - 1 elements. The other lanes load as zero. */
-INLINE vec vec_load_part(const float *from, size_t count)
-{
-    return (vec){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
-}
-
-INLINE void vec_store_part(float *to, vec value, size_t count)
-{
-    to[0] = value[0];
-    if (count > 1)
-        to[1] = value[1];
-    if (count > 2)
-        to[2] = value[2];
 }
 
 INLINE ivec ivec_load_u8(const uint8_t *from)
@@ -122,12 +78,4 @@ INLINE void vec_store_f16(uint16_t *to, vec value)
     vec bits = vec_select((vec)size < 0x1p-14F, (vec)denormal, (vec)normal);
     bits = vec_select((vec)size < 0x1p16F, bits, (vec)special);
     ivec_store_16(to, (ivec)((uvec)bits | ((uvec)value >> 16 & 0x8000)));
-}
-
-INLINE void vec_transpose(vec rows[LANES])
-{
-    const ivec old[LANES] = {(ivec)rows[0], (ivec)rows[1], (ivec)rows[2], (ivec)rows[3]};
-    UNROLL
-    for (int i = 0; i < LANES; i++)
-        rows[i] = (vec)(ivec){old[0][i], old[1][i], old[2][i], old[3][i]};
 }
