@@ -57,6 +57,8 @@ static char *write_parameters(struct draft *draft, const struct node *n)
         text_add_item(&text, "+residual");
     if (n->epilogue.clamps)
         text_add_item(&text, "clamp=[%g,%g]", n->epilogue.low, n->epilogue.high);
+    if (n->epilogue.activation)
+        text_add_item(&text, "+%s", n->epilogue.activation->op->name);
     const char *copy = arena_string(draft->arena, text.chars);
     draft->failed |= !copy;
     return draft_text(draft, copy);

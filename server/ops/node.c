@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/codec.h"
+#include "ops/op.h"
 
 const struct attr *attr_find(const struct node *n, const char *name)
 {
@@ -58,7 +59,8 @@ double epilogue_apply(const struct node *n, int64_t index, double value)
         value = epilogue->low;
     if (epilogue->clamps && value > epilogue->high)
         value = epilogue->high;
-    return value;
+    const struct node *activation = epilogue->activation;
+    return activation ? activation->op->value(activation, value) : value;
 }
 
 static int32_t stored_value(const struct tensor *like, double real)

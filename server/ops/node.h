@@ -39,6 +39,8 @@ struct epilogue {
     int residual; /* if not 0, the input that holds a tensor of the output's shape to add */
     bool clamps;  /* to [low, high]; NaN stays NaN */
     float low, high;
+    /* NULL, or a node whose operator has a `value`. Only its operator and attributes are read. */
+    const struct node *activation;
 };
 
 struct node {

@@ -93,6 +93,9 @@ struct op {
     /* Optional. Arithmetic operations in one run, where that is more than one an output element. */
     double (*flops)(const struct node *n);
 
+    /* Optional, for an activation: its value at one number, with which it can join an epilogue. */
+    double (*value)(const struct node *n, double x);
+
     const void *detail; /* for a family that shares its functions: what sets this member apart */
 };
 

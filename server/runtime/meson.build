@@ -41,6 +41,7 @@ runtime_sources = files(
   'passes/fold_constants.c',
   'passes/fold_pad.c',
   'passes/fold_qdq.c',
+  'passes/fuse_activation.c',
   'passes/fuse_bias.c',
   'passes/fuse_clamp.c',
   'passes/fuse_residual.c',

@@ -29,11 +29,11 @@ struct program_options {
     bool all_fp32;           /* compute in fp32 even where the model came in 16 bits */
     bool debug;              /* tap every tensor */
     int threads;             /* the size of the pool that will run it, as a hint for tiling */
-    uint32_t skipped_passes; /* bits from pass_bit(), for tests and unoptimised runs */
+    uint64_t skipped_passes; /* bits from pass_bit(), for tests and unoptimised runs */
 };
 
 /* The bit for the pass of that name; 0 if there is none. */
-uint32_t pass_bit(const char *name);
+uint64_t pass_bit(const char *name);
 
 /* All passes that only make a model faster. */
-uint32_t optional_passes(void);
+uint64_t optional_passes(void);

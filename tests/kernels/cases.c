@@ -46,6 +46,18 @@ static void add_epilogue(struct trial *t, int extra, bool may_have_bias)
     epilogue->high = one_in(t, 2) ? INFINITY : 2;
 }
 
+/* The tolerance is that of the functions by themselves. */
+void maybe_activate(struct trial *t)
+{
+    static const struct node activations[] = {{&op_gelu},       {&op_swish},   {&op_hard_swish},
+                                              {&op_leaky_relu}, {&op_sigmoid}, {&op_tanh}};
+    if (!one_in(t, 3))
+        return;
+    t->node.epilogue.activation = &PICK_FROM(t, activations);
+    t->tolerance.relative = 5e-7;
+    t->tolerance.absolute = 2e-7;
+}
+
 static void add_weights(struct trial *t, struct shape shape)
 {
     static const enum dtype types[] = {DT_F32, DT_F32, DT_F16, DT_BF16};
@@ -157,6 +169,7 @@ static void gemm(struct trial *t, const struct kernel_case *c)
         maybe_plant_faults(t, trial_input(t, 2, DT_F32, PICK_FROM(t, addends), 1));
     trial_infer(t, c->op);
     add_epilogue(t, 3, true);
+    maybe_activate(t);
 }
 
 static void matmul(struct trial *t, const struct kernel_case *c)
@@ -171,6 +184,7 @@ static void matmul(struct trial *t, const struct kernel_case *c)
     add_weights(t, PICK_FROM(t, bs));
     trial_infer(t, c->op);
     add_epilogue(t, 2, t->in[1]->shape.rank > 1);
+    maybe_activate(t);
 }
 
 static void pool(struct trial *t, const struct kernel_case *c)

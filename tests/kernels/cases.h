@@ -27,3 +27,6 @@ struct shape any_kernel(struct trial *t, int64_t longest);
 /* Sets a window's attributes, and returns the shape of an image that it fits. */
 struct shape add_window(struct trial *t, const struct shape *kernel, int64_t channels,
                         int64_t room);
+
+/* Sometimes ends the epilogue with an activation. */
+void maybe_activate(struct trial *t);

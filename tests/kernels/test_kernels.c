@@ -92,6 +92,7 @@ static const struct tensor *run_on_magnitudes(struct trial *t, struct team *team
     const struct workload workload = workload_reference(&t->node);
     struct descriptor d = trial_descriptor(t, &workload, team);
     d.node.epilogue.clamps = false;
+    d.node.epilogue.activation = NULL;
     for (int i = 0; i < d.node.input_count; i++) {
         struct tensor *input = d.node.in[i];
         if (!input || !tensor_is_real(input))
@@ -136,7 +137,8 @@ static void compare(const struct trial *t, const struct workload *workload,
         if ((isnan(got) && isnan(want)) || (got == want && !(exact && 1 / got != 1 / want)))
             continue;
         double allowed = tolerance.relative * fabs(want) + tolerance.absolute;
-        if (expected.magnitudes)
+        /* An infinite sum has no rounding error, and the epilogue may make it finite. */
+        if (expected.magnitudes && isfinite(tensor_get(expected.magnitudes, i)))
             allowed += per_magnitude * MAX(least_magnitude, tensor_get(expected.magnitudes, i));
         if (exact || !isfinite(allowed) || !(fabs(got - want) <= allowed))
             trial_fail(t, "%s on %s: element %" PRId64 " of %s is %.9g; expected %.9g +- %g",

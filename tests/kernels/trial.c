@@ -55,6 +55,8 @@ void trial_describe(const struct trial *t, struct text *text)
              n->epilogue.residual ? " +residual" : "");
     if (n->epilogue.clamps)
         text_add(text, " clamp=%g,%g", n->epilogue.low, n->epilogue.high);
+    if (n->epilogue.activation)
+        text_add(text, " +%s", n->epilogue.activation->op->name);
 }
 
 void trial_fail(const struct trial *t, const char *format, ...)

@@ -129,6 +129,8 @@ static struct image mix_channels(struct maker *maker, struct image x)
     struct slot *weights = floats(maker, SHAPE(x.channels, outputs), -bound, bound);
     slot = add_layer(graph, &op_matmul, IN(slot, weights), NULL);
     slot = add_layer(graph, &op_add, IN(floats(maker, SHAPE(outputs), -1, 1), slot), NULL);
+    if (pick(maker, 0, 1))
+        slot = add_layer(graph, pick(maker, 0, 1) ? &op_gelu : &op_tanh, IN(slot), NULL);
     x.channels = outputs;
     return through(maker, x, &op_transpose, IN(slot), WITH(INTS("perm", 0, 3, 1, 2)));
 }

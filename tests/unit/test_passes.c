@@ -93,7 +93,7 @@ START_TEST(answers_are_the_same_with_and_without_each_pass)
                        "all passes");
         const struct program_info *info = program_info(program);
         for (size_t i = 0; i < info->pass_count; i++) {
-            uint32_t bit = pass_bit(info->passes[i].name);
+            uint64_t bit = pass_bit(info->passes[i].name);
             assert_variant(&subject, (struct program_options){backend, .skipped_passes = bit}, NULL,
                            FLOAT_TOLERANCE, info->passes[i].name);
             assert_variant(&subject, (struct program_options){backend, .skipped_passes = ~bit},
@@ -114,7 +114,8 @@ START_TEST(taps_change_no_output_and_see_what_the_plain_graph_computes)
         struct tap_log optimised;
         tap_log_init(&plain, SIZE_MAX);
         tap_log_init(&optimised, SIZE_MAX);
-        assert_variant(&subject, (struct program_options){BACKEND_REFERENCE, .skipped_passes = ~0U},
+        assert_variant(&subject,
+                       (struct program_options){BACKEND_REFERENCE, .skipped_passes = UINT64_MAX},
                        &plain, 0, "plain taps");
         assert_variant(&subject, (struct program_options){backend}, &optimised, FLOAT_TOLERANCE,
                        "taps");
@@ -207,7 +208,7 @@ END_TEST
 /* Without this, the tests above could pass by never meeting a pattern. */
 START_TEST(the_graphs_exercise_every_pass)
 {
-    uint32_t seen = pass_bit("find-shape-feeds"); /* it only marks, so it counts nothing */
+    uint64_t seen = pass_bit("find-shape-feeds"); /* it only marks, so it counts nothing */
     for (int seed = 0; seed < SEEDS; seed++) {
         struct subject subject = subject_new(seed, PRECISION_DEFAULT);
         struct program_options options = {.precision = PRECISION_FP16, .debug = seed == 0};
@@ -218,7 +219,7 @@ START_TEST(the_graphs_exercise_every_pass)
         subject_free(&subject);
     }
     for (int id = 0; id < PASS_COUNT; id++)
-        ck_assert_msg(seen & (1U << id), "no graph exercises %s", pass_list[id]->name);
+        ck_assert_msg(seen & (UINT64_C(1) << id), "no graph exercises %s", pass_list[id]->name);
 }
 END_TEST
 

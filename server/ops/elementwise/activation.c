@@ -20,6 +20,14 @@ static void read_settings(const struct node *n, double *settings)
                           : attr_float(n, specs[i].name, activation->defaults[i]);
 }
 
+static double activation_value(const struct node *n, double x)
+{
+    const struct activation *activation = n->op->detail;
+    double settings[MAX_SETTINGS] = {0};
+    read_settings(n, settings);
+    return activation->apply(x, settings);
+}
+
 static bool activation_block(const struct block *block)
 {
     const struct activation *activation = block->node->op->detail;
@@ -59,6 +67,12 @@ static double sigmoid(double x, const double *settings)
 {
     (void)settings;
     return 1 / (1 + exp(-x));
+}
+
+static double hyperbolic_tangent(double x, const double *settings)
+{
+    (void)settings;
+    return tanh(x);
 }
 
 static double softplus(double x, const double *settings)
@@ -166,7 +180,8 @@ static bool shrink_block(const struct block *block)
 
 #define RULE(...) (&(const struct activation){__VA_ARGS__})
 #define ACTIVATION(name, ...)                                                                      \
-    ELEMENTWISE(name, TYPES_FLOAT, RULE(activation_block, __VA_ARGS__)), ONE_OPERAND
+    ELEMENTWISE(name, TYPES_FLOAT, RULE(activation_block, __VA_ARGS__)), ONE_OPERAND,              \
+        .value = activation_value
 #define GATED(name, ...)                                                                           \
     ELEMENTWISE(name, TYPES_FLOAT, RULE(activation_block, __VA_ARGS__)), TWO_OPERANDS,             \
         .flags = OP_ELEMENTWISE, .infer = gated_infer
@@ -174,6 +189,7 @@ static bool shrink_block(const struct block *block)
 #define APPROXIMATE .attrs = ATTRS({"approximate", ATTR_STRING, false, CHOICES("none", "tanh")})
 
 const struct op op_sigmoid = {ACTIVATION("Sigmoid", sigmoid)};
+const struct op op_tanh = {ACTIVATION("Tanh", hyperbolic_tangent)};
 const struct op op_softplus = {ACTIVATION("Softplus", softplus)};
 const struct op op_softsign = {ACTIVATION("Softsign", softsign)};
 const struct op op_mish = {ACTIVATION("Mish", mish)};

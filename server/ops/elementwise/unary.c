@@ -105,7 +105,6 @@ const struct op op_acos = {UNARY("Acos", TYPES_FLOAT, acos)};
 const struct op op_atan = {UNARY("Atan", TYPES_FLOAT, atan)};
 const struct op op_sinh = {UNARY("Sinh", TYPES_FLOAT, sinh)};
 const struct op op_cosh = {UNARY("Cosh", TYPES_FLOAT, cosh)};
-const struct op op_tanh = {UNARY("Tanh", TYPES_FLOAT, tanh)};
 const struct op op_asinh = {UNARY("Asinh", TYPES_FLOAT, asinh)};
 const struct op op_acosh = {UNARY("Acosh", TYPES_FLOAT, acosh)};
 const struct op op_atanh = {UNARY("Atanh", TYPES_FLOAT, atanh)};

@@ -107,6 +107,7 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         .depth = shape->k,
         .c_step = shape->n,
         .rows_adjoin = true,
+        .activation = activation_of(kernels, n),
         .locate = locate,
         .gather = product_gather_adjoining,
     };

@@ -88,6 +88,7 @@ static void run_row_tiles(const struct band *band, gemm_kernel *kernel, struct g
         if (fetches_rows)
             job.lookahead.next = (const char *)job.a[tile + 1 < tiles ? job.rows : 0];
         kernel(&job);
+        activation_run(&product->activation, job.c, job.rows, job.columns, job.c_step);
         job.lookahead.next += periods * job.lookahead.step;
     }
 }

@@ -2,6 +2,7 @@
  * they find the rows of A. */
 #pragma once
 
+#include "ops/tuned/activation.h"
 #include "ops/tuned/tiling.h"
 #include "ops/tuned/weights.h"
 
@@ -19,6 +20,7 @@ struct product {
     size_t c_step;
     size_t staging;   /* floats that `gather` may need for each row */
     bool rows_adjoin; /* each row of A is one run, which starts where the last one ends */
+    struct activation activation;
 
     struct product_place (*locate)(const struct product *product, size_t matrix);
     /* Writes the pointers of some rows, as [row][run]. */

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/codec.h"
-#include "ops/tuned/family.h"
+#include "ops/tuned/activation.h"
 #include "ops/tuned/tiling.h"
 
 struct unary {
@@ -40,6 +40,26 @@ static const struct unary *unary_of(const struct op *op)
         if (unaries[i].op == op)
             return &unaries[i];
     return NULL;
+}
+
+static const struct unary *unary_for(const struct node *n)
+{
+    return n->op == &op_gelu && attr_choice(n, "approximate") != 0 ? &gelu_by_tanh
+                                                                   : unary_of(n->op);
+}
+
+static struct activation function_of(const struct kernels *kernels, const struct node *n)
+{
+    const struct unary *unary = unary_for(n);
+    return (struct activation){KERNEL_AT(unary_kernel, kernels, unary->kernel),
+                               attr_float(n, "alpha", unary->alpha),
+                               attr_float(n, "beta", unary->beta)};
+}
+
+struct activation activation_of(const struct kernels *kernels, const struct node *n)
+{
+    const struct node *activation = n->epilogue.activation;
+    return activation ? function_of(kernels, activation) : (struct activation){0};
 }
 
 struct call {
@@ -105,16 +125,13 @@ static bool run(const void *state, const struct descriptor *d, struct error *err
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,
                     const struct node *n, struct workload *workload, struct error *err)
 {
-    const struct unary *unary = unary_of(n->op);
-    if (n->op == &op_gelu && attr_choice(n, "approximate") != 0)
-        unary = &gelu_by_tanh;
+    const struct unary *unary = unary_for(n);
+    const struct activation function = function_of(kernels, n);
     const size_t count = tensor_count(n->out[0]);
     struct call call = {
         .kernels = kernels,
-        .kernel = KERNEL_AT(unary_kernel, kernels, unary->kernel),
-        .job = {.count = count,
-                .alpha = attr_float(n, "alpha", unary->alpha),
-                .beta = attr_float(n, "beta", unary->beta)},
+        .kernel = function.kernel,
+        .job = {.count = count, .alpha = function.alpha, .beta = function.beta},
         .tiles = tiles_for((double)count * unary->cost * ELEMENT_WORK, preparation->threads,
                            divide_up(count, CACHE_LINE)),
     };

@@ -4,7 +4,7 @@
 
 #include "runtime/passes/pass.h"
 
-static_assert(PASS_COUNT <= 32, "skipped_passes has a bit for each pass");
+static_assert(PASS_COUNT <= 64, "skipped_passes has a bit for each pass");
 
 /* What a plan folds is kept for each set of input shapes, so it gets far less room. */
 enum { MODEL_FOLD_GROWTH = 1 << 30, PLAN_FOLD_GROWTH = 4 << 20 };
@@ -15,26 +15,26 @@ const struct pass *const pass_list[PASS_COUNT] = {
 #undef PASS
 };
 
-uint32_t pass_bit(const char *name)
+uint64_t pass_bit(const char *name)
 {
     for (int id = 0; id < PASS_COUNT; id++)
         if (strcmp(pass_list[id]->name, name) == 0)
-            return 1U << id;
+            return UINT64_C(1) << id;
     return 0;
 }
 
-uint32_t optional_passes(void)
+uint64_t optional_passes(void)
 {
-    uint32_t bits = 0;
+    uint64_t bits = 0;
     for (int id = 0; id < PASS_COUNT; id++)
-        bits |= pass_list[id]->required ? 0 : 1U << id;
+        bits |= pass_list[id]->required ? 0 : UINT64_C(1) << id;
     return bits;
 }
 
 static bool run_pass(struct pass_context *context, enum pass_id id)
 {
     const struct pass *pass = pass_list[id];
-    if (!pass->required && (context->options->skipped_passes & (1U << id)))
+    if (!pass->required && (context->options->skipped_passes & (UINT64_C(1) << id)))
         return true;
     size_t rewrites = 0;
     struct layer *layer = pass->backward ? context->graph->last : context->graph->first;
@@ -105,6 +105,7 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_fuse_bias,
         PASS_ID_fuse_residual,
         PASS_ID_fuse_clamp,
+        PASS_ID_fuse_activation,
         /* Precision. Pairs cancel first, so that backends see the constants as they will be. */
         PASS_ID_narrow,
         PASS_ID_cancel_converters,

@@ -5,7 +5,8 @@ struct layer *fusible_producer(const struct layer *layer, int input)
     const struct slot *source = layer_source(layer, input);
     const struct tensor *between = &source->tensor;
     const struct tensor *out = &layer->outputs->tensor;
-    if (!(source->layer->node.op->flags & OP_EPILOGUE) || !slot_has_one_use(source))
+    if (!(source->layer->node.op->flags & OP_EPILOGUE) || !slot_has_one_use(source) ||
+        source->layer->node.epilogue.activation)
         return NULL;
     bool stored_alike = between->type == out->type && quant_equal(between->quant, out->quant) &&
                         shape_equal(&between->shape, &out->shape);

@@ -3,8 +3,9 @@
 
 #include "runtime/passes/pass.h"
 
-/* The layer that makes an input of `layer`, if it has an epilogue, nothing else reads its output,
- * and that output is stored as the layer's own is. Otherwise NULL. */
+/* The layer that makes an input of `layer`, if it has an epilogue that no activation ends yet,
+ * nothing else reads its output, and that output is stored as the layer's own is. Otherwise NULL.
+ */
 struct layer *fusible_producer(const struct layer *layer, int input);
 
 /* Gives `producer` the Add's other operand as a new input, whose index it stores, and removes the
