@@ -8,7 +8,8 @@ from pathlib import Path
 
 # Each part may also include whatever these may include. "server" is the files directly in server/.
 DEPENDS_ON = {
-    "server": ["server/api"],
+    "server": ["server/daemon"],
+    "server/daemon": ["server/api"],
     "server/api": ["server/models", "server/net"],
     "server/net": ["server/base"],
     "server/models": ["server/import"],

@@ -7,5 +7,6 @@ subdir('import')
 subdir('models')
 subdir('net')
 subdir('api')
+subdir('daemon')
 
-inferd = executable('inferd', 'main.c', 'settings.c', dependencies: api_dep, install: true)
+inferd = executable('inferd', 'main.c', dependencies: daemon_dep, install: true)

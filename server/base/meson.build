@@ -4,7 +4,6 @@ base_dep = declare_dependency(
     'arena.c',
     'blob.c',
     'budget.c',
-    'cpus.c',
     'error.c',
     'limit.c',
     'log.c',

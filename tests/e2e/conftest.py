@@ -25,8 +25,8 @@ def start_daemon(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[
     """Starts daemons with the arguments given. Each must exit cleanly after the test."""
     with ExitStack() as stack:
 
-        def start(*args: str | Path) -> Daemon:
-            started = Daemon(tmp_path_factory.mktemp("daemon") / "log", *args)
+        def start(*args: str | Path, env: dict[str, str] | None = None) -> Daemon:
+            started = Daemon(tmp_path_factory.mktemp("daemon") / "log", *args, env=env)
             stack.callback(started.stop)
             return started
 

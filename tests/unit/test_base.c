@@ -1,13 +1,7 @@
 #include "unit/builder.h"
 
-#include <ftw.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "base/cpus.h"
 #include "base/map.h"
 #include "base/text.h"
 
@@ -56,45 +50,9 @@ START_TEST(malformed_utf8_is_repaired)
 }
 END_TEST
 
-static void write_file(const char *path, const char *content)
-{
-    FILE *file = fopen(path, "w");
-    ck_assert(file && fputs(content, file) >= 0 && fclose(file) == 0);
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
-START_TEST(the_tightest_cgroup_quota_counts)
-{
-    char folder[] = P_tmpdir "/inferd-cgroup-XXXXXX";
-    ck_assert(mkdtemp(folder) && chdir(folder) == 0);
-    ck_assert(mkdir("slice", 0700) == 0 && mkdir("slice/unit", 0700) == 0 &&
-              mkdir("cpu,cpuacct", 0700) == 0);
-    write_file("v2", "0::/slice/unit\n");
-    write_file("slice/unit/cpu.max", "max 100000\n");
-    ck_assert_int_eq(cpus_in_quota("v2", "."), 0);
-    write_file("slice/cpu.max", "250000 100000\n");
-    ck_assert_int_eq(cpus_in_quota("v2", "."), 3);
-    write_file("slice/unit/cpu.max", "100000 100000\n");
-    ck_assert_int_eq(cpus_in_quota("v2", "."), 1);
-
-    /* In a container the group is the root of the mount, whatever its path says. */
-    write_file("v1", "3:memory:/pod\n2:cpu,cpuacct:/pod\n");
-    write_file("cpu,cpuacct/cpu.cfs_quota_us", "200000\n");
-    write_file("cpu,cpuacct/cpu.cfs_period_us", "100000\n");
-    ck_assert_int_eq(cpus_in_quota("v1", "."), 2);
-    ck_assert_int_eq(nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
-}
-END_TEST
-
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, an_error_gains_context_and_keeps_its_cause);
     tcase_add_test(tests, a_map_and_an_array_grow_in_an_arena);
     tcase_add_test(tests, malformed_utf8_is_repaired);
-    tcase_add_test(tests, the_tightest_cgroup_quota_counts);
 }

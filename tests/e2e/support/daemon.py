@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 from support import SOURCE_ROOT
@@ -19,21 +20,25 @@ PATIENCE_SECONDS = 120
 class Daemon:
     """A running inferd. Without a --listen argument it takes a free loopback port."""
 
-    def __init__(self, log_path: Path, *args: str | Path) -> None:
+    def __init__(
+        self, log_path: Path, *args: str | Path, env: Mapping[str, str] | None = None
+    ) -> None:
         arguments = [str(argument) for argument in args]
         if "--listen" not in arguments:
             arguments += ["--listen", "127.0.0.1:0"]
         self._log_path = log_path
         self._stopped = False
         with log_path.open("wb") as log:
-            self.process = subprocess.Popen([INFERD, *arguments], stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                [INFERD, *arguments], stdout=log, stderr=log, env={**os.environ, **(env or {})}
+            )
         self.addresses = self._await_listeners(arguments.count("--listen"))
         self.address = self.addresses[0]
 
     def _await_listeners(self, count: int) -> list[str]:
         give_up = time.monotonic() + PATIENCE_SECONDS
         while self.process.poll() is None and time.monotonic() < give_up:
-            addresses = re.findall(r"listening on (.+)\n", self.log())
+            addresses = re.findall(r'listening on (.+?)(?:"})?\n', self.log())
             if len(addresses) == count:
                 return addresses
             time.sleep(0.005)
@@ -42,6 +47,20 @@ class Daemon:
 
     def log(self) -> str:
         return self._log_path.read_text(errors="replace")
+
+    def await_log(self, phrase: str, count: int = 1) -> None:
+        give_up = time.monotonic() + PATIENCE_SECONDS
+        while self.log().count(phrase) < count:
+            waiting = self.process.poll() is None and time.monotonic() < give_up
+            assert waiting or self.log().count(phrase) >= count, f"no {phrase!r} in:\n{self.log()}"
+            time.sleep(0.005)
+
+    def reload(self) -> None:
+        """Sends SIGHUP, and waits until all of it has taken effect."""
+        done = "finished reloading"
+        count = self.log().count(done)
+        self.process.send_signal(signal.SIGHUP)
+        self.await_log(done, count + 1)
 
     def memory(self, field: str) -> int:
         """In bytes, from a line of /proc/PID/status such as VmRSS."""

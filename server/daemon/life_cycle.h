@@ -1,0 +1,36 @@
+/* The signals and timers of a running daemon: reloading, housekeeping and stopping. None of them
+ * keeps the loop running, so it ends when the server has drained. */
+#pragma once
+
+#include "api/api.h"
+#include "daemon/settings.h"
+#include "net/server.h"
+
+enum { SIGNAL_TERMINATE, SIGNAL_INTERRUPT, SIGNAL_HANG_UP, SIGNAL_COUNT };
+enum { TIMER_TRIM, TIMER_POLL, TIMER_WATCHDOG, TIMER_DRAIN_DELAY, TIMER_COUNT };
+
+struct life_cycle {
+    const struct settings *settings;
+    struct api *api;
+    struct server *server;
+    uv_signal_t signals[SIGNAL_COUNT];
+    uv_timer_t timers[TIMER_COUNT];
+    bool stopping;
+
+    /* A reload takes these steps in turn. */
+    uv_work_t read_credentials;
+    struct task after_rescan;
+    uv_async_t reloaded;
+    bool reloading, reload_again;
+};
+
+/* For the time that loading takes. A signal to stop then ends the process at once, as there is
+ * nothing to finish, and a signal to reload is kept for later. `cycle` must be zeroed. */
+bool life_cycle_init(struct life_cycle *cycle, uv_loop_t *loop, const struct settings *settings,
+                     struct error *err);
+
+bool life_cycle_start(struct life_cycle *cycle, struct api *api, struct server *server,
+                      struct error *err);
+
+/* Call it after registry_free, whatever has failed. The loop must run once more. */
+void life_cycle_close(struct life_cycle *cycle);

@@ -1,0 +1,5 @@
+test(
+  'machine',
+  executable('test_machine', 'test_machine.c', dependencies: [suite_dep, daemon_dep]),
+  suite: 'daemon',
+)
