@@ -135,6 +135,7 @@ class Inferd:
     def flops(self, inputs: Arrays) -> float:
         """By the operators' definitions, whatever the kernels save."""
         profile = execute(self.client, self.name, inputs, profile=True).profile
+        self._newly_spent_seconds()
         return float(sum(workload.flops for workload in profile.workloads))
 
     def narrowed(self, precision: str) -> tuple["Inferd", float]:
@@ -146,7 +147,7 @@ class Inferd:
     def run(self, inputs: Arrays) -> Run:
         reply = execute(self.client, self.name, inputs)
         outputs = {tensor.name: to_array(tensor) for tensor in reply.outputs}
-        return Run(outputs, reply.run_ns / 1e9)
+        return Run(outputs, self._newly_spent_seconds())
 
 
 @contextmanager

@@ -1,10 +1,14 @@
 #include "models/inference.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
+#include "base/limit.h"
+#include "models/scheduler.h"
 
 bool inference_init(struct inference *inference, struct model *model, struct error *err)
 {
-    *inference = (struct inference){.model = model};
+    *inference = (struct inference){.model = model, .began = clock_now()};
     const struct program_info *info = program_info(model->program);
     struct arena *arena = &inference->arena;
     inference->inputs = arena_array(arena, info->input_count, sizeof *inference->inputs);
@@ -40,67 +44,144 @@ bool inference_add_profile(struct inference *inference, struct error *err)
     return inference->profile || fail_memory(err);
 }
 
-static bool compute(struct inference *inference, struct team *team, struct error *err)
+/* The first dimension that all inputs share, where the model takes a batch; otherwise 0. */
+static int64_t count_rows(const struct inference *inference)
 {
-    struct program *program = inference->model->program;
-    struct execution execution = {
-        .inputs = inference->inputs,
-        .outputs = inference->results,
-        .cancelled = &inference->cancelled,
-        .deadline = inference->deadline,
-        .taps = inference->taps,
-        .sink = inference->tap_log.sink.take ? &inference->tap_log.sink : NULL,
-        .profile = inference->profile,
-    };
-    if (!inputs_prepare(inference->model, inference->inputs, &inference->arena, err) ||
-        !program_run(program, &execution, team, err))
-        return false;
-    tap_log_sort_by_id(&inference->tap_log);
-    for (size_t i = 0; i < inference->output_count; i++) {
-        size_t index = inference->chosen[i];
-        inference->outputs[i] = (struct named_tensor){program_info(program)->outputs[index].name,
-                                                      inference->results[index]};
-    }
+    const struct model *model = inference->model;
+    const struct program_info *info = program_info(model->program);
+    bool takes_batch = model->scheduling.max_rows > 0 || info->rows_independent;
+    if (!takes_batch || model->scheduling.batching == BATCHING_OFF || info->input_count == 0)
+        return 0;
+    int64_t rows = inference->inputs->shape.dims[0];
+    for (size_t i = 0; i < info->input_count; i++)
+        if (inference->inputs[i].shape.rank == 0 || inference->inputs[i].shape.dims[0] != rows)
+            return 0;
+    return rows;
+}
+
+static bool may_be_joined(const struct inference *inference)
+{
+    const struct model *model = inference->model;
+    bool observed = inference->taps || inference->profile || program_options(model->program)->debug;
+    bool allowed = model->scheduling.batching == BATCHING_DECLARED ||
+                   (program_info(model->program)->rows_independent && limits.batch_rows > 1);
+    return allowed && !observed;
+}
+
+/* As in Triton, a request can shorten the model's timeout but not lengthen it. */
+static int64_t queue_timeout(const struct inference *inference)
+{
+    const struct queue_policy *policy = &inference->model->scheduling.queue;
+    int64_t own = policy->allow_timeout_override ? inference->queue_timeout_ns : 0;
+    bool shorter = own > 0 && (policy->timeout_ns == 0 || own < policy->timeout_ns);
+    return shorter ? own : policy->timeout_ns;
+}
+
+static bool prepare_to_wait(struct inference *inference, struct error *err)
+{
+    const struct model *model = inference->model;
+    const struct program_info *info = program_info(model->program);
+    int64_t rows = count_rows(inference);
+    if (model->scheduling.max_rows && rows > model->scheduling.max_rows)
+        return fail(err, ERR_INVALID,
+                    "the request has a batch of %" PRId64 ", but the max_batch_size of model "
+                    "\"%s\" is %" PRId64,
+                    rows, model->name, model->scheduling.max_rows);
+    if (inference->output_count == 0)
+        for (; inference->output_count < info->output_count; inference->output_count++)
+            inference->chosen[inference->output_count] = inference->output_count;
+    for (size_t i = 0; i < info->input_count; i++)
+        inference->input_bytes += tensor_bytes(&inference->inputs[i]);
+    inference->counted_rows = rows ? rows : 1;
+
+    struct waiter *waiter = &inference->waiter;
+    waiter->rows = may_be_joined(inference) ? rows : 0;
+    waiter->arrived = clock_now();
+    int64_t timeout = queue_timeout(inference);
+    if (!timeout || !checked_add(waiter->arrived, timeout, &waiter->expires_at))
+        waiter->expires_at = NEVER;
     return true;
 }
 
-static void run(struct task *task, struct team *team)
+static enum failure failure_of(const struct inference *inference, enum error_code code)
 {
-    struct inference *inference = CONTAINER_OF(task, struct inference, task);
-    int64_t start = clock_now();
-    inference->queue_ns = start - inference->submitted_at;
-    /* Planning may leave a message behind even when it succeeds. */
-    if (compute(inference, team, &inference->error))
-        inference->error.code = ERR_NONE;
-    else
-        inference->output_count = 0;
-    inference->run_ns = clock_now() - start;
-    inference->done(inference);
+    if (code == ERR_CANCELLED || code == ERR_DEADLINE)
+        return FAILURE_CANCELLED;
+    if (code == ERR_UNAVAILABLE)
+        return FAILURE_REJECTED;
+    return atomic_load(&inference->scheduler) ? FAILURE_BACKEND : FAILURE_OTHER;
+}
+
+static void count_failure(struct inference *inference, enum error_code code)
+{
+    statistics_add_failure(inference->model->statistics, failure_of(inference, code),
+                           clock_now() - inference->began);
+    inference->counted = true;
 }
 
 bool inference_submit(struct inference *inference, struct registry *registry, struct error *err)
 {
-    if (!inputs_complete(inference->model, inference->inputs, err))
+    if (!inputs_complete(inference->model, inference->inputs, err) ||
+        !prepare_to_wait(inference, err))
         return false;
-    if (inference->output_count == 0)
-        for (; inference->output_count < program_info(inference->model->program)->output_count;
-             inference->output_count++)
-            inference->chosen[inference->output_count] = inference->output_count;
-    inference->task.run = run;
-    inference->submitted_at = clock_now();
-    registry_submit_run(registry, &inference->task);
-    return true;
+    struct scheduler *scheduler = registry_scheduler(registry);
+    /* Either inference_cancel sees the scheduler, or the scheduler sees the cancellation. */
+    atomic_store(&inference->scheduler, scheduler);
+    if (scheduler_submit(scheduler, inference, err))
+        return true;
+    count_failure(inference, err->code);
+    return false;
 }
 
 void inference_cancel(struct inference *inference)
 {
     atomic_store(&inference->cancelled, true);
+    struct scheduler *scheduler = atomic_load(&inference->scheduler);
+    if (scheduler)
+        scheduler_withdraw(scheduler, inference);
+}
+
+bool inference_is_wanted(const struct inference *inference, struct error *err)
+{
+    if (atomic_load_explicit(&inference->cancelled, memory_order_relaxed))
+        return fail(err, ERR_CANCELLED, "the request was cancelled");
+    if (inference->deadline && clock_now() >= inference->deadline)
+        return fail(err, ERR_DEADLINE, "the deadline passed");
+    return true;
+}
+
+static void succeed(struct inference *inference, const struct run_times *times)
+{
+    const struct port *ports = program_info(inference->model->program)->outputs;
+    for (size_t i = 0; i < inference->output_count; i++) {
+        size_t index = inference->chosen[i];
+        inference->outputs[i] = (struct named_tensor){ports[index].name, inference->results[index]};
+    }
+    tap_log_sort_by_id(&inference->tap_log);
+    inference->error.code = ERR_NONE; /* planning may leave a message behind */
+    inference->run_ns = times->input_ns + times->infer_ns + times->output_ns;
+    statistics_add_success(inference->model->statistics, clock_now() - inference->began,
+                           inference->queue_ns, times);
+    inference->counted = true;
+}
+
+void inference_end(struct inference *inference, const struct run_times *times)
+{
+    if (times) {
+        succeed(inference, times);
+    } else {
+        inference->output_count = 0;
+        count_failure(inference, inference->error.code);
+    }
+    inference->done(inference);
 }
 
 void inference_release(struct inference *inference)
 {
     if (!inference->model)
         return;
+    if (!inference->counted)
+        count_failure(inference, ERR_INVALID);
     size_t count = inference->results ? program_info(inference->model->program)->output_count : 0;
     for (size_t i = 0; i < count; i++)
         blob_unref(inference->results[i].blob);

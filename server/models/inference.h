@@ -17,7 +17,7 @@ struct inference {
     uint64_t priority;                /* as in struct scheduling; 0 for the model's default */
     int64_t queue_timeout_ns;         /* where the model's queue policy allows one; 0 for none */
     const struct tap_selection *taps; /* optional; it must last until `done` */
-    /* Called once, on a worker. Nothing else touches the inference from then on. */
+    /* Called once, off the loop. Nothing else touches the inference from then on. */
     void (*done)(struct inference *inference);
 
     /* For `done` to read. */
@@ -32,10 +32,13 @@ struct inference {
     /* Private. */
     atomic_bool cancelled;
     struct arena arena;
-    struct task task;
     struct tensor *inputs, *results;
     size_t *chosen;
-    int64_t submitted_at;
+    size_t input_bytes;
+    int64_t began, counted_rows;
+    bool counted;
+    struct waiter waiter;
+    _Atomic(struct scheduler *) scheduler;
 };
 
 /* Takes over the reference to `model`. Even after a failure, end with inference_release. */
@@ -59,3 +62,10 @@ void inference_cancel(struct inference *inference);
  * to a large model is slow to drop, so call this from `done` where that is possible. It may be
  * called again, and on a zeroed inference. */
 void inference_release(struct inference *inference);
+
+/* For the scheduler and batch.c. */
+
+bool inference_is_wanted(const struct inference *inference, struct error *err);
+
+/* Counts the inference and calls `done`. Without `times`, it has failed with its `error`. */
+void inference_end(struct inference *inference, const struct run_times *times);

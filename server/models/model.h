@@ -3,7 +3,7 @@
 #pragma once
 
 #include "inference/model_config.pb-c.h"
-#include "models/scheduling.h"
+#include "models/queue.h"
 #include "models/statistics.h"
 #include "runtime/program.h"
 
@@ -26,6 +26,7 @@ struct model {
     const Inference__ModelConfig *config;     /* completed from the model, or made from it alone */
     const struct port_view *inputs, *outputs; /* in the order of the program's ports */
     struct scheduling scheduling;
+    struct queue queue; /* the scheduler's, and the one part that changes; it starts zeroed */
     struct statistics *statistics;
     atomic_size_t references;
 };

@@ -8,10 +8,12 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "models/scheduler.h"
 
 struct registry {
     int threads;
     struct pool *workers, *loader;
+    struct scheduler *scheduler;
     struct task trim;
     atomic_bool trim_queued;
 
@@ -49,6 +51,8 @@ struct registry *registry_new(int threads, struct error *err)
     registry->workers =
         pool_new(&(struct pool_options){.threads = threads, .name = "inferd-worker"}, err);
     if (registry->workers)
+        registry->scheduler = scheduler_new(registry->workers, threads, err);
+    if (registry->scheduler)
         registry->loader = pool_new(
             &(struct pool_options){.threads = 1, .name = "inferd-loader", .background = true}, err);
     if (registry->loader)
@@ -62,7 +66,9 @@ void registry_free(struct registry *registry)
     if (!registry)
         return;
     pool_free(registry->loader);
+    scheduler_finish(registry->scheduler);
     pool_free(registry->workers);
+    scheduler_free(registry->scheduler);
     model_list_free(&(struct model_list){registry->models, registry->count});
     free(registry);
 }
@@ -75,6 +81,11 @@ void registry_submit_run(struct registry *registry, struct task *task)
 void registry_submit_change(struct registry *registry, struct task *task)
 {
     pool_submit(registry->loader, task);
+}
+
+struct scheduler *registry_scheduler(struct registry *registry)
+{
+    return registry->scheduler;
 }
 
 void registry_trim(struct registry *registry)

@@ -27,6 +27,8 @@ void model_list_free(struct model_list *list);
 void registry_submit_run(struct registry *registry, struct task *task);
 void registry_submit_change(struct registry *registry, struct task *task);
 
+struct scheduler *registry_scheduler(struct registry *registry);
+
 /* Lets idle working memory go. Call it every half minute or so; it returns at once. */
 void registry_trim(struct registry *registry);
 

@@ -52,7 +52,7 @@ void statistics_unref(struct statistics *statistics);
 
 void statistics_read(struct statistics *statistics, struct counts *counts);
 
-/* For models/inference.c. */
+/* For those that run the model. */
 
 struct run_times {
     int64_t input_ns, infer_ns, output_ns;

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/clock.h"
+#include "base/limit.h"
 #include "runtime/profile.h"
 
 static bool may_go_on(const struct execution *execution, struct error *err)
@@ -11,6 +13,20 @@ static bool may_go_on(const struct execution *execution, struct error *err)
         return fail(err, ERR_CANCELLED, "the request was cancelled");
     if (execution->deadline && clock_now() >= execution->deadline)
         return fail(err, ERR_DEADLINE, "the deadline passed");
+    return !execution->checkpoint || execution->checkpoint->pass(execution->checkpoint, err);
+}
+
+/* Counts memory that the segment is about to use, until the segment ends. */
+static bool charge(struct working_memory *memory, size_t bytes, struct error *err)
+{
+    if (bytes > limits.request_bytes - memory->charged)
+        return fail(err, ERR_EXHAUSTED,
+                    "with %zu more bytes the request would pass the limit of %zu MiB of working "
+                    "memory (--max-request-memory)",
+                    bytes, limits.request_bytes >> 20);
+    if (!budget_take(bytes, err))
+        return false;
+    memory->charged += bytes;
     return true;
 }
 
@@ -23,9 +39,8 @@ static bool allocate_results(const struct run *run, const struct segment *segmen
         struct tensor *out = n->out[i];
         if (segment->values[out - run->memory->values].storage != STORAGE_HEAP)
             continue;
-        if (tensor_bytes(out) > MAX_REQUEST_BYTES)
-            return fail(err, ERR_EXHAUSTED, "a result of shape %s is above the limit of %zu MiB",
-                        shape_text(&out->shape).chars, MAX_REQUEST_BYTES >> 20);
+        if (!charge(run->memory, tensor_bytes(out), err))
+            return wrap(err, "a result of shape %s", shape_text(&out->shape).chars);
         if (!tensor_allocate(out, err))
             return false;
     }
@@ -80,7 +95,7 @@ static void take_results(const struct working_memory *memory, const struct segme
     }
 }
 
-static bool run_segment(const struct run *run, const struct segment *segment,
+static bool run_charged(const struct run *run, const struct segment *segment,
                         const struct tensor *inputs, struct tensor *results, struct error *err)
 {
     struct working_memory *memory = run->memory;
@@ -98,6 +113,16 @@ static bool run_segment(const struct run *run, const struct segment *segment,
         blob_unref(memory->values[i].blob);
         memory->values[i].blob = NULL;
     }
+    return ok;
+}
+
+static bool run_segment(const struct run *run, const struct segment *segment,
+                        const struct tensor *inputs, struct tensor *results, struct error *err)
+{
+    bool ok = charge(run->memory, segment->arena_bytes, err) &&
+              run_charged(run, segment, inputs, results, err);
+    budget_release(run->memory->charged);
+    run->memory->charged = 0;
     return ok;
 }
 

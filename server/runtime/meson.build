@@ -17,6 +17,7 @@ runtime_sources = files(
   'profile.c',
   'program.c',
   'report.c',
+  'rows.c',
   'segment.c',
   'segment_steps.c',
   'segment_values.c',

@@ -258,3 +258,8 @@ void pool_submit(struct pool *pool, struct task *task)
     pthread_mutex_unlock(&pool->lock);
     pthread_cond_signal(&pool->wake);
 }
+
+bool pool_has_tasks(const struct pool *pool)
+{
+    return atomic_load_explicit(&pool->queued, memory_order_relaxed) > 0;
+}

@@ -24,3 +24,6 @@ void pool_free(struct pool *pool);
 
 /* Tasks start in the order of submission. Safe on any thread; never waits for a task. */
 void pool_submit(struct pool *pool, struct task *task);
+
+/* Whether a task is waiting for a worker. */
+bool pool_has_tasks(const struct pool *pool);

@@ -8,6 +8,7 @@
 #include "runtime/execute.h"
 #include "runtime/profile.h"
 #include "runtime/report.h"
+#include "runtime/rows.h"
 #include "runtime/specialise.h"
 #include "runtime/survey.h"
 
@@ -105,17 +106,36 @@ static bool plan_sample(struct program *program, struct error *err)
                        program->options.backend, err);
 }
 
-/* A single row proves nothing, so this looks at a batch. */
-static bool prove_rows(struct program *program, struct error *err)
+static bool sign_rows(struct program *program, const struct tensor *samples, uint64_t *signature,
+                      struct error *err)
 {
-    if (!program->survey.batch_samples)
-        return true;
     struct graph *copy = graph_copy(program->served->graph, err);
     struct pass_context context = {.graph = copy, .options = &program->options, .err = err};
-    program->info.rows_independent =
-        copy && graph_specialise(&context, program->survey.batch_samples) && graph_keeps_rows(copy);
+    *signature = copy && graph_specialise(&context, samples) ? graph_row_signature(copy) : 0;
     graph_unref(copy);
     return copy != NULL;
+}
+
+/* A single row proves nothing, so this compares a batch with one of its rows. */
+static bool prove_rows(struct program *program, struct error *err)
+{
+    const struct tensor *batch = program->survey.batch_samples;
+    uint64_t joined = 0;
+    if (batch && !sign_rows(program, batch, &joined, err))
+        return false;
+    if (!joined)
+        return true;
+    struct tensor *row =
+        arena_copy(&program->arena, batch, program->info.input_count * sizeof *row);
+    if (!row)
+        return fail_memory(err);
+    for (size_t i = 0; i < program->info.input_count; i++)
+        row[i].shape.dims[0] = 1;
+    uint64_t alone;
+    if (!sign_rows(program, row, &alone, err))
+        return false;
+    program->info.rows_independent = alone == joined;
+    return true;
 }
 
 static bool finish(struct program *program, const struct program_options *options,
@@ -264,6 +284,20 @@ static struct variant *tapped_variant(struct program *program, const struct tap_
     pthread_mutex_unlock(&program->lock);
     variant_unref(evicted);
     return variant;
+}
+
+bool program_plan(struct program *program, const struct tensor *inputs, struct plan_facts *facts,
+                  struct error *err)
+{
+    struct variant *served = program->served;
+    bool planned;
+    struct segment *segment =
+        variant_segment(served, &program->planner, served->graph, inputs, &planned, err);
+    if (!segment)
+        return false;
+    *facts = (struct plan_facts){segment->row_signature, segment->arena_bytes};
+    segment_unref(segment);
+    return true;
 }
 
 static bool run_variant(struct program *program, struct run *run, struct error *err)

@@ -41,18 +41,24 @@ struct program_info {
     size_t layer_count;
     const struct graph *planned; /* NULL with `planned_shapes` */
     size_t weight_bytes, arena_bytes;
-    bool rows_independent; /* proven by the operators' row rules */
+    bool rows_independent; /* proven for sample shapes; program_plan tells for a request's */
 };
 
 struct profile;
+
+struct checkpoint {
+    /* Called between workloads, while the team is free for other runs. Failing ends the run. */
+    bool (*pass)(struct checkpoint *checkpoint, struct error *err);
+};
 
 /* One run. */
 struct execution {
     const struct tensor *inputs; /* one for each input port, in their order */
     /* One for each output port, filled on success. The caller releases each by blob_unref. */
     struct tensor *outputs;
-    const atomic_bool *cancelled; /* optional; read between workloads */
-    int64_t deadline;             /* by clock_now(); 0 for none */
+    const atomic_bool *cancelled;  /* optional; read between workloads */
+    int64_t deadline;              /* by clock_now(); 0 for none */
+    struct checkpoint *checkpoint; /* optional */
     /* Optional. Without a selection, the sink gets the taps that the program has by default. */
     const struct tap_selection *taps;
     struct tap_sink *sink;
@@ -85,6 +91,15 @@ struct graph *program_loaded_graph(const struct program *program, struct error *
 
 /* Checks a type and a shape against an input port. The error names the port. */
 bool port_accepts(const struct port *port, const struct tensor *tensor, struct error *err);
+
+struct plan_facts {
+    uint64_t row_signature; /* as in rows.h */
+    size_t memory_bytes;    /* the working memory of the first segment */
+};
+
+/* Plans for inputs that their ports accept, unless that has been done. */
+bool program_plan(struct program *program, const struct tensor *inputs, struct plan_facts *facts,
+                  struct error *err);
 
 /* Runs on the calling thread, with the team's help. Any number of runs may overlap. */
 bool program_run(struct program *program, const struct execution *execution, struct team *team,

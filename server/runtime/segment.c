@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/rows.h"
 #include "runtime/specialise.h"
 
 /* Each segment holds a copy of all that comes after it, so a chain costs its length squared. */
@@ -57,8 +58,10 @@ static bool build(struct segment *segment, const struct planner *planner,
                     "too many layers in a row have shapes that depend on data: their plans would "
                     "hold more than %d layers",
                     MAX_CHAIN_LAYERS);
-    if (!graph_specialise(&context, inputs) || !graph_cut(segment->graph, &segment->rest, err) ||
-        !passes_lower(&context))
+    if (!graph_specialise(&context, inputs))
+        return false;
+    segment->row_signature = graph_row_signature(segment->graph);
+    if (!graph_cut(segment->graph, &segment->rest, err) || !passes_lower(&context))
         return false;
     memcpy(segment->rewrites, context.rewrites, sizeof segment->rewrites);
     return make_key(segment, inputs, err) && segment_prepare_steps(segment, planner, err) &&

@@ -6,9 +6,6 @@
 #include "runtime/passes/pass.h"
 #include "runtime/weights.h"
 
-/* The most that a segment's arena and results may take together. */
-#define MAX_REQUEST_BYTES ((size_t)4 << 30)
-
 enum storage {
     STORAGE_CONSTANT,
     STORAGE_INPUT,
@@ -54,6 +51,7 @@ struct segment {
     size_t value_count;
     size_t slot_count; /* the inputs and outputs of all steps */
     size_t arena_bytes, weight_bytes;
+    uint64_t row_signature; /* as in rows.h */
     size_t rewrites[PASS_COUNT];
 
     struct weight_store *store;

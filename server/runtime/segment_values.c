@@ -1,4 +1,5 @@
 /* Deciding where each tensor of a segment lives. */
+#include "base/limit.h"
 #include "runtime/memory_plan.h"
 #include "runtime/segment.h"
 
@@ -117,12 +118,12 @@ bool segment_place_values(struct segment *segment, struct error *err)
         const struct layer *layer = segment->steps[at].layer;
         place_step(segment, &plan, at);
         results += result_bytes(segment, layer);
-        if (plan.size <= MAX_REQUEST_BYTES && results <= MAX_REQUEST_BYTES - plan.size)
+        if (plan.size <= limits.request_bytes && results <= limits.request_bytes - plan.size)
             continue;
         error_set(err, ERR_EXHAUSTED,
                   "with an output of shape %s, a request would need more than the limit of %zu MiB "
-                  "of working memory",
-                  shape_text(&layer->outputs->tensor.shape).chars, MAX_REQUEST_BYTES >> 20);
+                  "of working memory (--max-request-memory)",
+                  shape_text(&layer->outputs->tensor.shape).chars, limits.request_bytes >> 20);
         return layer_blame(layer, err);
     }
     segment->arena_bytes = plan.size;

@@ -130,28 +130,3 @@ bool graph_cut(struct graph *graph, struct graph **rest, struct error *err)
     copier_free(&copier);
     return ok;
 }
-
-static bool layer_keeps_rows(const struct layer *layer)
-{
-    const struct node *n = &layer->node;
-    if (layer->deferred || (n->op->flags & OP_SHAPED_BY_DATA))
-        return false;
-    /* Data that was computed from a shape may hold the number of rows. */
-    for (int i = 0; i < n->input_count; i++)
-        if (n->in[i] && layer->inputs[i].source->from_shape &&
-            !use_decides_shape(&layer->inputs[i]))
-            return false;
-    if (n->op == &op_output)
-        return !slot_is_constant(layer_source(layer, 0));
-    if (n->op == &op_input)
-        return n->out[0]->shape.rank > 0;
-    return n->op == &op_constant || n->op == &op_tap || (n->op->keeps_rows && n->op->keeps_rows(n));
-}
-
-bool graph_keeps_rows(const struct graph *graph)
-{
-    FOR_EACH_LAYER (layer, graph)
-        if (!layer_keeps_rows(layer))
-            return false;
-    return graph->input_count > 0;
-}

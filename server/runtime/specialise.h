@@ -13,7 +13,3 @@ bool graph_specialise(struct pass_context *context, const struct tensor *inputs)
 /* Moves the deferred layers of a specialised graph into a new one, `rest`, which is NULL if there
  * are none. The outputs of the graph then are the inputs of the rest, in order. */
 bool graph_cut(struct graph *graph, struct graph **rest, struct error *err);
-
-/* Whether the row rules prove that a specialised graph treats the indices of its inputs' first axis
- * as independent rows. */
-bool graph_keeps_rows(const struct graph *graph);

@@ -8,7 +8,7 @@
 #include "runtime/taps.h"
 
 /* Besides room for the longest chain so far, which would otherwise evict its own start. */
-enum { CACHED_SEGMENTS = 32 };
+enum { CACHED_SEGMENTS = 64 };
 
 struct variant {
     struct graph *graph;

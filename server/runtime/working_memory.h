@@ -11,6 +11,7 @@ struct working_memory {
     struct descriptor *descriptors; /* as segment->steps */
     struct blob *arena, *tables;
     uint64_t bound; /* the serial of the segment that the tables describe */
+    size_t charged; /* to the budget, by the segment that is running */
 
     struct working_memory *next; /* in a stock */
     bool used_lately;

@@ -1,0 +1,251 @@
+#include "models/batch.h"
+
+#include <string.h>
+
+#include "base/budget.h"
+#include "base/clock.h"
+#include "base/limit.h"
+
+/* Unless the config asks for more, a batch's tensors stay about this small. Past it they fall out
+ * of the caches, which costs more than reading the weights once saves. */
+#define WORTHWHILE_BYTES ((size_t)16 << 20)
+
+struct batch {
+    struct turn *turn;
+    struct program *program; /* the scheduler holds its model for the turn */
+    struct checkpoint checkpoint;
+    struct waiters members;
+    int64_t rows;
+    uint64_t signature; /* that each plan must have; 0 where the config vouches for the model */
+
+    struct arena arena;
+    struct tensor *inputs, *results; /* joined */
+    size_t input_bytes;              /* taken from the budget */
+};
+
+#define FOR_EACH_MEMBER(member, batch)                                                             \
+    for (struct inference *member = member_of(TAILQ_FIRST(&(batch)->members)); (member);           \
+         (member) = member_of(TAILQ_NEXT(&(member)->waiter, link)))
+
+static struct inference *member_of(struct waiter *waiter)
+{
+    return waiter ? CONTAINER_OF(waiter, struct inference, waiter) : NULL;
+}
+
+bool batch_fits(const struct inference *a, const struct inference *b)
+{
+    for (size_t i = 0; i < program_info(a->model->program)->input_count; i++) {
+        struct shape shape = b->inputs[i].shape;
+        shape.dims[0] = a->waiter.rows;
+        if (!shape_equal(&a->inputs[i].shape, &shape))
+            return false;
+    }
+    return true;
+}
+
+/* A run goes on while any of its requests is wanted. */
+static bool pass_checkpoint(struct checkpoint *checkpoint, struct error *err)
+{
+    struct batch *batch = CONTAINER_OF(checkpoint, struct batch, checkpoint);
+    const struct inference *first = member_of(TAILQ_FIRST(&batch->members));
+    if (!first->profile)
+        turn_yield(batch->turn);
+    FOR_EACH_MEMBER (member, batch)
+        if (inference_is_wanted(member, err))
+            return true;
+    return false;
+}
+
+/* A clock that stands still while the worker serves others. */
+static int64_t own_time(const struct turn *turn)
+{
+    return clock_now() - turn->interrupted_ns;
+}
+
+static void run_alone(struct turn *turn, struct inference *inference)
+{
+    struct batch batch = {
+        .turn = turn,
+        .checkpoint = {pass_checkpoint},
+        .members = TAILQ_HEAD_INITIALIZER(batch.members),
+    };
+    TAILQ_INSERT_TAIL(&batch.members, &inference->waiter, link);
+    struct model *model = inference->model;
+    struct execution execution = {
+        .inputs = inference->inputs,
+        .outputs = inference->results,
+        .checkpoint = &batch.checkpoint,
+        .taps = inference->taps,
+        .sink = inference->tap_log.sink.take ? &inference->tap_log.sink : NULL,
+        .profile = inference->profile,
+    };
+    int64_t start = own_time(turn);
+    bool ok = inputs_prepare(model, inference->inputs, &inference->arena, &inference->error);
+    int64_t prepared = own_time(turn);
+    ok = ok && program_run(model->program, &execution, turn->team, &inference->error);
+    struct run_times times = {prepared - start, own_time(turn) - prepared};
+    if (ok)
+        statistics_add_run(model->statistics, inference->counted_rows, &times);
+    inference_end(inference, ok ? &times : NULL);
+}
+
+/* How many rows a batch that `first` leads may have. Sets the signature. */
+static int64_t rows_allowed(struct batch *batch, const struct inference *first)
+{
+    const struct scheduling *scheduling = &first->model->scheduling;
+    int64_t most = scheduling->max_rows ? scheduling->max_rows : (int64_t)limits.batch_rows;
+    if (scheduling->batching == BATCHING_DECLARED)
+        return most;
+    struct plan_facts facts;
+    struct error ignored; /* the run will meet it again */
+    if (!program_plan(batch->program, first->inputs, &facts, &ignored) || !facts.row_signature)
+        return 0;
+    batch->signature = facts.row_signature;
+    size_t row_bytes = (facts.memory_bytes + first->input_bytes) / (size_t)first->waiter.rows;
+    return MIN(most, (int64_t)(WORTHWHILE_BYTES / MAX(row_bytes, 1)));
+}
+
+static bool is_proven(const struct batch *batch, const struct tensor *inputs, struct error *err)
+{
+    struct plan_facts facts;
+    return !batch->signature || (program_plan(batch->program, inputs, &facts, err) &&
+                                 facts.row_signature == batch->signature);
+}
+
+static bool admit_members(struct batch *batch, struct error *err)
+{
+    int64_t proven_rows = TAILQ_FIRST(&batch->members)->rows;
+    size_t bytes = 0;
+    FOR_EACH_MEMBER (member, batch) {
+        if (!inputs_prepare(member->model, member->inputs, &member->arena, err) ||
+            (member->waiter.rows != proven_rows && !is_proven(batch, member->inputs, err)))
+            return false;
+        proven_rows = member->waiter.rows;
+        batch->rows += member->waiter.rows;
+        bytes += member->input_bytes;
+    }
+    if (!budget_take(bytes, err))
+        return false;
+    batch->input_bytes = bytes;
+    return true;
+}
+
+static bool join_input(struct batch *batch, size_t index, struct error *err)
+{
+    struct tensor *joined = &batch->inputs[index];
+    *joined = member_of(TAILQ_FIRST(&batch->members))->inputs[index];
+    struct shape *shape = &joined->shape;
+    shape->dims[0] = batch->rows;
+    if (!shape_make(shape, shape->dims, (size_t)shape->rank, err) || !tensor_allocate(joined, err))
+        return false;
+    char *next = joined->data;
+    FOR_EACH_MEMBER (member, batch)
+        next = mempcpy(next, member->inputs[index].data, tensor_bytes(&member->inputs[index]));
+    return true;
+}
+
+static bool join_inputs(struct batch *batch, struct error *err)
+{
+    const struct program_info *info = program_info(batch->program);
+    batch->inputs =
+        arena_array(&batch->arena, info->input_count + info->output_count, sizeof(struct tensor));
+    if (!batch->inputs)
+        return fail_memory(err);
+    batch->results = batch->inputs + info->input_count;
+    for (size_t i = 0; i < info->input_count; i++)
+        if (!join_input(batch, i, err))
+            return false;
+    return is_proven(batch, batch->inputs, err);
+}
+
+static bool results_have_rows(const struct batch *batch)
+{
+    for (size_t i = 0; i < program_info(batch->program)->output_count; i++)
+        if (batch->results[i].shape.rank == 0 || batch->results[i].shape.dims[0] != batch->rows)
+            return false;
+    return true;
+}
+
+/* It gets copies, so that a slow reader holds only its own rows. */
+static bool hand_out(const struct batch *batch, struct inference *member, int64_t first_row)
+{
+    for (size_t i = 0; i < member->output_count; i++) {
+        const struct tensor *joined = &batch->results[member->chosen[i]];
+        struct tensor *own = &member->results[member->chosen[i]];
+        size_t row_bytes = tensor_bytes(joined) / (size_t)batch->rows;
+        *own = *joined;
+        own->shape.dims[0] = member->waiter.rows;
+        own->blob =
+            blob_copy((char *)joined->data + (size_t)first_row * row_bytes, tensor_bytes(own));
+        if (!own->blob)
+            return fail_memory(&member->error);
+        own->data = own->blob->data;
+    }
+    return true;
+}
+
+static struct inference *take_member(struct batch *batch)
+{
+    struct waiter *waiter = TAILQ_FIRST(&batch->members);
+    if (waiter)
+        TAILQ_REMOVE(&batch->members, waiter, link);
+    return member_of(waiter);
+}
+
+/* Ends the members if it succeeds. */
+static bool run_joined(struct batch *batch, struct statistics *statistics)
+{
+    struct error err;
+    int64_t start = own_time(batch->turn);
+    if (!admit_members(batch, &err) || !join_inputs(batch, &err))
+        return false;
+    int64_t joined = own_time(batch->turn);
+    struct execution execution = {
+        .inputs = batch->inputs, .outputs = batch->results, .checkpoint = &batch->checkpoint};
+    if (!program_run(batch->program, &execution, batch->turn->team, &err) ||
+        !results_have_rows(batch))
+        return false;
+    int64_t computed = own_time(batch->turn);
+    int64_t row = 0;
+    FOR_EACH_MEMBER (member, batch) {
+        (void)hand_out(batch, member, row);
+        row += member->waiter.rows;
+    }
+    struct run_times times = {joined - start, computed - joined, own_time(batch->turn) - computed};
+    statistics_add_run(statistics, batch->rows, &times);
+    for (struct inference *member; (member = take_member(batch));)
+        inference_end(member, member->error.code == ERR_NONE ? &times : NULL);
+    return true;
+}
+
+static void release(struct batch *batch)
+{
+    const struct program_info *info = program_info(batch->program);
+    for (size_t i = 0; batch->inputs && i < info->input_count + info->output_count; i++)
+        blob_unref(batch->inputs[i].blob);
+    budget_release(batch->input_bytes);
+    arena_free(&batch->arena);
+}
+
+void batch_run(struct turn *turn, struct inference *first)
+{
+    struct batch batch = {
+        .turn = turn,
+        .program = first->model->program,
+        .checkpoint = {pass_checkpoint},
+        .members = TAILQ_HEAD_INITIALIZER(batch.members),
+    };
+    int64_t now = clock_now();
+    TAILQ_INSERT_TAIL(&batch.members, &first->waiter, link);
+    if (turn->has_company && first->waiter.rows > 0)
+        turn_take_company(turn, first, rows_allowed(&batch, first) - first->waiter.rows,
+                          &batch.members);
+    FOR_EACH_MEMBER (member, &batch)
+        member->queue_ns = MAX(now - member->waiter.arrived, 0);
+    if (TAILQ_NEXT(&first->waiter, link))
+        (void)run_joined(&batch, first->model->statistics);
+    release(&batch);
+    /* After a failure each runs alone, so that an error reaches only the request that caused it. */
+    for (struct inference *member; (member = take_member(&batch));)
+        run_alone(turn, member);
+}
