@@ -31,6 +31,7 @@ subdir('proto')
 subdir('server')
 subdir('client')
 subdir('examples')
+subdir('deploy')
 subdir('bench')
 
 check_dep = dependency('check', required: get_option('tests'))

@@ -15,16 +15,13 @@ struct reading {
     struct error *err;
 };
 
-/* Where a comment begins: at a # or ; that is outside quotes, and first or after a space. */
+/* Where a comment begins: at a # or ; that is first or after a space. Quotes do not hide one, as
+ * they would not from inih. */
 static size_t length_before_comment(const char *line)
 {
-    bool quoted = false;
     size_t at = 0;
-    for (; line[at]; at++) {
-        quoted ^= line[at] == '"';
-        if (!quoted && strchr("#;", line[at]) && (at == 0 || isspace((unsigned char)line[at - 1])))
-            break;
-    }
+    while (line[at] && !(strchr("#;", line[at]) && (!at || isspace((unsigned char)line[at - 1]))))
+        at++;
     return at;
 }
 
@@ -45,7 +42,8 @@ static bool trim_line(const char *line, char *trimmed, size_t size, struct error
         return fail(err, ERR_INVALID, "a setting's line may have up to %zu bytes", size - 1);
     memcpy(trimmed, line, length);
     trimmed[length] = '\0';
-    return true;
+    return !strstr(trimmed, "\xC2\xA0") ||
+           fail(err, ERR_INVALID, "the line has a no-break space; use a plain one");
 }
 
 static bool read_line(struct reading *reading, char *trimmed, size_t size)

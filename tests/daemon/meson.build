@@ -3,3 +3,12 @@ test(
   executable('test_machine', 'test_machine.c', dependencies: [suite_dep, daemon_dep]),
   suite: 'daemon',
 )
+
+settings_doc = executable('settings_doc', 'settings_doc.c', dependencies: daemon_dep)
+run_target('settings-doc', command: [settings_doc, meson.project_source_root()])
+
+test(
+  'log',
+  executable('test_log', 'test_log.c', dependencies: [suite_dep, base_dep]),
+  suite: ['daemon', 'threaded'],
+)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -25,8 +26,8 @@ def start_daemon(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Callable[
     """Starts daemons with the arguments given. Each must exit cleanly after the test."""
     with ExitStack() as stack:
 
-        def start(*args: str | Path, env: dict[str, str] | None = None) -> Daemon:
-            started = Daemon(tmp_path_factory.mktemp("daemon") / "log", *args, env=env)
+        def start(*args: str | Path, **options: Any) -> Daemon:
+            started = Daemon(tmp_path_factory.mktemp("daemon") / "log", *args, **options)
             stack.callback(started.stop)
             return started
 

@@ -1,8 +1,7 @@
-"""The daemon as an operator meets it: flags, listeners, repositories and signals."""
+"""The daemon as an operator meets it: listeners, repositories and signals."""
 
 import signal
 import socket
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -13,14 +12,10 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from support import serving_models
 from support.client import Client
-from support.daemon import INFERD, PATIENCE_SECONDS
+from support.daemon import run_inferd
 from support.raw_http2 import RawConnection, connect, execute_body, framed
 
 X = serving_models.rows(1, 4)
-
-
-def run_inferd(*args):
-    return subprocess.run([INFERD, *args], capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
 
 def assert_serves(address):
@@ -34,31 +29,6 @@ def socket_path():
     """pytest's own folders can have paths too long for a socket."""
     with tempfile.TemporaryDirectory() as folder:
         yield Path(folder) / "inferd.sock"
-
-
-def test_help_and_version():
-    assert "--model-repository PATH" in run_inferd("--help").stdout
-    assert run_inferd("--version").stdout.startswith("inferd 0.")
-
-
-@pytest.mark.parametrize(
-    ("args", "phrase"),
-    [
-        (["--thread", "2"], 'unknown option "--thread"'),
-        (["model.onnx"], "model.onnx"),
-        (["--threads"], "needs a value"),
-        (["--threads=0"], "--threads 0"),
-        (["--threads", "2x"], "--threads 2x"),
-        (["--help=yes"], "takes no value"),
-        (["--listen", "8001"], "HOST:PORT"),
-        (["--listen", "unix:" + "p" * 200], "not 200"),
-        (["--model-name", "../up"], "--model-name"),
-    ],
-)
-def test_a_wrong_flag_is_named(args, phrase):
-    result = run_inferd("--listen", "127.0.0.1:0", *args)
-    assert result.returncode == 2
-    assert phrase in result.stderr
 
 
 def test_every_listener_serves_and_the_socket_file_is_removed(start_daemon, socket_path):

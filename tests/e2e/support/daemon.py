@@ -2,11 +2,15 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import pytest
 
 from support import SOURCE_ROOT
 
@@ -17,23 +21,55 @@ INFERD = BUILD_DIR / "server" / "inferd"
 PATIENCE_SECONDS = 120
 
 
+def program(name: str) -> str:
+    """The path of an outside program. Without it a test skips, or fails when CI=true."""
+    path = shutil.which(name) or shutil.which(name, path="/usr/sbin:/usr/local/sbin")
+    if path is None:
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"{name} is not installed")
+    return path
+
+
+def run_inferd(
+    *args: str | Path, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()
+) -> subprocess.CompletedProcess[str]:
+    """For arguments with which the daemon exits by itself."""
+    return subprocess.run(
+        [*wrapper, INFERD, *args],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+
+
 class Daemon:
-    """A running inferd. Without a --listen argument it takes a free loopback port."""
+    """A running inferd. Without a --listen argument it takes a free loopback port.
+
+    `env` is added to the environment, and `wrapper` is a command that execs its arguments.
+    """
 
     def __init__(
-        self, log_path: Path, *args: str | Path, env: Mapping[str, str] | None = None
+        self,
+        log_path: Path,
+        *args: str | Path,
+        env: Mapping[str, str] | None = None,
+        wrapper: Sequence[str] = (),
     ) -> None:
         arguments = [str(argument) for argument in args]
         if "--listen" not in arguments:
             arguments += ["--listen", "127.0.0.1:0"]
+        self._launch(
+            log_path, [*wrapper, str(INFERD), *arguments], env={**os.environ, **(env or {})}
+        )
+        self.addresses = self._await_listeners(arguments.count("--listen"))
+        self.address = self.addresses[0]
+
+    def _launch(self, log_path: Path, command: list[str], **options: Any) -> None:
         self._log_path = log_path
         self._stopped = False
         with log_path.open("wb") as log:
-            self.process = subprocess.Popen(
-                [INFERD, *arguments], stdout=log, stderr=log, env={**os.environ, **(env or {})}
-            )
-        self.addresses = self._await_listeners(arguments.count("--listen"))
-        self.address = self.addresses[0]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, **options)
 
     def _await_listeners(self, count: int) -> list[str]:
         give_up = time.monotonic() + PATIENCE_SECONDS
