@@ -1,7 +1,12 @@
 client_public_includes = include_directories('include')
 client_includes = include_directories('.')
-client_header = files('include/inferd/client.h')
-install_headers(client_header, subdir: 'inferd')
+client_headers = files(
+  'include/inferd/client.h',
+  'include/inferd/debug.h',
+  'include/inferd/graph.h',
+  'include/inferd/optimize.h',
+)
+install_headers(client_headers, subdir: 'inferd')
 
 subdir('nanopb')
 subdir('lib')
@@ -10,7 +15,7 @@ subdir('cli')
 libinferd_shared = shared_library(
   'inferd',
   client_object,
-  dependencies: client_nghttp2_dep,
+  dependencies: client_deps,
   version: meson.project_version(),
   soversion: '0',
   install: true,
@@ -19,12 +24,12 @@ libinferd_static = static_library('inferd', client_object, install: true)
 libinferd_dep = declare_dependency(
   link_with: libinferd_static,
   include_directories: client_public_includes,
-  dependencies: client_nghttp2_dep,
+  dependencies: client_deps,
 )
 import('pkgconfig').generate(
   libinferd_shared,
   name: 'inferd',
-  requires_private: 'libnghttp2',
+  requires_private: ['libnghttp2', 'openssl'],
   description: 'Client library for the inferd inference daemon',
 )
 

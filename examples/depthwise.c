@@ -9,7 +9,9 @@
  *     cc depthwise.c $(pkg-config --cflags --libs inferd) -lm -o depthwise
  *     ./depthwise [ADDRESS]
  */
-#include <inferd/client.h>
+#include <inferd/debug.h>
+#include <inferd/graph.h>
+#include <inferd/optimize.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

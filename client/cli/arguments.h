@@ -10,6 +10,7 @@ struct option_spec {
     const char *value; /* what the help calls it; NULL for a switch */
     const char *help;
     bool repeats;
+    const char *variable; /* of the environment, which stands in for it; or NULL */
 };
 
 struct arguments {
@@ -17,6 +18,7 @@ struct arguments {
     const char *operand, *second_operand;
     const char **names, **values; /* of the options, in order */
     size_t count;
+    size_t typed_count; /* the rest of them come from the environment */
 };
 
 struct command {
@@ -25,9 +27,13 @@ struct command {
     const char *second_operand; /* likewise; it is optional */
     const char *summary;
     const struct option_spec *options; /* or NULL */
-    const char *details;               /* further help, with examples */
+    const char *details;               /* further help, or NULL */
+    const char *examples;              /* command lines */
     bool (*run)(const struct arguments *arguments);
 };
+
+/* Whether its operands name models that are served. */
+bool command_takes_model(const struct command *command);
 
 /* `commands` ends with NULL. Global options may stand anywhere. Options cannot be shortened, so
  * that a new one never changes what a script means. */
@@ -36,6 +42,15 @@ bool arguments_parse(struct arguments *arguments, int argc, char **argv,
 
 /* NULL if the option was not given, and "" for a switch that was. */
 const char *option_value(const struct arguments *arguments, const char *name);
+
+/* These leave the result alone if the option was not given. */
+bool option_whole(const struct arguments *arguments, const char *name, size_t lowest,
+                  size_t highest, size_t *result);
+bool option_seconds(const struct arguments *arguments, const char *name, bool allow_zero,
+                    double *result);
+
+/* Whether the option's value is its variable's. */
+bool option_is_inherited(const struct arguments *arguments, const char *name);
 
 /* All values of an option that repeats. */
 const char **option_values(const struct arguments *arguments, const char *name, size_t *count);

@@ -41,7 +41,7 @@ bool convert_type(struct inferd_tensor *tensor, enum inferd_type type,
     return true;
 }
 
-static bool shape_fits(const struct inferd_tensor *tensor, const struct inferd_tensor *input)
+bool shape_fits(const struct inferd_tensor *tensor, const struct inferd_tensor *input)
 {
     if (input->rank == INFERD_RANK_UNKNOWN)
         return true;
@@ -81,7 +81,8 @@ bool fit_to_input(struct inferd_tensor *tensor, const struct inferd_tensor *inpu
     bool quantize = type_is_float(given) && input->quantization;
     if (!convert_type(tensor, input->type, quantize ? input->quantization : NULL))
         return problem_in("input \"%s\" is %s", input->name, inferd_type_name(input->type));
-    note("%s: %s %s to %s for input \"%s\"", origin, quantize ? "quantised" : "converted",
-         inferd_type_name(given), inferd_type_name(input->type), input->name);
+    if (origin)
+        note("%s: %s %s to %s for input \"%s\"", origin, quantize ? "quantised" : "converted",
+             inferd_type_name(given), inferd_type_name(input->type), input->name);
     return true;
 }

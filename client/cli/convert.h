@@ -8,6 +8,9 @@
 bool convert_type(struct inferd_tensor *tensor, enum inferd_type type,
                   const struct inferd_quantization *quantization);
 
-/* Adds a missing batch axis and converts the type, with a note that names `origin`. */
+bool shape_fits(const struct inferd_tensor *tensor, const struct inferd_tensor *input);
+
+/* Adds a missing batch axis and converts the type, with a note that names `origin` unless that is
+ * NULL. */
 bool fit_to_input(struct inferd_tensor *tensor, const struct inferd_tensor *input,
                   const char *origin);

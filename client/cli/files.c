@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "cli/problem.h"
@@ -68,7 +69,30 @@ bool make_folder(const char *path)
            problem("%s is not a folder", path);
 }
 
+bool has_extension(const char *path, const char *extension)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
 bool starts_with(struct bytes content, const char *magic)
 {
     return content.size >= strlen(magic) && memcmp(content.data, magic, strlen(magic)) == 0;
+}
+
+struct bytes without_mark(struct bytes content)
+{
+    static const char mark[] = "\xEF\xBB\xBF";
+    size_t size = starts_with(content, mark) ? strlen(mark) : 0;
+    return (struct bytes){content.data + size, content.size - size};
+}
+
+bool text_of(struct bytes content, char **text)
+{
+    content = without_mark(content);
+    if (memchr(content.data, '\0', content.size))
+        return problem("it is not UTF-8 text") ||
+               advise("If it is UTF-16, save it again as UTF-8.");
+    *text = memcpy(pool_array(content.size + 1, 1), content.data, content.size);
+    return true;
 }

@@ -5,66 +5,14 @@
 #include <unistd.h>
 
 #include "cli/convert.h"
-#include "cli/element.h"
-#include "cli/image.h"
 #include "cli/model.h"
-#include "cli/npy.h"
 #include "cli/problem.h"
+#include "cli/random_input.h"
 #include "cli/text.h"
 
-/* Knuth's 64-bit linear congruential generator; its top 24 bits, in [0, 1). */
-static double next_random(uint64_t *state)
-{
-    *state = *state * 6364136223846793005U + 1442695040888963407U;
-    return ldexp((double)(*state >> 40), -24);
-}
+enum { MAX_SHAPE_RANK = 32, MAX_VARIED_BYTES = 32 << 20 };
 
-/* Wide integers are often indices or masks, for which only 0 and 1 are sure to be valid. */
-static long double random_element(const struct inferd_tensor *input, uint64_t *state)
-{
-    double unit = next_random(state);
-    if (type_is_float(input->type))
-        return unit;
-    if (inferd_type_size(input->type) > 1 && !input->quantization)
-        return unit < 0.5;
-    long double lowest = type_lowest(input->type);
-    return lowest + floorl(unit * (type_highest(input->type) - lowest + 1));
-}
-
-static bool make_random(const struct inferd_tensor *input, uint64_t *state,
-                        struct inferd_tensor *tensor)
-{
-    if (input->rank == INFERD_RANK_UNKNOWN)
-        return problem("input \"%s\" has no declared shape, so no data can be made up",
-                       input->name) ||
-               advise("Give it with --input %s=FILE.npy.", input->name);
-    int64_t *shape = pool_array((size_t)input->rank, sizeof *shape);
-    for (int32_t i = 0; i < input->rank; i++)
-        shape[i] = input->shape[i] == INFERD_DIM_FREE ? 1 : input->shape[i];
-    *tensor = (struct inferd_tensor){input->name, input->type, input->rank, shape};
-    void *data = tensor_allocate(tensor);
-    for (size_t i = 0; data && i < element_count(tensor); i++)
-        element_set(tensor->type, data, i, random_element(input, state));
-    return data != NULL;
-}
-
-static bool make_all_random(const struct inferd_model *model, struct inferd_tensor *tensors)
-{
-    uint64_t state = 1;
-    for (size_t i = 0; i < model->input_count; i++)
-        if (!make_random(&model->inputs[i], &state, &tensors[i]))
-            return false;
-    if (model->input_count > 0)
-        note("no --input, so using random data: %s", tensors_text(tensors, model->input_count));
-    return true;
-}
-
-static bool advise_inputs(const struct inferd_model *model)
-{
-    return advise("Its inputs are: %s.", tensors_text(model->inputs, model->input_count));
-}
-
-/* The input that "TENSOR=FILE" names, or NULL. Either part may hold '=' itself. */
+/* The input that "TENSOR=VALUE" names, or NULL. Either part may hold '=' itself. */
 static const struct inferd_tensor *named_input(const struct inferd_model *model, const char *value)
 {
     const struct inferd_tensor *best = NULL;
@@ -78,124 +26,141 @@ static const struct inferd_tensor *named_input(const struct inferd_model *model,
     return best;
 }
 
-static bool assign_named(const struct inferd_model *model, const char *value, const char **paths)
+static bool refuse_name(const struct inferd_model *model, const char *value)
 {
-    const struct inferd_tensor *input = named_input(model, value);
-    if (!input && strchr(value, '=') && access(value, F_OK) != 0)
-        return problem("%s has no input \"%.*s\"", model->name, (int)strcspn(value, "="), value) ||
-               advise_inputs(model);
-    if (!input)
-        return true;
-    if (paths[input - model->inputs])
-        return problem("input \"%s\" is given twice", input->name);
-    paths[input - model->inputs] = value + strlen(input->name) + 1;
-    return true;
+    return refuse_input_name(model, format("%.*s", (int)strcspn(value, "="), value));
 }
 
-/* Files with no name go to the remaining inputs, in order. */
-static bool assign_files(const struct inferd_model *model, const char **values, size_t count,
-                         const char **paths)
+static bool parse_shape(const char *text, struct inferd_tensor *shaped)
 {
-    for (size_t i = 0; i < count; i++)
-        if (!assign_named(model, values[i], paths))
-            return false;
-    if (count > model->input_count)
-        return problem("%s takes %zu input%s, not %zu", model->name, model->input_count,
-                       plural(model->input_count), count) ||
-               advise_inputs(model);
-
-    size_t next = 0;
-    for (size_t i = 0; i < model->input_count; i++) {
-        while (next < count && named_input(model, values[next]))
-            next++;
-        if (!paths[i] && next == count)
-            return problem("input \"%s\" is missing: add --input %s=FILE", model->inputs[i].name,
-                           model->inputs[i].name) ||
-                   advise_inputs(model);
-        if (!paths[i])
-            paths[i] = values[next++];
+    double sizes[MAX_SHAPE_RANK];
+    size_t rank = parse_numbers(text, ',', sizes, MAX_SHAPE_RANK);
+    int64_t *shape = pool_array(rank, sizeof *shape);
+    bool ok = rank > 0;
+    for (size_t i = 0; ok && i < rank; i++) {
+        ok = sizes[i] >= 0 && sizes[i] <= INT32_MAX && sizes[i] == floor(sizes[i]);
+        shape[i] = ok ? (int64_t)sizes[i] : 0;
     }
-    return true;
+    *shaped = (struct inferd_tensor){.rank = (int32_t)rank, .shape = shape};
+    return ok || problem("--shape needs sizes such as 1,3,224,224, not \"%s\"", text);
 }
 
-static bool refuse_format(struct bytes content)
+/* A shape with no name is for every input that it fits. */
+static bool apply_shape(const struct inferd_model *model, const char *value,
+                        struct inferd_tensor *inputs)
 {
-    if (content.size == 0)
-        return problem("the file is empty");
-    if (starts_with(content, "PK"))
-        return problem("it is a zip archive, as an .npz file is") ||
-               advise("Unzip it, and pass the .npy files inside.");
-    return problem("it is not a .npy file, nor a PNG, JPEG or BMP image");
+    const struct inferd_tensor *named = named_input(model, value);
+    if (!named && strchr(value, '='))
+        return refuse_name(model, value);
+    struct inferd_tensor shaped;
+    if (!parse_shape(named ? value + strlen(named->name) + 1 : value, &shaped))
+        return false;
+    bool any = false;
+    for (size_t i = 0; i < model->input_count; i++) {
+        if ((named && named != &model->inputs[i]) || !shape_fits(&shaped, &model->inputs[i]))
+            continue;
+        inputs[i].rank = shaped.rank;
+        inputs[i].shape = shaped.shape;
+        inputs[i].dim_names = NULL;
+        any = true;
+    }
+    return any ||
+           problem("--shape %s does not fit %s", value, named ? "that input" : "any input") ||
+           advise_inputs(model);
 }
 
-static bool check_types(const struct inferd_model *model)
+/* The model as it is once --shape has settled its free dimensions. NULL on a problem. */
+static const struct inferd_model *with_shapes(const struct arguments *arguments,
+                                              const struct inferd_model *model)
 {
+    struct inferd_tensor *inputs = pool_array(model->input_count, sizeof *inputs);
     for (size_t i = 0; i < model->input_count; i++)
-        if (inferd_type_size(model->inputs[i].type) == 0)
-            return problem("input \"%s\" has a type that is newer than this inferctl",
-                           model->inputs[i].name);
+        inputs[i] = model->inputs[i];
+    size_t count = 0;
+    const char **values = option_values(arguments, "--shape", &count);
+    for (size_t i = 0; i < count; i++)
+        if (!apply_shape(model, values[i], inputs))
+            return NULL;
+    struct inferd_model *shaped = pool_array(1, sizeof *shaped);
+    *shaped = *model;
+    shaped->inputs = inputs;
+    return shaped;
+}
+
+static bool make_random(const struct inferd_model *model, struct inferd_tensor *tensors,
+                        size_t *count)
+{
+    uint64_t state = 1;
+    size_t bytes = 0;
+    size_t made = 0;
+    for (; made < *count && bytes < MAX_VARIED_BYTES; made++) {
+        struct inferd_tensor *set = tensors + made * model->input_count;
+        for (size_t i = 0; i < model->input_count; i++) {
+            if (!random_input(&model->inputs[i], &state, &set[i]))
+                return false;
+            bytes += set[i].size;
+        }
+    }
+    *count = made;
+    if (model->input_count > 0)
+        note("no --input, so using random data: %s", tensors_text(tensors, model->input_count));
     return true;
 }
 
-bool input_reader_open(struct input_reader *reader, const struct arguments *arguments,
-                       const struct inferd_model *model)
-{
-    *reader = (struct input_reader){.model = model, .awaits_image = image_options_given(arguments)};
-    return check_types(model) && image_options_parse(arguments, &reader->options);
-}
-
-bool input_reader_read(struct input_reader *reader, const char *const *paths,
+/* Files with no name come last, and go to the inputs that remain. */
+static bool read_files(struct input_reader *reader, const char **values, size_t count,
                        struct inferd_tensor *tensors)
 {
     const struct inferd_model *model = reader->model;
-    bool channels_last = strcmp(model->format, "tflite") == 0;
-    for (size_t i = 0; i < model->input_count; i++) {
-        const struct inferd_tensor *input = &model->inputs[i];
-        struct bytes content;
-        if (!read_file(paths[i], &content))
+    for (size_t i = 0; i < count; i++)
+        if (!named_input(model, values[i]) && strchr(values[i], '=') &&
+            access(values[i], F_OK) != 0)
+            return refuse_name(model, values[i]);
+    for (size_t i = 0; i < count; i++) {
+        const struct inferd_tensor *input = named_input(model, values[i]);
+        if (input &&
+            !input_reader_read(reader, values[i] + strlen(input->name) + 1, input, tensors))
             return false;
-        bool ok = false;
-        if (is_npy(content))
-            ok = npy_parse(content, &tensors[i]) && fit_to_input(&tensors[i], input, paths[i]);
-        else if (is_image(content))
-            ok = image_to_input(content, input, channels_last, &reader->options, paths[i],
-                                &tensors[i]);
-        else
-            ok = refuse_format(content);
-        if (!ok)
-            return problem_in("%s", paths[i]);
-        reader->awaits_image &= !is_image(content);
-        tensors[i].name = input->name;
     }
-    return true;
-}
-
-bool input_reader_finish(const struct input_reader *reader)
-{
-    return !reader->awaits_image ||
-           problem("the image options apply to images only, and no input is one");
+    if (count > model->input_count)
+        return problem("%s takes %s, not %zu", model->name, counted(model->input_count, "input"),
+                       count) ||
+               advise_inputs(model);
+    for (size_t i = 0; i < count; i++)
+        if (!named_input(model, values[i]) && !input_reader_read(reader, values[i], NULL, tensors))
+            return false;
+    const struct inferd_tensor *missing = first_missing(model, tensors);
+    return !missing ||
+           problem("input \"%s\" is missing: add --input %s=FILE", missing->name, missing->name) ||
+           advise_inputs(model);
 }
 
 static bool prepare(const struct arguments *arguments, const struct inferd_model *model,
-                    struct inferd_tensor *tensors)
+                    struct inferd_tensor *tensors, size_t *set_count)
 {
     size_t count = 0;
     const char **values = option_values(arguments, "--input", &count);
     if (count == 0 && image_options_given(arguments))
         return problem("the image options need an image: add --input FILE");
-    if (count == 0)
-        return check_types(model) && make_all_random(model, tensors);
-
     struct input_reader reader;
-    const char **paths = pool_array(model->input_count, sizeof *paths);
-    return input_reader_open(&reader, arguments, model) &&
-           assign_files(model, values, count, paths) &&
-           input_reader_read(&reader, paths, tensors) && input_reader_finish(&reader);
+    if (!input_reader_open(&reader, arguments, model))
+        return false;
+    if (count == 0)
+        return make_random(model, tensors, set_count);
+    *set_count = 1;
+    return read_files(&reader, values, count, tensors) && input_reader_finish(&reader);
+}
+
+const struct inferd_tensor *inputs_prepare_varied(const struct arguments *arguments,
+                                                  const struct inferd_model *model, size_t *count)
+{
+    struct inferd_tensor *tensors = pool_array(model->input_count * *count, sizeof *tensors);
+    const struct inferd_model *shaped = with_shapes(arguments, model);
+    return shaped && prepare(arguments, shaped, tensors, count) ? tensors : NULL;
 }
 
 const struct inferd_tensor *inputs_prepare(const struct arguments *arguments,
                                            const struct inferd_model *model)
 {
-    struct inferd_tensor *tensors = pool_array(model->input_count, sizeof *tensors);
-    return prepare(arguments, model, tensors) ? tensors : NULL;
+    return inputs_prepare_varied(arguments, model, &(size_t){1});
 }

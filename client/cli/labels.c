@@ -5,8 +5,6 @@
 
 #include "cli/problem.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
 static char *trim(char *line)
 {
     line += strspn(line, " \t");
@@ -17,12 +15,9 @@ static char *trim(char *line)
 
 bool labels_parse(struct bytes content, struct labels *labels)
 {
-    if (memchr(content.data, '\0', content.size))
-        return problem("it is not UTF-8 text") ||
-               advise("If it is UTF-16, save it again as UTF-8.");
-    char *text = memcpy(pool_array(content.size + 1, 1), content.data, content.size);
-    if (starts_with(content, BYTE_ORDER_MARK))
-        text += strlen(BYTE_ORDER_MARK);
+    char *text = NULL;
+    if (!text_of(content, &text))
+        return false;
 
     const char **lines = pool_array(content.size, sizeof *lines);
     *labels = (struct labels){lines};

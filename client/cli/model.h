@@ -1,7 +1,7 @@
 /* A served model and its tensors, as text and as JSON. */
 #pragma once
 
-#include <inferd/client.h>
+#include <inferd/debug.h>
 
 #include "cli/json_out.h"
 

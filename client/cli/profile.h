@@ -1,7 +1,7 @@
 /* Where the time of a run went, as text and as JSON. */
 #pragma once
 
-#include <inferd/client.h>
+#include <inferd/debug.h>
 
 #include "cli/json_out.h"
 

@@ -1,7 +1,7 @@
 /* What an optimisation did, as text and as JSON. */
 #pragma once
 
-#include <inferd/client.h>
+#include <inferd/optimize.h>
 
 #include "cli/json_out.h"
 

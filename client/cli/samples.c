@@ -4,10 +4,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
-#include "cli/inputs.h"
+#include "cli/input_file.h"
 #include "cli/problem.h"
 #include "cli/text.h"
 
@@ -49,11 +48,10 @@ static bool list_folder(const char *folder, struct listing *listing)
 /* The name without its extension, or NULL if it is not that of an array or an image. */
 static const char *tensor_stem(const char *name)
 {
-    static const char *const extensions[] = {".npy", ".png", ".jpg", ".jpeg", ".bmp"};
-    const char *dot = strrchr(name, '.');
-    for (size_t i = 0; dot && i < sizeof extensions / sizeof *extensions; i++)
-        if (strcasecmp(dot, extensions[i]) == 0)
-            return format("%.*s", (int)(dot - name), name);
+    static const char *const extensions[] = {".npy", ".json", ".png", ".jpg", ".jpeg", ".bmp"};
+    for (size_t i = 0; i < sizeof extensions / sizeof *extensions; i++)
+        if (has_extension(name, extensions[i]))
+            return format("%.*s", (int)(strlen(name) - strlen(extensions[i])), name);
     return NULL;
 }
 
@@ -74,12 +72,33 @@ static bool find_input(const struct collector *collector, size_t index, const ch
                             collector->stems[index], name);
 }
 
-static bool add_sample(struct collector *collector, const char *const *paths)
+static struct inferd_tensor *new_sample(struct collector *collector)
 {
     size_t count = collector->reader.model->input_count;
     struct inferd_tensor *tensors = pool_array(count, sizeof *tensors);
     collector->samples[collector->count++] = (struct inferd_sample){tensors, count};
-    return input_reader_read(&collector->reader, paths, tensors);
+    return tensors;
+}
+
+/* With a file for each input. */
+static bool add_sample(struct collector *collector, const char *const *paths)
+{
+    const struct inferd_model *model = collector->reader.model;
+    struct inferd_tensor *tensors = new_sample(collector);
+    for (size_t i = 0; i < model->input_count; i++)
+        if (!input_reader_read(&collector->reader, paths[i], &model->inputs[i], tensors))
+            return false;
+    return true;
+}
+
+/* With one file for all inputs. */
+static bool add_bundle(struct collector *collector, const char *path)
+{
+    struct inferd_tensor *tensors = new_sample(collector);
+    if (!input_reader_read(&collector->reader, path, NULL, tensors))
+        return false;
+    const struct inferd_tensor *missing = first_missing(collector->reader.model, tensors);
+    return !missing || problem("the sample %s lacks input \"%s\"", path, missing->name);
 }
 
 static bool add_subfolder(struct collector *collector, const char *folder)
@@ -101,6 +120,9 @@ static bool add_entry(struct collector *collector, const char *folder, const cha
     struct stat facts;
     if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode))
         return add_subfolder(collector, path);
+    if (has_extension(name, ".npz") ||
+        (has_extension(name, ".json") && collector->reader.model->input_count > 1))
+        return add_bundle(collector, path);
     if (tensor_stem(name) && collector->reader.model->input_count == 1)
         return add_sample(collector, &path);
     collector->skipped.names[collector->skipped.count++] = name;
@@ -112,8 +134,9 @@ static bool refuse_empty(const struct collector *collector, const char *folder)
     size_t count = collector->reader.model->input_count;
     problem_set(format("there is no sample in %s", folder));
     if (count == 1)
-        return advise("A sample is a .npy file, or a PNG, JPEG or BMP image.");
-    return advise("With %zu inputs, a sample is a subfolder with a .npy file for each of: %s.",
+        return advise("A sample is a .npy, .npz or JSON file, or a PNG, JPEG or BMP image.");
+    return advise("With %zu inputs, a sample is a .npz file, or a subfolder with a .npy file for "
+                  "each of: %s.",
                   count, join(collector->stems, count));
 }
 

@@ -1,7 +1,7 @@
 /* A folder of inputs, on which a precision is judged. */
 #pragma once
 
-#include <inferd/client.h>
+#include <inferd/optimize.h>
 
 #include "cli/arguments.h"
 

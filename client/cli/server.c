@@ -1,48 +1,87 @@
 #include "cli/server.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 
+#include "cli/files.h"
 #include "cli/problem.h"
-
-static const double max_timeout_seconds = 1e9;
+#include "cli/suggest.h"
 
 static void close_client(void *client)
 {
     inferd_close(client);
 }
 
-static bool read_timeout(const char *text, int64_t *timeout_ms)
+/* What is typed wins over the environment, whichever of the two options it is. */
+static bool read_token(const struct arguments *arguments, const char **token)
 {
-    double seconds = 0;
-    if (text && (!parse_numbers(text, 0, &seconds, 1) || seconds <= 0))
-        return problem("--timeout needs a positive number of seconds, not \"%s\"", text);
-    *timeout_ms = (int64_t)ceil(fmin(seconds, max_timeout_seconds) * 1000);
+    *token = option_value(arguments, "--token");
+    const char *path = option_value(arguments, "--token-file");
+    bool path_inherited = option_is_inherited(arguments, "--token-file");
+    if (*token && path && option_is_inherited(arguments, "--token") == path_inherited)
+        return problem("there is both a token and a token file; give one");
+    if (!path || (*token && path_inherited))
+        return true;
+    struct bytes content;
+    char *text = NULL;
+    if (!read_file(path, &content))
+        return false;
+    if (!text_of(content, &text))
+        return problem_in("%s", path);
+    text += strspn(text, WHITE_SPACE);
+    size_t length = strcspn(text, WHITE_SPACE);
+    if (length == 0 || text[length + strspn(text + length, WHITE_SPACE)])
+        return problem("%s must hold one token and nothing else", path);
+    text[length] = '\0';
+    *token = text;
     return true;
 }
 
-bool server_connect(struct server *server, const struct arguments *arguments)
+static bool refuse_connection(const struct server *server, enum inferd_status status,
+                              bool inherited)
 {
-    *server = (struct server){.address = option_value(arguments, "--server")};
-    const char *from_environment = getenv("INFERD_SERVER");
-    bool inherited = !server->address && from_environment && from_environment[0];
-    if (!server->address)
-        server->address = inherited ? from_environment : DEFAULT_SERVER;
-    if (!read_timeout(option_value(arguments, "--timeout"), &server->timeout_ms))
+    const char *message = inferd_error_message(server->client);
+    problem_set(format("%s%s", message, inherited ? " (the address is from INFERD_SERVER)" : ""));
+    if (status == INFERD_UNAUTHENTICATED)
+        return advise(
+            "--tls-ca and --tls-name say whom to trust, and --tls-cert and --tls-key who you are.");
+    if (strstr(message, "without TLS"))
+        return advise("If it uses TLS, add --tls or --tls-ca FILE.");
+    if (strstr(message, "TLS") || strstr(message, "token"))
         return false;
-
-    struct inferd_connect_options options = {sizeof options, server->timeout_ms};
-    enum inferd_status status = inferd_connect(server->address, &options, &server->client);
-    pool_adopt(server->client, close_client);
-    if (status == INFERD_OK)
-        return true;
-    problem_set(format("%s%s", inferd_error_message(server->client),
-                       inherited ? " (the address is from INFERD_SERVER)" : ""));
     if (status != INFERD_UNAVAILABLE)
         return advise("An address looks like " DEFAULT_SERVER " or unix:/run/inferd.sock.");
     return advise("Is the daemon running? Start it with `inferd --listen %s`, or give its address "
                   "with --server.",
                   server->address);
+}
+
+bool server_connect(struct server *server, const struct arguments *arguments)
+{
+    const char *address = option_value(arguments, "--server");
+    *server = (struct server){.address = address ? address : DEFAULT_SERVER};
+    if (command_takes_model(arguments->command)) {
+        server->model = arguments->operand;
+        server->other_model = arguments->second_operand;
+    }
+    struct inferd_connect_options options = {
+        .struct_size = sizeof options,
+        .tls = option_value(arguments, "--tls") != NULL,
+        .tls_ca = option_value(arguments, "--tls-ca"),
+        .tls_cert = option_value(arguments, "--tls-cert"),
+        .tls_key = option_value(arguments, "--tls-key"),
+        .tls_server_name = option_value(arguments, "--tls-name"),
+    };
+    double seconds = 0;
+    if (!option_seconds(arguments, "--timeout", false, &seconds) ||
+        !read_token(arguments, &options.token))
+        return false;
+    options.timeout_ms = server->timeout_ms = (int64_t)ceil(seconds * 1000);
+
+    enum inferd_status status = inferd_connect(server->address, &options, &server->client);
+    pool_adopt(server->client, close_client);
+    return status == INFERD_OK ||
+           refuse_connection(server, status, option_is_inherited(arguments, "--server"));
 }
 
 const struct inferd_call_options *server_call_options(const struct server *server)
@@ -52,18 +91,43 @@ const struct inferd_call_options *server_call_options(const struct server *serve
     return options;
 }
 
+/* For the first of the command's models that is not served. */
+static const char *suggest_model(const struct server *server)
+{
+    struct inferd_model_list *list = NULL;
+    if (inferd_list(server->client, server_call_options(server), &list) != INFERD_OK)
+        return "";
+    pool_adopt(list, inferd_free);
+    const char *typed[] = {server->model, server->other_model, NULL};
+    for (const char **name = typed; *name; name++) {
+        struct suggestion suggestion = {*name};
+        for (size_t i = 0; i < list->count; i++)
+            suggestion_offer(&suggestion, list->models[i]->name);
+        if (!suggestion.is_exact)
+            return suggestion_text(&suggestion);
+    }
+    return "";
+}
+
 bool server_check(const struct server *server, enum inferd_status status)
 {
-    if (status == INFERD_OK)
-        return true;
-    problem_set(format("%s", inferd_error_message(server->client)));
+    return status == INFERD_OK ||
+           server_refuse(server, status, inferd_error_message(server->client));
+}
+
+bool server_refuse(const struct server *server, enum inferd_status status, const char *message)
+{
+    problem_set(format("%s", message));
     switch (status) {
+    case INFERD_UNAUTHENTICATED:
+        return advise("Set INFERD_TOKEN to a token that the daemon knows, or use --token-file.");
     case INFERD_NOT_FOUND:
+        problem_set(format("%s%s", problem_message(), suggest_model(server)));
         return advise("`inferctl list` shows the models, and `inferctl load FILE` adds one.");
     case INFERD_DEADLINE_EXCEEDED:
         return advise("Allow more time with --timeout.");
     case INFERD_UNAVAILABLE:
-        return advise("The daemon has stopped or is stopping. Its log says why.");
+        return advise("The daemon is busy, has stopped or is stopping. Its log says why.");
     default:
         return false;
     }

@@ -2,32 +2,44 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { HTTP_OK = 200 };
 
-bool message_allocate(struct message *message, size_t size)
-{
-    size_t padding = alignof(max_align_t) - size % alignof(max_align_t);
-    uint8_t *allocation = malloc(padding + size);
-    if (!allocation)
-        return false;
-    *message = (struct message){allocation, allocation + padding, size};
-    return true;
-}
-
-void message_free(struct message *message)
-{
-    free(message->allocation);
-    *message = (struct message){0};
-}
-
 void call_free(struct call *call)
 {
     rope_free(&call->request);
     message_free(&call->reply);
+}
+
+void call_list_init(struct call_list *list)
+{
+    TAILQ_INIT(&list->calls);
+    list->count = 0;
+}
+
+void call_move(struct call *call, struct call_list *list)
+{
+    if (call->list) {
+        TAILQ_REMOVE(&call->list->calls, call, link);
+        call->list->count--;
+    }
+    call->list = list;
+    if (list) {
+        TAILQ_INSERT_TAIL(&list->calls, call, link);
+        list->count++;
+    }
+}
+
+void call_rewind(struct call *call)
+{
+    rope_rewind(&call->request);
+    message_free(&call->reply);
+    failure_clear(&call->failure);
+    call->refused = call->is_grpc = call->has_status = false;
+    call->http_status = 0;
+    call->prefix_size = 0;
 }
 
 bool call_begin_message(struct call *call, size_t size, struct failure *failure)
@@ -111,12 +123,15 @@ static bool begin_reply(struct call *call)
                     "the reply has %u bytes, and a message holds at most %d", size,
                     MAX_MESSAGE_SIZE);
     message_free(&call->reply);
-    return message_allocate(&call->reply, size) || fail_memory(&call->failure);
+    if (!message_allocate(&call->reply, size))
+        return fail_memory(&call->failure);
+    call->reply.buffers = call->buffers;
+    return true;
 }
 
 static bool end_reply(struct call *call)
 {
-    call->received = 0;
+    call->prefix_size = 0;
     return !call->watch || call->watch(call->watch_context, &call->reply) ||
            fail(&call->failure, INFERD_CANCELLED, "the call was cancelled");
 }
@@ -127,20 +142,22 @@ bool call_receive_data(struct call *call, const uint8_t *data, size_t size)
         return fail_not_grpc(call);
 
     for (const uint8_t *end = data + size; data < end;) {
-        if (call->received < MESSAGE_PREFIX_SIZE) {
-            call->prefix[call->received++] = *data++;
-            if (call->received == MESSAGE_PREFIX_SIZE && !begin_reply(call))
+        struct message *reply = &call->reply;
+        if (call->prefix_size < MESSAGE_PREFIX_SIZE) {
+            call->prefix[call->prefix_size++] = *data++;
+            if (call->prefix_size < MESSAGE_PREFIX_SIZE)
+                continue;
+            if (!begin_reply(call))
                 return false;
         } else {
-            size_t filled = call->received - MESSAGE_PREFIX_SIZE;
-            size_t part = call->reply.size - filled;
+            size_t part = reply->size - reply->filled;
             if (part > (size_t)(end - data))
                 part = (size_t)(end - data);
-            memcpy(call->reply.data + filled, data, part);
-            call->received += part;
+            if (!message_append(reply, data, part, &call->failure))
+                return false;
             data += part;
         }
-        if (call->received == MESSAGE_PREFIX_SIZE + call->reply.size && !end_reply(call))
+        if (reply->filled == reply->size && !end_reply(call))
             return false;
     }
     return true;
@@ -156,6 +173,6 @@ void call_receive_end(struct call *call)
     else if (failure->status != INFERD_OK && !failure->message[0])
         failure_set(failure, failure->status, "the server answered %s to %s",
                     inferd_status_name(failure->status), call->path);
-    else if (failure->status == INFERD_OK && (call->received > 0 || !call->reply.data))
+    else if (failure->status == INFERD_OK && (call->prefix_size > 0 || !call->reply.data))
         failure_set(failure, INFERD_INTERNAL, "the reply is missing or cut short");
 }

@@ -1,52 +1,15 @@
 #include "lib/client.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <pb_encode.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "lib/connection.h"
+#include "lib/callbacks.h"
+#include "lib/clock.h"
 
-enum {
-    DEFAULT_CONNECT_TIMEOUT_MS = 10000,
-    /* Smaller pieces of a request cost less to copy than to track. nanopb's own writes, which come
-     * from its stack, are all far smaller. */
-    MIN_BORROWED_SIZE = 1024,
-};
-
-static bool poll_once(struct inferd_client *client, int timeout_ms)
-{
-    struct pollfd watch = connection_pollfd(client->connection);
-    if (poll(&watch, 1, timeout_ms) < 0 && errno != EINTR)
-        return fail(&client->failure, INFERD_INTERNAL, "poll: %s", errno_text(errno));
-    connection_process(client->connection, watch.revents);
-    return true;
-}
-
-static bool wait_for_event(struct inferd_client *client)
-{
-    return poll_once(client, connection_timeout(client->connection));
-}
-
-/* Leaves the client with a connection that is ready or on its way. */
-static bool refresh_connection(struct inferd_client *client)
-{
-    if (!client->address)
-        return fail_argument(&client->failure, "the client was never set up");
-    if (client->connection) {
-        /* Nobody reads between calls, so news that the server has gone may be waiting, behind
-         * whatever it sent before. */
-        for (int reads = 0; reads < 2; reads++)
-            if (!poll_once(client, 0))
-                return false;
-        if (connection_state(client->connection) == CONNECTION_READY)
-            return true;
-        connection_free(client->connection);
-    }
-    client->connection = connection_new(client->address, client->connect_timeout_ms);
-    return client->connection || fail_memory(&client->failure);
-}
+/* Smaller pieces of a request cost less to copy than to track. nanopb's own writes, which come from
+ * its stack, are all far smaller. */
+enum { MIN_BORROWED_SIZE = 1024 };
 
 static bool check_timeout(int64_t timeout_ms, struct failure *failure)
 {
@@ -58,24 +21,12 @@ static bool connect_client(struct inferd_client *client, const char *address,
                            const struct inferd_connect_options *given)
 {
     struct inferd_connect_options options;
-    if (!client_begin(client, &options, sizeof options, given) ||
+    if (!read_sized_struct(&options, sizeof options, given, &client->failure) ||
         !check_timeout(options.timeout_ms, &client->failure))
         return false;
-    if (!address)
-        return fail_argument(&client->failure, "the address is NULL");
-    client->connect_timeout_ms =
-        options.timeout_ms ? options.timeout_ms : DEFAULT_CONNECT_TIMEOUT_MS;
-    client->address = strdup(address);
-    if (!client->address)
-        return fail_memory(&client->failure);
-    if (!refresh_connection(client))
-        return false;
-
-    while (connection_state(client->connection) < CONNECTION_READY)
-        if (!wait_for_event(client))
-            return false;
-    client->failure = *connection_failure(client->connection);
-    return client->failure.status == INFERD_OK;
+    client->is_set_up = channel_init(&client->channel, address, &options, &client->failure);
+    return client->is_set_up &&
+           (options.lazy || channel_connect(&client->channel, &client->failure));
 }
 
 enum inferd_status inferd_connect(const char *address, const struct inferd_connect_options *options,
@@ -84,7 +35,8 @@ enum inferd_status inferd_connect(const char *address, const struct inferd_conne
     if (!client)
         return INFERD_INVALID_ARGUMENT;
     *client = calloc(1, sizeof **client);
-    connect_client(*client, address, options);
+    if (*client)
+        connect_client(*client, address, options);
     return client_status(*client);
 }
 
@@ -92,8 +44,13 @@ void inferd_close(struct inferd_client *client)
 {
     if (!client)
         return;
-    connection_free(client->connection);
-    free(client->address);
+    client->closing = true;
+    if (client->calling_back)
+        return; /* whoever called back closes it afterwards */
+    channel_stop_all(&client->channel, INFERD_CANCELLED, "the client was closed");
+    callbacks_run(client);
+    channel_free(&client->channel);
+    beacon_close(&client->beacon);
     free(client);
 }
 
@@ -112,68 +69,101 @@ bool client_begin(struct inferd_client *client, void *options, size_t size, cons
     if (!client)
         return false;
     failure_clear(&client->failure);
-    return read_sized_struct(options, size, given, &client->failure);
+    if (!client->is_set_up)
+        return fail_argument(&client->failure, "the client was never set up");
+    if (client->closing)
+        return fail(&client->failure, INFERD_CANCELLED, "the client was closed");
+    return !options || read_sized_struct(options, size, given, &client->failure);
+}
+
+void client_set_beacon(struct inferd_client *client)
+{
+    const struct channel *channel = &client->channel;
+    if (client->beacon.is_open && !client->calling_back)
+        beacon_set(&client->beacon, channel->done.count > 0 ? 0 : channel_deadline(channel));
+}
+
+struct request_writer {
+    struct rope *request;
+    const struct loan *loan;
+};
+
+static bool is_lent(const struct loan *loan, const void *data)
+{
+    for (size_t i = 0; loan && i < loan->count; i++)
+        if (loan->tensors[i].data == data)
+            return true;
+    return !loan;
 }
 
 static bool write_to_request(pb_ostream_t *stream, const pb_byte_t *data, size_t size)
 {
-    return (size >= MIN_BORROWED_SIZE ? rope_borrow : rope_copy)(stream->state, data, size);
+    const struct request_writer *writer = stream->state;
+    bool borrows = size >= MIN_BORROWED_SIZE && is_lent(writer->loan, data);
+    return (borrows ? rope_borrow : rope_copy)(writer->request, data, size);
 }
 
-static bool queue_message(struct call *call, const pb_msgdesc_t *fields, const void *message,
-                          struct failure *failure)
+bool client_queue(struct inferd_client *client, struct call *call, const pb_msgdesc_t *fields,
+                  const void *message, const struct loan *loan)
 {
+    struct failure *failure = &client->failure;
     size_t size = 0;
     if (!pb_get_encoded_size(&size, fields, message))
         return fail(failure, INFERD_RESOURCE_EXHAUSTED, "the request is too large to encode");
-    pb_ostream_t stream = {.callback = write_to_request, .state = &call->request, .max_size = size};
-    return call_begin_message(call, size, failure) &&
-           (pb_encode(&stream, fields, message) || fail_memory(failure));
+    struct request_writer writer = {&call->request, loan};
+    pb_ostream_t stream = {.callback = write_to_request, .state = &writer, .max_size = size};
+    if (!check_timeout(call->timeout_ms, failure) || !call_begin_message(call, size, failure))
+        return false;
+    if (!pb_encode(&stream, fields, message))
+        return fail_memory(failure);
+    if (call->session)
+        session_resume(call->session, call);
+    else if (!call->started)
+        channel_start(&client->channel, call);
+    return true;
+}
+
+static bool has_sent(const struct call *call)
+{
+    return call->session && call->request.size == 0 && !session_borrows_from(call->session, call);
 }
 
 bool client_send(struct inferd_client *client, struct call *call, const pb_msgdesc_t *fields,
                  const void *message)
 {
-    if (!queue_message(call, fields, message, &client->failure))
+    if (!client_queue(client, call, fields, message, NULL))
         return false;
-    if (call->stream_id != 0)
-        connection_resume(client->connection, call);
-    else if (check_timeout(call->timeout_ms, &client->failure) && refresh_connection(client))
-        connection_start(client->connection, call);
-    else
-        return false;
-
-    connection_process(client->connection, 0);
-    while (!call->request_complete && !call->finished &&
-           !connection_has_sent(client->connection, call))
-        if (!wait_for_event(client))
-            return false;
+    channel_advance(&client->channel);
+    while (!call->request_complete && !call->finished && !has_sent(call))
+        channel_wait(&client->channel, NEVER);
     return !call->finished;
 }
 
 void *client_finish(struct inferd_client *client, struct call *call, decoder *decode)
 {
     while (client->failure.status == INFERD_OK && !call->finished)
-        wait_for_event(client);
+        channel_wait(&client->channel, NEVER);
 
     void *reply = NULL;
     if (client->failure.status != INFERD_OK) {
-        if (call->stream_id > 0)
-            connection_cancel(client->connection, call);
+        channel_stop(&client->channel, call);
+        channel_advance(&client->channel);
     } else if (call->failure.status != INFERD_OK) {
         client->failure = call->failure;
     } else {
         reply = decode(&call->reply, &client->failure);
     }
     call_free(call);
+    client_set_beacon(client);
     return reply;
 }
 
 void client_end_request(struct inferd_client *client, struct call *call)
 {
     call->request_complete = true;
-    connection_resume(client->connection, call);
-    connection_process(client->connection, 0);
+    if (call->session)
+        session_resume(call->session, call);
+    channel_advance(&client->channel);
 }
 
 void *client_exchange(struct inferd_client *client, struct call *call, const pb_msgdesc_t *fields,

@@ -1,18 +1,23 @@
-/* Blocking calls, made by polling one connection until the call has finished. */
+/* The client, and blocking calls, which are made by waiting on its channel. */
 #pragma once
 
 #include <pb.h>
 
-#include "lib/call.h"
+#include "lib/beacon.h"
+#include "lib/channel.h"
 #include "lib/decode.h"
 
 #define RUNTIME_PATH(method) "/inferd.v1.Runtime/" method
 
 struct inferd_client {
-    char *address;
-    int64_t connect_timeout_ms;
-    struct connection *connection; /* or NULL */
-    struct failure failure;        /* of the last public call */
+    bool is_set_up;
+    struct channel channel;
+    struct failure failure; /* of the last public call */
+
+    struct beacon beacon;
+    uint64_t last_id;
+    size_t callbacks_due;
+    bool calling_back, closing;
 };
 
 /* Opens every public call: forgets the last failure, and reads the caller's options. */
@@ -21,8 +26,22 @@ bool client_begin(struct inferd_client *client, void *options, size_t size, cons
 /* What a public call returns. */
 enum inferd_status client_status(const struct inferd_client *client);
 
-/* Sends one message, starting the call if it is the first. Unless the request is complete, waits
- * until the message's memory can be reused. False if there is no point in sending more. */
+/* Tells the caller's event loop when the client next needs a turn. */
+void client_set_beacon(struct inferd_client *client);
+
+/* The tensors whose data is all that a request may go on borrowing. */
+struct loan {
+    const struct inferd_tensor *tensors;
+    size_t count;
+};
+
+/* Queues one message, and starts the call if it is the first. With no loan, any of the message's
+ * memory may be borrowed. */
+bool client_queue(struct inferd_client *client, struct call *call, const pb_msgdesc_t *fields,
+                  const void *message, const struct loan *loan);
+
+/* Queues and sends it. Unless the request is complete, waits until the message's memory can be
+ * reused. False if there is no point in sending more. */
 bool client_send(struct inferd_client *client, struct call *call, const pb_msgdesc_t *fields,
                  const void *message);
 void client_end_request(struct inferd_client *client, struct call *call);

@@ -2,72 +2,83 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "lib/dialer.h"
-#include "lib/session.h"
+#include "lib/clock.h"
+#include "lib/tls.h"
 
 enum { READ_SIZE = 256 * 1024, WRITE_VECTORS = 256 };
-#define NEVER INT64_MAX
 
 struct connection {
-    const char *address;
+    const struct endpoint *endpoint;
     int fd;
     bool dialed, broken;
-    int64_t timeout_ms, deadline_ms; /* to be greeted */
+    int64_t deadline_ms; /* to be greeted */
+    int epoll_fd;
+    short watched; /* the events that it has there, or 0 */
     struct dialer dialer;
+    struct tls tls;
     struct session session;
     struct failure failure;
     uint8_t inbox[READ_SIZE];
 };
 
-static int64_t now_ms(void)
+static void close_socket(struct connection *c)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
-static int64_t deadline_after(int64_t timeout_ms)
-{
-    /* The clock is rounded down, so one more keeps a deadline from coming early. */
-    return timeout_ms == 0 || timeout_ms > NEVER / 2 ? NEVER : now_ms() + timeout_ms + 1;
+    /* Closing is not enough while a forked child has the socket too. */
+    if (c->watched)
+        epoll_ctl(c->epoll_fd, EPOLL_CTL_DEL, c->fd, NULL);
+    if (c->fd >= 0)
+        close(c->fd);
+    c->fd = -1;
+    c->watched = 0;
 }
 
 /* Ends the connection, and its calls, with the failure that it holds. */
 static void break_off(struct connection *c)
 {
-    if (c->fd >= 0)
-        close(c->fd);
-    c->fd = -1;
+    close_socket(c);
     c->broken = true;
     session_abandon(&c->session, &c->failure);
 }
 
 static bool fail_lost(struct connection *c, const char *reason)
 {
+    const char *address = c->endpoint->address;
     if (c->session.greeted)
-        return fail(&c->failure, INFERD_UNAVAILABLE, "lost the connection to %s: %s", c->address,
+        return fail(&c->failure, INFERD_UNAVAILABLE, "lost the connection to %s: %s%s", address,
+                    reason, c->session.farewell);
+    if (c->tls.ssl)
+        return fail(&c->failure, INFERD_UNAVAILABLE, "cannot connect to %s with TLS: %s", address,
                     reason);
-    return fail(&c->failure, INFERD_UNAVAILABLE, "%s does not answer as a gRPC server: %s",
-                c->address, reason);
+    return fail(&c->failure, INFERD_UNAVAILABLE,
+                "%s does not answer as a gRPC server without TLS: %s", address, reason);
 }
 
-struct connection *connection_new(const char *address, int64_t timeout_ms)
+/* Puts the address before what the TLS layer said. */
+static bool fail_tls(struct connection *c)
+{
+    struct failure cause = c->failure;
+    fail_lost(c, cause.message);
+    c->failure.status = cause.status;
+    return false;
+}
+
+struct connection *connection_new(const struct endpoint *endpoint, struct call_list *ended)
 {
     struct connection *c = calloc(1, sizeof *c);
-    if (!c || !session_init(&c->session, address_is_unix(address) ? "localhost" : address)) {
+    if (!c || !session_init(&c->session, endpoint_origin(endpoint), ended)) {
         free(c);
         return NULL;
     }
-    c->address = address;
-    c->fd = dialer_start(&c->dialer, address, &c->failure);
-    c->timeout_ms = timeout_ms;
-    c->deadline_ms = deadline_after(timeout_ms);
+    c->endpoint = endpoint;
+    c->fd = -1;
+    if (!endpoint->tls || tls_init(&c->tls, endpoint->tls, endpoint->server_name, &c->failure))
+        c->fd = dialer_start(&c->dialer, &endpoint->parsed, &c->failure);
+    c->deadline_ms = deadline_after(endpoint->timeout_ms);
     if (c->fd < 0)
         break_off(c);
     return c;
@@ -75,11 +86,9 @@ struct connection *connection_new(const char *address, int64_t timeout_ms)
 
 void connection_free(struct connection *c)
 {
-    if (!c)
-        return;
-    if (c->fd >= 0)
-        close(c->fd);
+    close_socket(c);
     dialer_free(&c->dialer);
+    tls_free(&c->tls);
     session_free(&c->session);
     free(c);
 }
@@ -93,6 +102,11 @@ enum connection_state connection_state(const struct connection *c)
     return c->session.draining ? CONNECTION_DRAINING : CONNECTION_READY;
 }
 
+struct session *connection_session(struct connection *c)
+{
+    return &c->session;
+}
+
 const struct failure *connection_failure(const struct connection *c)
 {
     return &c->failure;
@@ -100,22 +114,13 @@ const struct failure *connection_failure(const struct connection *c)
 
 struct pollfd connection_pollfd(const struct connection *c)
 {
-    bool writing = !c->dialed || c->session.outbox.size > 0;
+    bool writing = !c->dialed || (c->tls.ssl ? c->tls.outbox.size : c->session.outbox.size) > 0;
     return (struct pollfd){.fd = c->fd, .events = writing ? POLLIN | POLLOUT : POLLIN};
 }
 
-int connection_timeout(const struct connection *c)
+int64_t connection_deadline(const struct connection *c)
 {
-    int64_t deadline = c->session.greeted ? NEVER : c->deadline_ms;
-    for (const struct call *call = c->session.calls; call; call = call->next)
-        if (call->deadline_ms < deadline)
-            deadline = call->deadline_ms;
-    if (deadline == NEVER)
-        return -1;
-    int64_t left = deadline - now_ms();
-    if (left > INT_MAX)
-        return INT_MAX;
-    return left > 0 ? (int)left : 0;
+    return c->session.greeted ? NEVER : c->deadline_ms;
 }
 
 static bool finish_dialing(struct connection *c)
@@ -125,10 +130,28 @@ static bool finish_dialing(struct connection *c)
         code = errno;
     c->dialed = code == 0;
     if (!c->dialed) {
-        close(c->fd);
+        close_socket(c);
         c->fd = dialer_try_next(&c->dialer, code, &c->failure);
     }
     return c->fd >= 0;
+}
+
+static bool take_plain(struct connection *c, size_t size)
+{
+    return session_receive(&c->session, c->inbox, size) || fail_lost(c, c->session.problem);
+}
+
+static bool take_encrypted(struct connection *c, size_t size)
+{
+    if (!tls_receive(&c->tls, c->inbox, size, &c->failure))
+        return fail_tls(c);
+    for (;;) {
+        ssize_t plain = tls_read(&c->tls, c->inbox, sizeof c->inbox, &c->failure);
+        if (plain <= 0)
+            return plain == 0 || fail_tls(c);
+        if (!take_plain(c, (size_t)plain))
+            return false;
+    }
 }
 
 /* Reads once, so that a server that never pauses cannot keep a deadline from being noticed. */
@@ -139,18 +162,31 @@ static bool receive(struct connection *c)
         return errno == EAGAIN || errno == EINTR || fail_lost(c, errno_text(errno));
     if (size == 0)
         return fail_lost(c, "the server hung up");
-    return session_receive(&c->session, c->inbox, (size_t)size) || fail_lost(c, c->session.problem);
+    return (c->tls.ssl ? take_encrypted : take_plain)(c, (size_t)size);
+}
+
+void connection_receive(struct connection *c, short revents)
+{
+    if (c->broken || !revents)
+        return;
+    if (c->dialed ? (revents & ~POLLOUT) && !receive(c) : !finish_dialing(c))
+        break_off(c);
+}
+
+static bool fill_outbox(struct connection *c)
+{
+    if (!session_fill_outbox(&c->session))
+        return fail_lost(c, c->session.problem);
+    return !c->tls.ssl || c->tls.outbox.size > 0 ||
+           tls_fill_outbox(&c->tls, &c->session.outbox, &c->failure) || fail_tls(c);
 }
 
 static bool transmit(struct connection *c)
 {
-    struct rope *outbox = &c->session.outbox;
-    for (;;) {
-        if (!session_fill_outbox(&c->session))
-            return fail_lost(c, c->session.problem);
+    struct rope *outbox = c->tls.ssl ? &c->tls.outbox : &c->session.outbox;
+    while (fill_outbox(c)) {
         if (outbox->size == 0)
             return true;
-
         struct iovec vectors[WRITE_VECTORS];
         struct msghdr header = {.msg_iov = vectors};
         header.msg_iovlen = rope_gather(outbox, vectors, WRITE_VECTORS);
@@ -160,68 +196,40 @@ static bool transmit(struct connection *c)
         } else if (errno == EAGAIN) {
             return true;
         } else if (errno != EINTR) {
-            int code = errno;
-            receive(c); /* the server may have said why before it closed */
-            return fail_lost(c, errno_text(code));
+            /* Answers and the server's reason may still be unread, so reading reports the end. */
+            if (errno != EPIPE && errno != ECONNRESET)
+                return fail_lost(c, errno_text(errno));
+            shutdown(c->fd, SHUT_RD);
+            c->session.draining = true;
+            return true;
         }
     }
+    return false;
 }
 
-static bool expire(struct connection *c)
+static bool is_in_time(struct connection *c)
 {
-    int64_t now = now_ms();
-    for (struct call *call = c->session.calls, *next = NULL; call; call = next) {
-        next = call->next;
-        if (now >= call->deadline_ms) {
-            failure_set(&call->failure, INFERD_DEADLINE_EXCEEDED,
-                        "no answer from %s within %" PRId64 " ms", c->address, call->timeout_ms);
-            session_finish(&c->session, call);
-        }
-    }
-    if (!c->session.greeted && now >= c->deadline_ms)
-        return fail(&c->failure, INFERD_UNAVAILABLE,
-                    "cannot connect to %s: no answer within %" PRId64 " ms", c->address,
-                    c->timeout_ms);
+    return c->session.greeted || now_ms() < c->deadline_ms ||
+           fail(&c->failure, INFERD_UNAVAILABLE,
+                "cannot connect to %s: no answer within %" PRId64 " ms", c->endpoint->address,
+                c->endpoint->timeout_ms);
+}
+
+static bool watch(struct connection *c, int epoll_fd)
+{
+    short events = connection_pollfd(c).events;
+    if (epoll_fd < 0 || events == c->watched)
+        return true;
+    struct epoll_event event = {.events = events & POLLOUT ? EPOLLIN | EPOLLOUT : EPOLLIN};
+    if (epoll_ctl(epoll_fd, c->watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, c->fd, &event) != 0)
+        return fail(&c->failure, INFERD_RESOURCE_EXHAUSTED, "epoll_ctl: %s", errno_text(errno));
+    c->epoll_fd = epoll_fd;
+    c->watched = events;
     return true;
 }
 
-void connection_process(struct connection *c, short revents)
+void connection_flush(struct connection *c, int epoll_fd)
 {
-    if (c->broken)
-        return;
-    bool ok = true;
-    if (!c->dialed && revents)
-        ok = finish_dialing(c);
-    else if (revents & ~POLLOUT)
-        ok = receive(c);
-    if (!ok || !expire(c) || (c->dialed && !transmit(c)))
+    if (!c->broken && (!is_in_time(c) || (c->dialed && !transmit(c)) || !watch(c, epoll_fd)))
         break_off(c);
-}
-
-void connection_start(struct connection *c, struct call *call)
-{
-    if (c->broken) {
-        call->failure = c->failure;
-        call->finished = true;
-        return;
-    }
-    call->deadline_ms = deadline_after(call->timeout_ms);
-    session_start(&c->session, call);
-}
-
-void connection_resume(struct connection *c, const struct call *call)
-{
-    session_resume(&c->session, call);
-}
-
-bool connection_has_sent(const struct connection *c, const struct call *call)
-{
-    return call->request.size == 0 && c->session.outbox.size == 0;
-}
-
-void connection_cancel(struct connection *c, struct call *call)
-{
-    if (!call->finished)
-        session_finish(&c->session, call);
-    connection_process(c, 0);
 }

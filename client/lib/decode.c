@@ -163,7 +163,7 @@ static bool read_optimize_response(pb_istream_t *stream, struct reply *reply, vo
 static bool read_execute_response(pb_istream_t *stream, struct reply *reply, void *out)
 {
     struct inferd_result *result = out;
-    struct field outputs = list_of(reply, read_tensor, struct inferd_tensor);
+    struct field outputs = list_of(reply, read_output, struct inferd_tensor);
     struct field taps = list_of(reply, read_tap, struct inferd_tap);
     inferd_v1_ExecuteResponse message = {
         .taps = into_list(&taps),
@@ -171,7 +171,8 @@ static bool read_execute_response(pb_istream_t *stream, struct reply *reply, voi
         .version = into_string(reply, &result->version),
         .outputs = into_list(&outputs),
     };
-    if (!pb_decode(stream, inferd_v1_ExecuteResponse_fields, &message))
+    if (!pb_decode(stream, inferd_v1_ExecuteResponse_fields, &message) ||
+        !place_outputs(stream, reply, outputs.items, outputs.count))
         return false;
     result->outputs = outputs.items;
     result->output_count = outputs.count;

@@ -1,7 +1,10 @@
 /* From the bytes of a response to the public struct, checked so that the caller can trust it. */
 #pragma once
 
-#include "lib/call.h"
+#include <inferd/debug.h>
+#include <inferd/optimize.h>
+
+#include "lib/message.h"
 
 /* Returns a reply for inferd_free(), or NULL. It may take over the message. */
 typedef void *decoder(struct message *message, struct failure *failure);

@@ -1,5 +1,6 @@
 #include "lib/decode_diagnosis.h"
 
+#include <inferd/debug.h>
 #include <runtime.pb.h>
 
 #include "lib/decode_tensor.h"

@@ -80,7 +80,10 @@ bool read_description(pb_istream_t *stream, struct reply *reply, void *out)
 /* Leaves the data in the message. A stream over a buffer keeps its position in `state`. */
 static bool read_data(pb_istream_t *stream, struct reply *reply, void *out)
 {
-    (void)reply;
+    /* nanopb passes a number on from its own stack. */
+    const struct message *message = reply_message(reply);
+    if ((uintptr_t)stream->state - (uintptr_t)message->data > message->size)
+        PB_RETURN_ERROR(stream, "a tensor's data is not bytes");
     struct inferd_tensor *tensor = out;
     tensor->data = stream->state;
     tensor->size = stream->bytes_left;
@@ -120,16 +123,33 @@ static bool read_any_tensor(pb_istream_t *stream, struct reply *reply, struct in
     bool has_data = needs_data || tensor->data;
     if (!tensor_expected_size(tensor, &expected) || (has_data && expected != tensor->size))
         PB_RETURN_ERROR(stream, "a tensor's data does not match its shape");
-    return (!has_data || align_data(reply, tensor)) &&
-           set_quantization(stream, tensor, &lists, message.quantization.axis);
+    return set_quantization(stream, tensor, &lists, message.quantization.axis);
 }
 
-bool read_tensor(pb_istream_t *stream, struct reply *reply, void *out)
+bool read_output(pb_istream_t *stream, struct reply *reply, void *out)
 {
     return read_any_tensor(stream, reply, out, true);
 }
 
 bool read_tapped_tensor(pb_istream_t *stream, struct reply *reply, void *out)
 {
-    return read_any_tensor(stream, reply, out, false);
+    struct inferd_tensor *tensor = out;
+    return read_any_tensor(stream, reply, tensor, false) &&
+           (!tensor->data || align_data(reply, tensor));
+}
+
+bool place_outputs(pb_istream_t *stream, struct reply *reply, struct inferd_tensor *outputs,
+                   size_t count)
+{
+    struct buffers buffers = reply_message(reply)->buffers;
+    for (size_t i = 0; i < count; i++) {
+        if (i < buffers.count && buffers.items[i].data) {
+            if (outputs[i].size > buffers.items[i].capacity)
+                PB_RETURN_ERROR(stream, "an output does not fit its buffer");
+            outputs[i].data = buffers.items[i].data;
+        } else if (!align_data(reply, &outputs[i])) {
+            return false;
+        }
+    }
+    return true;
 }

@@ -4,5 +4,9 @@
 #include "lib/fields.h"
 
 value_reader read_description;   /* from a TensorInfo */
-value_reader read_tensor;        /* from a Tensor */
-value_reader read_tapped_tensor; /* the same, but its data may be absent */
+value_reader read_tapped_tensor; /* from a Tensor, whose data may be absent */
+value_reader read_output;        /* from a Tensor; place_outputs() must follow */
+
+/* Points each output at its buffer, or else at aligned data. */
+bool place_outputs(pb_istream_t *stream, struct reply *reply, struct inferd_tensor *outputs,
+                   size_t count);

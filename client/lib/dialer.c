@@ -11,9 +11,16 @@
 
 static const char unix_prefix[] = "unix:";
 
-bool address_is_unix(const char *address)
+/* A peer that vanishes without a word is noticed after a minute. */
+enum { KEEPALIVE_IDLE_SECONDS = 30, KEEPALIVE_INTERVAL_SECONDS = 10, KEEPALIVE_PROBES = 3 };
+
+static void tune_tcp(int fd)
 {
-    return strncmp(address, unix_prefix, strlen(unix_prefix)) == 0;
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_IDLE_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_INTERVAL_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEPALIVE_PROBES}, sizeof(int));
 }
 
 /* Returns the socket, or -1 with errno set. */
@@ -23,7 +30,7 @@ static int start_connecting(const struct sockaddr *peer, socklen_t size)
     if (fd < 0)
         return -1;
     if (peer->sa_family != AF_UNIX)
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        tune_tcp(fd);
     if (connect(fd, peer, size) == 0 || errno == EINPROGRESS)
         return fd;
     int reason = errno;
@@ -42,23 +49,16 @@ int dialer_try_next(struct dialer *dialer, int last_errno, struct failure *failu
             return fd;
         last_errno = errno;
     }
-    failure_set(failure, INFERD_UNAVAILABLE, "cannot connect to %s: %s", dialer->address,
+    failure_set(failure, INFERD_UNAVAILABLE, "cannot connect to %s: %s", dialer->address->text,
                 errno_text(last_errno));
     return -1;
 }
 
 static int dial_unix(struct dialer *dialer, struct failure *failure)
 {
-    const char *path = dialer->address + strlen(unix_prefix);
+    const char *path = dialer->address->path;
     struct sockaddr_un peer = {.sun_family = AF_UNIX};
-    size_t length = strlen(path);
-    if (length == 0 || length >= sizeof peer.sun_path) {
-        failure_set(failure, INFERD_INVALID_ARGUMENT,
-                    "the path in address \"%s\" has %zu bytes; a socket's has 1 to %zu",
-                    dialer->address, length, sizeof peer.sun_path - 1);
-        return -1;
-    }
-    memcpy(peer.sun_path, path, length + 1);
+    memcpy(peer.sun_path, path, strlen(path) + 1);
     int fd = start_connecting((const struct sockaddr *)&peer, sizeof peer);
     return fd >= 0 ? fd : dialer_try_next(dialer, errno, failure);
 }
@@ -89,17 +89,29 @@ static const char *split_address(const char *address, char host[NI_MAXHOST])
     return colon + 1;
 }
 
+bool address_parse(struct address *address, const char *text, struct failure *failure)
+{
+    *address = (struct address){.text = text, .host = "localhost"};
+    if (strncmp(text, unix_prefix, strlen(unix_prefix)) == 0) {
+        address->path = text + strlen(unix_prefix);
+        size_t length = strlen(address->path);
+        size_t longest = sizeof(struct sockaddr_un){0}.sun_path - 1;
+        return (length > 0 && length <= longest) ||
+               fail_argument(failure,
+                             "the path in address \"%s\" has %zu bytes; a socket's has 1 to %zu",
+                             text, length, longest);
+    }
+    address->port = split_address(text, address->host);
+    return address->port ||
+           fail_argument(failure, "address \"%s\" is not HOST:PORT, [IPV6]:PORT or unix:PATH%s",
+                         text, strstr(text, "://") ? "; leave out the scheme" : "");
+}
+
 static bool resolve(struct dialer *dialer, struct failure *failure)
 {
-    char host[NI_MAXHOST];
-    const char *port = split_address(dialer->address, host);
-    if (!port)
-        return fail_argument(failure, "address \"%s\" is not HOST:PORT, [IPV6]:PORT or unix:PATH%s",
-                             dialer->address,
-                             strstr(dialer->address, "://") ? "; leave out the scheme" : "");
-
+    const char *host = dialer->address->host;
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int code = getaddrinfo(host, port, &hints, &dialer->candidates);
+    int code = getaddrinfo(host, dialer->address->port, &hints, &dialer->candidates);
     if (code != 0)
         return fail(failure, INFERD_UNAVAILABLE, "cannot find host \"%s\": %s", host,
                     gai_strerror(code));
@@ -107,10 +119,10 @@ static bool resolve(struct dialer *dialer, struct failure *failure)
     return true;
 }
 
-int dialer_start(struct dialer *dialer, const char *address, struct failure *failure)
+int dialer_start(struct dialer *dialer, const struct address *address, struct failure *failure)
 {
     *dialer = (struct dialer){.address = address};
-    if (address_is_unix(address))
+    if (address->path)
         return dial_unix(dialer, failure);
     return resolve(dialer, failure) ? dialer_try_next(dialer, EHOSTUNREACH, failure) : -1;
 }

@@ -5,17 +5,25 @@
 
 #include "lib/failure.h"
 
+struct address {
+    const char *text;
+    const char *path;      /* of a Unix socket, or NULL */
+    char host[NI_MAXHOST]; /* "localhost" for a Unix socket */
+    const char *port;
+};
+
+/* `text` is borrowed. */
+bool address_parse(struct address *address, const char *text, struct failure *failure);
+
 struct dialer {
-    const char *address;
+    const struct address *address;
     struct addrinfo *candidates;
     const struct addrinfo *untried;
 };
 
-bool address_is_unix(const char *address);
-
 /* These return a socket that becomes writable when its attempt has ended, or -1. Only looking up a
  * host name blocks. `address` is borrowed. */
-int dialer_start(struct dialer *dialer, const char *address, struct failure *failure);
+int dialer_start(struct dialer *dialer, const struct address *address, struct failure *failure);
 int dialer_try_next(struct dialer *dialer, int last_errno, struct failure *failure);
 
 void dialer_free(struct dialer *dialer);

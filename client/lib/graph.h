@@ -2,6 +2,8 @@
  * another, so each addition is appended as a Graph of its own. */
 #pragma once
 
+#include <inferd/graph.h>
+
 #include "lib/failure.h"
 #include "lib/rope.h"
 

@@ -73,7 +73,7 @@ static bool send_chunk(struct upload *upload, const char *location, const void *
         .which_content = inferd_v1_LoadRequest_chunk_tag,
         .content.chunk = from(write_bytes, data, size),
     };
-    if (upload->call.stream_id == 0) {
+    if (!upload->call.started) {
         request.name = from_string(upload->name);
         request.total_size = upload->total;
     }
@@ -130,22 +130,35 @@ static bool send_file(struct upload *upload, const struct inferd_external_file *
     return ok;
 }
 
+static void *attempt(struct upload *upload, const struct inferd_external_file *model)
+{
+    upload->call = (struct call){.path = RUNTIME_PATH("Load"),
+                                 .timeout_ms = upload->options.timeout_ms,
+                                 .deadline_ms = upload->call.deadline_ms};
+    upload->sent = 0;
+    failure_clear(&upload->client->failure);
+    bool going = send_file(upload, model);
+    for (size_t i = 0; going && i < upload->options.external_file_count; i++)
+        going = send_file(upload, &upload->options.external_files[i]);
+    if (going)
+        client_end_request(upload->client, &upload->call);
+    return client_finish(upload->client, &upload->call, decode_load_response);
+}
+
 static enum inferd_status load(struct inferd_client *client, const char *name,
                                const struct inferd_external_file *file,
                                const struct inferd_load_options *options,
                                struct inferd_model **model)
 {
-    struct upload upload = {.client = client, .name = name, .call.path = RUNTIME_PATH("Load")};
+    struct upload upload = {.client = client, .name = name};
     void *reply = NULL;
     if (client_begin(client, &upload.options, sizeof upload.options, options) &&
         measure_all(&upload, file)) {
-        upload.call.timeout_ms = upload.options.timeout_ms;
-        bool going = send_file(&upload, file);
-        for (size_t i = 0; going && i < upload.options.external_file_count; i++)
-            going = send_file(&upload, &upload.options.external_files[i]);
-        if (going)
-            client_end_request(client, &upload.call);
-        reply = client_finish(client, &upload.call, decode_load_response);
+        /* Chunks are not kept, so a refused upload starts again from its files; a pipe cannot. */
+        int refusals = 0;
+        do
+            reply = attempt(&upload, file);
+        while (upload.call.refused && !upload.total_unknown && refusals++ < MAX_REFUSALS);
         free(upload.buffer);
     }
     hand_over(model, reply);

@@ -1,9 +1,12 @@
-client_nghttp2_dep = dependency('libnghttp2')
+client_deps = [dependency('libnghttp2'), dependency('openssl', version: '>= 1.1.1')]
 
 # The library with its inner symbols still visible, which its tests need.
 client_core = static_library(
   'inferd_core',
+  'beacon.c',
   'call.c',
+  'callbacks.c',
+  'channel.c',
   'client.c',
   'connection.c',
   'decode.c',
@@ -11,26 +14,30 @@ client_core = static_library(
   'decode_tensor.c',
   'dialer.c',
   'encode.c',
+  'endpoint.c',
+  'execute.c',
   'failure.c',
   'fields.c',
   'graph.c',
   'load.c',
+  'message.c',
   'names.c',
   'reply.c',
   'requests.c',
   'rope.c',
   'session.c',
   'tensor.c',
+  'tls.c',
   nanopb_generated,
   c_args: '-fno-lto', # objcopy cannot hide the symbols of bytecode
   include_directories: [client_includes, client_public_includes, nanopb_generated_includes],
-  dependencies: [client_nghttp2_dep, nanopb_dep],
+  dependencies: [client_deps, nanopb_dep],
   pic: true,
 )
 client_core_dep = declare_dependency(
   link_with: client_core,
   include_directories: [client_includes, client_public_includes],
-  dependencies: [client_nghttp2_dep, nanopb_dep],
+  dependencies: [client_deps, nanopb_dep],
 )
 
 # Both libraries are made from one object that holds nanopb and shows only the public names. So

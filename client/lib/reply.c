@@ -35,6 +35,11 @@ struct reply *reply_new(struct message *message, size_t root_size)
     return reply;
 }
 
+const struct message *reply_message(const struct reply *reply)
+{
+    return &reply->message;
+}
+
 void *reply_root(struct reply *reply)
 {
     return reply->root;

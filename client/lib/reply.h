@@ -1,12 +1,14 @@
 /* The memory of one reply. The caller holds only its root, and inferd_free() takes it all. */
 #pragma once
 
-#include "lib/call.h"
+#include "lib/message.h"
 
 struct reply;
 
 /* Takes over the message, unless it returns NULL for lack of memory. */
 struct reply *reply_new(struct message *message, size_t root_size);
+
+const struct message *reply_message(const struct reply *reply);
 
 /* Zeroed, as is all that reply_allocate() returns. */
 void *reply_root(struct reply *reply);

@@ -1,4 +1,4 @@
-/* The calls whose request is one message. */
+/* The calls whose request is one message, but for Execute. */
 #include <runtime.pb.h>
 
 #include "lib/client.h"
@@ -75,16 +75,6 @@ enum inferd_status inferd_unload(struct inferd_client *client, const char *name,
     return client_status(client);
 }
 
-static bool check_inputs(const struct inferd_tensor *inputs, size_t count, struct failure *failure)
-{
-    if (!check_array(inputs, count, "inputs", failure))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (!check_tensor(&inputs[i], "input", failure))
-            return false;
-    return true;
-}
-
 static bool check_optimize_options(const struct inferd_optimize_options *options,
                                    struct failure *failure)
 {
@@ -150,35 +140,6 @@ enum inferd_status inferd_optimize(struct inferd_client *client, const char *nam
                                 decode_optimize_response);
     }
     hand_over(report, reply);
-    return client_status(client);
-}
-
-enum inferd_status inferd_execute(struct inferd_client *client, const char *name,
-                                  const struct inferd_tensor *inputs, size_t input_count,
-                                  const struct inferd_execute_options *options,
-                                  struct inferd_result **result)
-{
-    struct inferd_execute_options ours;
-    void *reply = NULL;
-    if (client_begin(client, &ours, sizeof ours, options) &&
-        check_inputs(inputs, input_count, &client->failure) &&
-        check_array((const void *)ours.outputs, ours.output_count, "outputs", &client->failure) &&
-        check_array((const void *)ours.taps, ours.tap_count, "taps", &client->failure)) {
-        struct call call = {.path = RUNTIME_PATH("Execute"), .timeout_ms = ours.timeout_ms};
-        inferd_v1_ExecuteRequest request = {
-            .model = from_string(name),
-            .version = from_string(ours.version),
-            .outputs = from(write_strings, (const void *)ours.outputs, ours.output_count),
-            .has_taps = ours.tap_count > 0 || ours.tap_data,
-            .taps.patterns = from(write_strings, (const void *)ours.taps, ours.tap_count),
-            .taps.with_data = ours.tap_data,
-            .profile = ours.profile,
-            .inputs = from(write_tensors, inputs, input_count),
-        };
-        reply = client_exchange(client, &call, inferd_v1_ExecuteRequest_fields, &request,
-                                decode_execute_response);
-    }
-    hand_over(result, reply);
     return client_status(client);
 }
 

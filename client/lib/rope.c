@@ -10,9 +10,13 @@ void rope_free(struct rope *rope)
     *rope = (struct rope){0};
 }
 
-static const uint8_t *piece_data(const struct rope *rope, const struct rope_piece *piece)
+/* What is left of a piece. */
+static struct iovec piece_at(const struct rope *rope, size_t index)
 {
-    return (piece->borrowed ? piece->borrowed : rope->bytes) + piece->offset;
+    const struct rope_piece *piece = &rope->pieces[index];
+    const uint8_t *base = piece->borrowed ? piece->borrowed : rope->bytes;
+    size_t skipped = index == rope->first ? rope->skipped : 0;
+    return (struct iovec){(void *)(base + piece->offset + skipped), piece->size - skipped};
 }
 
 static bool add_piece(struct rope *rope, struct rope_piece piece)
@@ -72,7 +76,8 @@ bool rope_stop_borrowing(struct rope *rope)
         return true;
     struct rope copy = {0};
     for (size_t i = rope->first; i < rope->piece_count; i++) {
-        if (!rope_copy(&copy, piece_data(rope, &rope->pieces[i]), rope->pieces[i].size)) {
+        struct iovec piece = piece_at(rope, i);
+        if (!rope_copy(&copy, piece.iov_base, piece.iov_len)) {
             rope_free(&copy);
             return false;
         }
@@ -85,10 +90,10 @@ bool rope_stop_borrowing(struct rope *rope)
 bool rope_move(struct rope *to, struct rope *from, size_t size)
 {
     while (size > 0) {
-        const struct rope_piece *piece = &from->pieces[from->first];
-        const uint8_t *data = piece_data(from, piece);
-        size_t part = size < piece->size ? size : piece->size;
-        if (!(piece->borrowed ? rope_borrow(to, data, part) : rope_copy(to, data, part)))
+        struct iovec piece = piece_at(from, from->first);
+        size_t part = size < piece.iov_len ? size : piece.iov_len;
+        if (!(from->pieces[from->first].borrowed ? rope_borrow : rope_copy)(to, piece.iov_base,
+                                                                            part))
             return false;
         rope_consume(from, part);
         size -= part;
@@ -99,25 +104,36 @@ bool rope_move(struct rope *to, struct rope *from, size_t size)
 size_t rope_gather(const struct rope *rope, struct iovec *vectors, size_t capacity)
 {
     size_t count = 0;
-    for (; count < capacity && rope->first + count < rope->piece_count; count++) {
-        const struct rope_piece *piece = &rope->pieces[rope->first + count];
-        vectors[count] = (struct iovec){(void *)piece_data(rope, piece), piece->size};
-    }
+    for (; count < capacity && rope->first + count < rope->piece_count; count++)
+        vectors[count] = piece_at(rope, rope->first + count);
     return count;
+}
+
+size_t rope_peek(const struct rope *rope, uint8_t *buffer, size_t capacity)
+{
+    size_t size = 0;
+    for (size_t i = rope->first; i < rope->piece_count && size < capacity; i++) {
+        struct iovec piece = piece_at(rope, i);
+        size_t part = capacity - size < piece.iov_len ? capacity - size : piece.iov_len;
+        memcpy(buffer + size, piece.iov_base, part);
+        size += part;
+    }
+    return size;
 }
 
 void rope_consume(struct rope *rope, size_t size)
 {
     rope->size -= size;
-    while (size > 0) {
-        struct rope_piece *piece = &rope->pieces[rope->first];
-        size_t part = size < piece->size ? size : piece->size;
-        piece->offset += part;
-        piece->size -= part;
-        size -= part;
-        if (piece->size == 0)
-            rope->first++;
-    }
-    if (rope->size == 0)
+    rope->skipped += size;
+    while (rope->first < rope->piece_count && rope->skipped >= rope->pieces[rope->first].size)
+        rope->skipped -= rope->pieces[rope->first++].size;
+    if (rope->size == 0 && !rope->keeps)
         rope->first = rope->piece_count = rope->byte_count = 0;
+}
+
+void rope_rewind(struct rope *rope)
+{
+    rope->first = rope->skipped = rope->size = 0;
+    for (size_t i = 0; i < rope->piece_count; i++)
+        rope->size += rope->pieces[i].size;
 }

@@ -17,6 +17,8 @@ struct rope {
     size_t size; /* of all that is queued */
     struct rope_piece *pieces;
     size_t first, piece_count, piece_capacity;
+    size_t skipped; /* what has been consumed of the first piece */
+    bool keeps;     /* what is consumed can be had again, by rope_rewind() */
     uint8_t *bytes; /* everything copied since the rope was last empty, in order */
     size_t byte_count, byte_capacity;
 };
@@ -35,4 +37,9 @@ bool rope_move(struct rope *to, struct rope *from, size_t size);
 
 /* Points at most `capacity` vectors at the front of the rope, and returns how many. */
 size_t rope_gather(const struct rope *rope, struct iovec *vectors, size_t capacity);
+
+/* Copies from the front of the rope, and returns how many bytes. */
+size_t rope_peek(const struct rope *rope, uint8_t *buffer, size_t capacity);
+
 void rope_consume(struct rope *rope, size_t size);
+void rope_rewind(struct rope *rope);

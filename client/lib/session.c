@@ -5,31 +5,34 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/clock.h"
+
 enum {
     FRAME_HEADER_SIZE = 9,
+    MAX_HEADERS = 9,
     FRAME_SIZE = 1 << 20,
     OUTBOX_SIZE = 1 << 20,
     MAX_TIMEOUT_VALUE = 99999999, /* gRPC allows eight digits */
 };
 
-/* Streams outlive their calls, so a stream holds no pointer to one. */
+/* NULL once the call has been released, which its stream may outlive. */
 static struct call *find_call(const struct session *session, int32_t stream_id)
 {
-    struct call *call = session->calls;
-    while (call && call->stream_id != stream_id)
-        call = call->next;
-    return call;
+    return nghttp2_session_get_stream_user_data(session->http2, stream_id);
+}
+
+bool session_borrows_from(const struct session *session, const struct call *call)
+{
+    return session->outbox.size > 0 && call->last_outbox == session->outbox_number;
 }
 
 static void release_call(struct session *session, struct call *call)
 {
-    struct call **link = &session->calls;
-    while (*link != call)
-        link = &(*link)->next;
-    *link = call->next;
-    call->finished = true;
+    nghttp2_session_set_stream_user_data(session->http2, call->stream_id, NULL);
+    call->session = NULL;
+    call_move(call, session->ended);
     /* Frames that are half sent must still be completed, after the caller's memory has gone. */
-    if (!rope_stop_borrowing(&session->outbox)) {
+    if (session_borrows_from(session, call) && !rope_stop_borrowing(&session->outbox)) {
         rope_free(&session->outbox);
         session->problem = "out of memory";
     }
@@ -45,9 +48,11 @@ void session_finish(struct session *session, struct call *call)
 void session_abandon(struct session *session, const struct failure *failure)
 {
     rope_free(&session->outbox);
-    while (session->calls) {
-        session->calls->failure = *failure;
-        release_call(session, session->calls);
+    for (struct call *call = NULL; (call = first_call(&session->calls));) {
+        call->failure = *failure;
+        /* A stream exists from when its headers are written. */
+        call->refused = !nghttp2_session_find_stream(session->http2, call->stream_id);
+        release_call(session, call);
     }
 }
 
@@ -95,6 +100,7 @@ static int on_send_data(nghttp2_session *http2, nghttp2_frame *frame, const uint
     if (!call || !rope_copy(&session->outbox, header, FRAME_HEADER_SIZE) ||
         !rope_move(&session->outbox, &call->request, size))
         return NGHTTP2_ERR_CALLBACK_FAILURE;
+    call->last_outbox = session->outbox_number;
     return session->outbox.size >= OUTBOX_SIZE ? NGHTTP2_ERR_PAUSE : 0;
 }
 
@@ -119,12 +125,23 @@ static int on_data(nghttp2_session *http2, uint8_t flags, int32_t stream_id, con
     return 0;
 }
 
+static void note_farewell(struct session *session, const nghttp2_goaway *goaway)
+{
+    session->draining = true;
+    size_t room = sizeof session->farewell - sizeof " ()";
+    if (goaway->opaque_data_len > 0)
+        snprintf(session->farewell, sizeof session->farewell, " (%.*s)",
+                 (int)(goaway->opaque_data_len < room ? goaway->opaque_data_len : room),
+                 (const char *)goaway->opaque_data);
+}
+
 static int on_frame(nghttp2_session *http2, const nghttp2_frame *frame, void *self)
 {
     struct session *session = self;
     uint8_t type = frame->hd.type;
     session->greeted |= type == NGHTTP2_SETTINGS;
-    session->draining |= type == NGHTTP2_GOAWAY;
+    if (type == NGHTTP2_GOAWAY)
+        note_farewell(session, &frame->goaway);
 
     struct call *call = find_call(session, frame->hd.stream_id);
     if (!call || (type != NGHTTP2_HEADERS && type != NGHTTP2_DATA) ||
@@ -141,19 +158,21 @@ static int on_frame(nghttp2_session *http2, const nghttp2_frame *frame, void *se
 static int on_stream_close(nghttp2_session *http2, int32_t stream_id, uint32_t code, void *self)
 {
     (void)http2;
-    struct call *call = find_call(self, stream_id);
+    struct session *session = self;
+    struct call *call = find_call(session, stream_id);
     if (!call)
         return 0;
+    call->refused = code == NGHTTP2_REFUSED_STREAM;
     enum inferd_status status = INFERD_INTERNAL;
-    if (code == NGHTTP2_REFUSED_STREAM)
+    if (call->refused)
         status = INFERD_UNAVAILABLE;
     else if (code == NGHTTP2_CANCEL)
         status = INFERD_CANCELLED;
     else if (code == NGHTTP2_ENHANCE_YOUR_CALM)
         status = INFERD_RESOURCE_EXHAUSTED;
-    failure_set(&call->failure, status, "the call was dropped before its answer came (HTTP/2 %s)",
-                nghttp2_http2_strerror(code));
-    release_call(self, call);
+    failure_set(&call->failure, status, "the call was dropped before its answer came (HTTP/2 %s)%s",
+                nghttp2_http2_strerror(code), session->farewell);
+    release_call(session, call);
     return 0;
 }
 
@@ -169,9 +188,10 @@ static bool submit_settings(nghttp2_session *http2)
            nghttp2_session_set_local_window_size(http2, 0, 0, NGHTTP2_MAX_WINDOW_SIZE) == 0;
 }
 
-bool session_init(struct session *session, const char *authority)
+bool session_init(struct session *session, struct origin origin, struct call_list *ended)
 {
-    *session = (struct session){.authority = authority};
+    *session = (struct session){.origin = origin, .ended = ended};
+    call_list_init(&session->calls);
     nghttp2_session_callbacks *callbacks = NULL;
     if (nghttp2_session_callbacks_new(&callbacks) != 0)
         return false;
@@ -203,6 +223,7 @@ bool session_receive(struct session *session, const uint8_t *data, size_t size)
     ssize_t code = nghttp2_session_mem_recv(session->http2, data, size);
     if (code < 0)
         session->problem = nghttp2_strerror((int)code);
+    session->was_used |= session->greeted && !session->draining;
     return !session->problem;
 }
 
@@ -210,11 +231,14 @@ bool session_fill_outbox(struct session *session)
 {
     if (session->problem || session->outbox.size > 0)
         return !session->problem;
+    session->outbox_number++;
     int code = nghttp2_session_send(session->http2);
     if (code != 0)
         session->problem = nghttp2_strerror(code);
-    else if (session->outbox.size == 0 && !nghttp2_session_want_read(session->http2))
-        session->problem = session->draining ? "the server is stopping" : "it sent invalid HTTP/2";
+    else if (session->outbox.size == 0 && (!nghttp2_session_want_read(session->http2) ||
+                                           (session->draining && session->calls.count == 0)))
+        session->problem =
+            session->draining ? "the server is closing it" : "it sent invalid HTTP/2";
     return !session->problem;
 }
 
@@ -232,33 +256,51 @@ static void format_timeout(char *text, size_t capacity, int64_t ms)
         snprintf(text, capacity, "%" PRId64 "S", seconds);
 }
 
-void session_start(struct session *session, struct call *call)
+bool session_has_room(const struct session *session)
 {
-    char timeout[24];
-    format_timeout(timeout, sizeof timeout, call->timeout_ms);
-    const nghttp2_nv headers[] = {
+    return !session->draining &&
+           session->calls.count < nghttp2_session_get_remote_settings(
+                                      session->http2, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+}
+
+static int32_t submit(struct session *session, struct call *call)
+{
+    nghttp2_nv headers[MAX_HEADERS] = {
         header(":method", "POST"),
-        header(":scheme", "http"),
+        header(":scheme", session->origin.scheme),
         header(":path", call->path),
-        header(":authority", session->authority),
+        header(":authority", session->origin.authority),
         header("te", "trailers"),
         header("content-type", "application/grpc"),
         header("user-agent", "libinferd/" INFERD_VERSION),
-        header("grpc-timeout", timeout), /* last, so that it can be left off */
     };
-    size_t count = sizeof headers / sizeof *headers - (call->timeout_ms == 0);
+    size_t count = 0;
+    while (headers[count].name)
+        count++;
+    if (session->origin.authorization)
+        headers[count++] = header("authorization", session->origin.authorization);
+    char timeout[24];
+    if (call->deadline_ms != NEVER) {
+        int64_t left = earlier(call->deadline_ms - now_ms(), call->timeout_ms);
+        format_timeout(timeout, sizeof timeout, left > 0 ? left : 1);
+        headers[count++] = header("grpc-timeout", timeout);
+    }
     nghttp2_data_provider body = {.read_callback = on_read_request};
-    call->stream_id = nghttp2_submit_request(session->http2, NULL, headers, count, &body, NULL);
-    if (call->stream_id < 0) {
-        failure_set(&call->failure, INFERD_UNAVAILABLE, "cannot start a call: %s",
-                    nghttp2_strerror(call->stream_id));
-        call->finished = true;
-        session->draining = true;
+    return nghttp2_submit_request(session->http2, NULL, headers, count, &body, call);
+}
+
+void session_start(struct session *session, struct call *call)
+{
+    call->stream_id = submit(session, call);
+    if (call->stream_id < 0) { /* stream ids do not run out, so memory has */
+        (void)fail_memory(&call->failure);
+        call_move(call, session->ended);
         return;
     }
     session->draining |= call->stream_id == INT32_MAX; /* the last that a connection has */
-    call->next = session->calls;
-    session->calls = call;
+    call->session = session;
+    call->last_outbox = 0;
+    call_move(call, &session->calls);
 }
 
 void session_resume(struct session *session, const struct call *call)

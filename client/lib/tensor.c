@@ -63,3 +63,13 @@ bool check_tensor(const struct inferd_tensor *tensor, const char *role, struct f
                              role, name_of(tensor), size, expected, inferd_type_name(tensor->type));
     return true;
 }
+
+bool check_inputs(const struct inferd_tensor *inputs, size_t count, struct failure *failure)
+{
+    if (!check_array(inputs, count, "inputs", failure))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!check_tensor(&inputs[i], "input", failure))
+            return false;
+    return true;
+}

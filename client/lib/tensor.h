@@ -11,6 +11,7 @@ bool tensor_expected_size(const struct inferd_tensor *tensor, size_t *size);
 bool check_description(const struct inferd_tensor *tensor, const char *role,
                        struct failure *failure);
 bool check_tensor(const struct inferd_tensor *tensor, const char *role, struct failure *failure);
+bool check_inputs(const struct inferd_tensor *inputs, size_t count, struct failure *failure);
 
 /* Refuses a NULL array that is said to have items. */
 bool check_array(const void *items, size_t count, const char *what, struct failure *failure);

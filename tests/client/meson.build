@@ -4,6 +4,7 @@ foreach name : ['connection', 'graph', 'replies']
     executable(
       'test_' + name,
       'test_' + name + '.c',
+      name == 'connection' ? 'mock_server.c' : [],
       # protobuf-c is the independent judge of what nanopb reads and writes.
       dependencies: [suite_dep, client_core_dep, runtime_proto_dep],
     ),
@@ -24,7 +25,7 @@ endforeach
 test(
   'client_surface',
   find_program('check_surface'),
-  args: [client_header, libinferd_shared, libinferd_static],
+  args: [libinferd_shared, libinferd_static, client_headers],
 )
 
 # These need a daemon, so tests/e2e/test_libinferd.py runs them.

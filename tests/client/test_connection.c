@@ -1,61 +1,81 @@
-/* The test plays the server, on a loopback socket of its own. */
-#include <netinet/in.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "expect.h"
-#include "lib/connection.h"
+#include "lib/client.h"
+#include "lib/clock.h"
+#include "mock_server.h"
 
-enum { PATIENCE_MS = 60000, LARGE = 32 << 20 };
+/* More than a socket takes, so that frames are left half sent. */
+enum { LARGE = 32 << 20, MANY_STREAMS = 100 };
 
-/* SETTINGS and WINDOW_UPDATE, which open both windows wide. */
-static const char greeting[] = "\0\0\6\4\0\0\0\0\0\0\4\x7F\0\0\0"
-                               "\0\0\4\x08\0\0\0\0\0\x7F\0\0\0";
+struct outcome {
+    uint64_t id;
+    int callbacks;
+    enum inferd_status status;
+    char message[512];
+    char version[8];
+};
 
-static char address[32];
-static int listener, peer;
-static struct connection *connection;
-
-static void wait_once(void)
+static void record(void *context, enum inferd_status status, const char *message,
+                   struct inferd_result *result)
 {
-    struct pollfd watch = connection_pollfd(connection);
-    poll(&watch, 1, connection_timeout(connection));
-    connection_process(connection, watch.revents);
+    struct outcome *outcome = context;
+    outcome->callbacks++;
+    outcome->status = status;
+    snprintf(outcome->message, sizeof outcome->message, "%s", message);
+    snprintf(outcome->version, sizeof outcome->version, "%s", result ? result->version : "");
+    inferd_free(result);
 }
 
-static void listen_on_loopback(void)
+static void open_client(bool wait_for_ready)
 {
-    struct sockaddr_in self = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    listener = socket(AF_INET, SOCK_STREAM, 0);
-    ck_assert(bind(listener, (struct sockaddr *)&self, sizeof self) == 0 &&
-              listen(listener, 1) == 0);
-    ck_assert(getsockname(listener, (struct sockaddr *)&self, &(socklen_t){sizeof self}) == 0);
-    snprintf(address, sizeof address, "127.0.0.1:%d", ntohs(self.sin_port));
+    struct inferd_connect_options options = {sizeof options, .lazy = true,
+                                             .wait_for_ready = wait_for_ready};
+    ck_assert_int_eq(inferd_connect(address, &options, &client), INFERD_OK);
 }
 
-static void connect_and_hear(const char *answer, size_t size)
+static void serve(void)
 {
-    listen_on_loopback();
-    connection = connection_new(address, PATIENCE_MS);
-    peer = accept(listener, NULL, NULL);
-    ck_assert_int_eq(write(peer, answer, size), size);
-    while (connection_state(connection) < CONNECTION_READY)
-        wait_once();
+    mock_bind();
+    mock_listen();
+    open_client(false);
 }
 
-/* More than the socket takes, so that frames are left half sent. */
-static void *start_large_call(struct call *call)
+static void start_with(struct outcome *outcome, const void *data, size_t size, int64_t timeout_ms)
 {
-    connect_and_hear(greeting, sizeof greeting - 1);
-    setsockopt(connection_pollfd(connection).fd, SOL_SOCKET, SO_SNDBUF, &(int){1 << 16},
-               sizeof(int));
-    void *data = calloc(LARGE, 1);
-    ck_assert(rope_borrow(&call->request, data, LARGE));
-    connection_start(connection, call);
-    connection_process(connection, 0);
-    return data;
+    struct inferd_tensor input = {"x", INFERD_UINT8, 1, (int64_t[]){(int64_t)size}, data, size};
+    struct inferd_execute_options options = {sizeof options, timeout_ms};
+    ck_assert_int_eq(
+        inferd_execute_async(client, "m", &input, 1, &options, record, outcome, &outcome->id),
+        INFERD_OK);
+    ck_assert_int_eq(outcome->callbacks, 0);
+}
+
+static void start(struct outcome *outcome)
+{
+    static const uint8_t borrowed[5000] = {1, 2, 3};
+    start_with(outcome, borrowed, sizeof borrowed, 0);
+}
+
+static void expect_outcome(const struct outcome *outcome, enum inferd_status status)
+{
+    while (outcome->callbacks == 0)
+        mock_wait(-1);
+    ck_assert_int_eq(outcome->callbacks, 1);
+    ck_assert_msg(outcome->status == status, "%s: %s", inferd_status_name(outcome->status),
+                  outcome->message);
+}
+
+/* With a result that has only a version, of one character. */
+static void answer(int peer, uint32_t stream, const struct outcome *outcome, char version)
+{
+    mock_answer(peer, stream, (char[]){0x0A, 1, version}, 3);
+    expect_outcome(outcome, INFERD_OK);
+    ck_assert_int_eq(outcome->version[0], version);
 }
 
 static const char *const malformed[] = {
@@ -74,7 +94,6 @@ static const char *const malformed[] = {
 
 START_TEST(a_malformed_address_is_named)
 {
-    struct inferd_client *client = NULL;
     ck_assert_int_eq(inferd_connect(malformed[_i], NULL, &client), INFERD_INVALID_ARGUMENT);
     expect_contains(inferd_error_message(client), malformed[_i]);
     ck_assert_int_eq(inferd_list(client, NULL, NULL), INFERD_INVALID_ARGUMENT);
@@ -83,8 +102,8 @@ START_TEST(a_malformed_address_is_named)
 
 START_TEST(a_silent_server_times_out)
 {
-    listen_on_loopback();
-    struct inferd_client *client = NULL;
+    mock_bind();
+    mock_listen();
     struct inferd_connect_options options = {sizeof options, 20};
     ck_assert_int_eq(inferd_connect(address, &options, &client), INFERD_UNAVAILABLE);
     expect_contains(inferd_error_message(client), "no answer within 20 ms");
@@ -93,47 +112,205 @@ START_TEST(a_silent_server_times_out)
 
 START_TEST(a_web_server_is_told_apart)
 {
-    const char *answer = "HTTP/1.1 400 Bad Request\r\n\r\n";
-    connect_and_hear(answer, strlen(answer));
-    expect_contains(connection_failure(connection)->message, "does not answer as a gRPC server");
-    connection_free(connection);
+    struct outcome call = {0};
+    serve();
+    start(&call);
+    dprintf(mock_accept_silently(), "HTTP/1.1 400 Bad Request\r\n\r\n");
+    expect_outcome(&call, INFERD_UNAVAILABLE);
+    expect_contains(call.message, "does not answer as a gRPC server");
+    inferd_close(client);
+}
+
+START_TEST(a_token_cannot_forge_a_header)
+{
+    struct inferd_connect_options options = {sizeof options, .lazy = true, .token = "ab\r\nc: d"};
+    ck_assert_int_eq(inferd_connect("unix:x", &options, &client), INFERD_INVALID_ARGUMENT);
+    expect_contains(inferd_error_message(client), "byte 3 of the token");
+    inferd_close(client);
+}
+
+START_TEST(answers_may_come_in_any_order_and_streams_are_rationed)
+{
+    struct outcome calls[3] = {0};
+    serve();
+    for (int i = 0; i < 3; i++)
+        start(&calls[i]);
+    int peer = mock_accept(2);
+    uint32_t first = mock_read_request(peer).stream;
+    uint32_t second = mock_read_request(peer).stream;
+    ck_assert_uint_eq(client->channel.waiting.count, 1);
+    answer(peer, second, &calls[1], 'b');
+    answer(peer, mock_read_request(peer).stream, &calls[2], 'c');
+    ck_assert_uint_eq(inferd_process(client, 0), 1);
+    answer(peer, first, &calls[0], 'a');
+    ck_assert_uint_eq(inferd_process(client, -1), 0);
+    ck_assert_int_eq(poll(&(struct pollfd){inferd_fd(client), POLLIN}, 1, 0), 0);
+    inferd_close(client);
+}
+
+START_TEST(a_call_that_goaway_refused_moves_to_a_new_connection)
+{
+    struct outcome kept = {0};
+    struct outcome refused = {0};
+    serve();
+    start(&kept);
+    start(&refused);
+    int old = mock_accept(MANY_STREAMS);
+    uint32_t accepted = mock_read_request(old).stream;
+    struct frame first_time = mock_read_request(old);
+    mock_go_away(old, accepted);
+
+    int new = mock_accept(MANY_STREAMS);
+    struct frame second_time = mock_read_request(new);
+    ck_assert_uint_eq(second_time.size, first_time.size);
+    ck_assert_mem_eq(second_time.head, first_time.head, sizeof first_time.head);
+    answer(new, second_time.stream, &refused, 'n');
+    answer(old, accepted, &kept, 'o');
+    ck_assert_uint_eq(client->channel.connection_count, 1);
+    inferd_close(client);
+}
+
+START_TEST(refusals_are_not_repeated_for_ever)
+{
+    struct outcome call = {0};
+    serve();
+    start(&call);
+    int peer = mock_accept(MANY_STREAMS);
+    for (int i = 0; i <= MAX_REFUSALS; i++)
+        mock_reset(peer, mock_read_request(peer).stream, REFUSED_STREAM);
+    expect_outcome(&call, INFERD_UNAVAILABLE);
+    inferd_close(client);
+}
+
+START_TEST(a_call_that_may_have_run_is_not_repeated)
+{
+    struct outcome call = {0};
+    serve();
+    start(&call);
+    int peer = mock_accept(MANY_STREAMS);
+    mock_read_request(peer);
+    close(peer);
+    expect_outcome(&call, INFERD_UNAVAILABLE);
+    expect_contains(call.message, "lost the connection");
+    inferd_close(client);
+}
+
+START_TEST(attempts_to_connect_are_spaced_out)
+{
+    mock_bind();
+    open_client(false);
+    int64_t begun = now_ms();
+    for (int i = 0; i < 5; i++)
+        ck_assert_int_eq(inferd_list(client, NULL, NULL), INFERD_UNAVAILABLE);
+    ck_assert_int_ge(now_ms() - begun, (20 + 40 + 80 + 160) / 2 - 4);
+    inferd_close(client);
+}
+
+START_TEST(a_call_can_wait_for_the_server_to_start)
+{
+    struct outcome patient = {0};
+    struct outcome hasty = {0};
+    mock_bind();
+    open_client(true);
+    start(&patient);
+    while (client->channel.attempt_failure.status == INFERD_OK)
+        mock_wait(-1);
+    start_with(&hasty, NULL, 0, 30);
+    expect_outcome(&hasty, INFERD_DEADLINE_EXCEEDED);
+    expect_contains(hasty.message, "Connection refused");
+    mock_listen();
+    int peer = mock_accept(MANY_STREAMS);
+    answer(peer, mock_read_request(peer).stream, &patient, '1');
+    inferd_close(client);
 }
 
 START_TEST(writing_to_a_closed_peer_raises_no_signal)
 {
-    struct call call = {.path = "/call"};
-    void *data = start_large_call(&call);
+    struct outcome call = {0};
+    void *data = calloc(LARGE, 1);
+    serve();
+    start_with(&call, data, LARGE, 0);
+    int peer = mock_accept(MANY_STREAMS);
+    mock_read(peer, FRAME_DATA);
     /* The first write after a reset takes the error, and it is the next that would signal. */
     close(peer);
-    int fd = connection_pollfd(connection).fd;
-    poll(&(struct pollfd){fd, POLLIN}, 1, PATIENCE_MS);
+    int fd = connection_pollfd(client->channel.connections[0]).fd;
+    poll(&(struct pollfd){fd, POLLIN}, 1, -1);
     getsockopt(fd, SOL_SOCKET, SO_ERROR, &(int){0}, &(socklen_t){sizeof(int)});
-    connection_process(connection, POLLOUT);
-
-    ck_assert(call.finished);
-    ck_assert_int_eq(call.failure.status, INFERD_UNAVAILABLE);
-    expect_contains(call.failure.message, "lost the connection");
-    call_free(&call);
+    channel_advance(&client->channel);
+    expect_outcome(&call, INFERD_UNAVAILABLE);
     free(data);
-    connection_free(connection);
+    inferd_close(client);
 }
 
-START_TEST(an_expired_call_lets_go_of_the_callers_memory)
+START_TEST(a_cancelled_call_lets_go_of_the_callers_memory)
 {
-    struct call call = {.path = "/call", .timeout_ms = 500};
-    void *data = start_large_call(&call);
-    while (!call.finished)
-        wait_once();
-    ck_assert_int_eq(call.failure.status, INFERD_DEADLINE_EXCEEDED);
-    call_free(&call);
+    struct outcome call = {0};
+    void *data = calloc(LARGE, 1);
+    serve();
+    start_with(&call, data, LARGE, 0);
+    int peer = mock_accept(MANY_STREAMS);
+    uint32_t stream = mock_read(peer, FRAME_DATA).stream;
+    ck_assert(inferd_cancel(client, call.id));
+    ck_assert(!inferd_cancel(client, call.id));
+    expect_outcome(&call, INFERD_CANCELLED);
     free(data);
 
-    static char sink[1 << 16];
-    ck_assert(connection_pollfd(connection).events & POLLOUT);
-    while (connection_pollfd(connection).events & POLLOUT && read(peer, sink, sizeof sink) > 0)
-        connection_process(connection, POLLOUT);
-    ck_assert_int_eq(connection_state(connection), CONNECTION_READY);
-    connection_free(connection);
+    struct frame reset = mock_read(peer, FRAME_RESET);
+    ck_assert(reset.stream == stream && reset.head[3] == CANCEL);
+    struct outcome next = {0};
+    start(&next);
+    answer(peer, mock_read_request(peer).stream, &next, '1');
+    inferd_close(client);
+}
+
+START_TEST(deadlines_wake_the_loop_one_by_one)
+{
+    struct outcome calls[3] = {0};
+    serve();
+    start_with(&calls[0], NULL, 0, 600000);
+    start_with(&calls[1], NULL, 0, 60);
+    start_with(&calls[2], NULL, 0, 20);
+    mock_accept(MANY_STREAMS);
+    expect_outcome(&calls[2], INFERD_DEADLINE_EXCEEDED);
+    expect_outcome(&calls[1], INFERD_DEADLINE_EXCEEDED);
+    ck_assert_uint_eq(inferd_process(client, 1), 1);
+    inferd_close(client);
+    ck_assert(calls[0].callbacks == 1 && calls[0].status == INFERD_CANCELLED);
+}
+
+static void close_client(void *context, enum inferd_status status, const char *message,
+                         struct inferd_result *result)
+{
+    record(context, status, message, result);
+    ck_assert_uint_eq(inferd_process(client, -1), 1);
+    inferd_close(client);
+    ck_assert_int_eq(inferd_execute_async(client, "m", NULL, 0, NULL, record, context, NULL),
+                     INFERD_CANCELLED);
+}
+
+START_TEST(a_callback_may_close_the_client)
+{
+    struct outcome closer = {0};
+    struct outcome other = {0};
+    serve();
+    start(&other);
+    inferd_execute_async(client, "m", NULL, 0, NULL, close_client, &closer, &closer.id);
+    inferd_cancel(client, closer.id);
+    ck_assert_uint_eq(inferd_process(client, -1), 0);
+    ck_assert(closer.callbacks == 1 && other.callbacks == 1 && other.status == INFERD_CANCELLED);
+}
+
+START_TEST(only_a_tensors_data_stays_borrowed)
+{
+    char name[2000] = {0};
+    memset(name, 'n', sizeof name - 1);
+    struct outcome call = {0};
+    serve();
+    inferd_execute_async(client, name, NULL, 0, NULL, record, &call, NULL);
+    memset(name, '?', sizeof name - 1);
+    ck_assert_int_eq(mock_read_request(mock_accept(MANY_STREAMS)).head[20], 'n');
+    inferd_close(client);
 }
 
 void add_tests(TCase *tests)
@@ -141,6 +318,16 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_malformed_address_is_named, 0, COUNT_OF(malformed));
     tcase_add_test(tests, a_silent_server_times_out);
     tcase_add_test(tests, a_web_server_is_told_apart);
+    tcase_add_test(tests, a_token_cannot_forge_a_header);
+    tcase_add_test(tests, answers_may_come_in_any_order_and_streams_are_rationed);
+    tcase_add_test(tests, a_call_that_goaway_refused_moves_to_a_new_connection);
+    tcase_add_test(tests, refusals_are_not_repeated_for_ever);
+    tcase_add_test(tests, a_call_that_may_have_run_is_not_repeated);
+    tcase_add_test(tests, attempts_to_connect_are_spaced_out);
+    tcase_add_test(tests, a_call_can_wait_for_the_server_to_start);
     tcase_add_test(tests, writing_to_a_closed_peer_raises_no_signal);
-    tcase_add_test(tests, an_expired_call_lets_go_of_the_callers_memory);
+    tcase_add_test(tests, a_cancelled_call_lets_go_of_the_callers_memory);
+    tcase_add_test(tests, deadlines_wake_the_loop_one_by_one);
+    tcase_add_test(tests, a_callback_may_close_the_client);
+    tcase_add_test(tests, only_a_tensors_data_stays_borrowed);
 }

@@ -1,6 +1,7 @@
 #include <inferd/v1/runtime.pb-c.h>
 
 #include "expect.h"
+#include "lib/call.h"
 #include "lib/decode.h"
 #include "lib/tensor.h"
 
@@ -47,6 +48,49 @@ static size_t pack_result(size_t count)
     response.n_outputs = 2;
     response.outputs = (Inferd__V1__Tensor *[]){&first, &second};
     return inferd__v1__execute_response__pack(&response, packed);
+}
+
+static struct inferd_result *receive_into(struct buffers buffers, size_t size, size_t step)
+{
+    struct message message;
+    if (!message_allocate(&message, size))
+        ck_abort();
+    memset(message.data, 0xFF, size);
+    message.buffers = buffers;
+    bool ok = true;
+    for (size_t done = 0; ok && done < size; done += step)
+        ok = message_append(&message, packed + done, step < size - done ? step : size - done,
+                            &failure);
+    struct inferd_result *result = ok ? decode_execute_response(&message, &failure) : NULL;
+    message_free(&message);
+    return result;
+}
+
+static const size_t steps[] = {1, 7, 4096, sizeof packed};
+
+START_TEST(outputs_go_to_the_callers_buffers)
+{
+    static double first[10000];
+    uint8_t second[3] = {9, 9, 9};
+    first[9999] = 1;
+    struct inferd_buffer buffers[] = {{first, sizeof first}, {second, sizeof second}};
+    size_t size = pack_result(10000);
+    struct inferd_result *result = receive_into((struct buffers){buffers, 2}, size, steps[_i]);
+    ck_assert_msg(result, "%s", failure.message);
+    ck_assert(result->outputs[0].data == first && first[0] == 1.5 && first[9999] == 0);
+    ck_assert(result->outputs[1].data == second && result->outputs[1].size == 2);
+    ck_assert_mem_eq(second, "\0\0\11", 3);
+    inferd_free(result);
+
+    buffers[0].data = NULL;
+    result = receive_into((struct buffers){buffers, 2}, size, steps[_i]);
+    ck_assert(result->outputs[0].data != first && *(const double *)result->outputs[0].data == 1.5);
+    inferd_free(result);
+
+    buffers[1].capacity = 1;
+    ck_assert_ptr_null(receive_into((struct buffers){buffers, 2}, size, steps[_i]));
+    ck_assert_int_eq(failure.status, INFERD_OUT_OF_RANGE);
+    expect_contains(failure.message, "output 1 has 2 bytes, and its buffer 1");
 }
 
 START_TEST(large_outputs_arrive_whole_and_aligned)
@@ -98,6 +142,7 @@ START_TEST(a_diagnosis_with_a_part_missing_is_refused)
         size_t size;
         const char *complaint;
     } cases[] = {
+        {decode_execute_response, BODY("\x7A\4\x10\2\x78\1"), "malformed"},
         {decode_execute_response, BODY("\x22\0"), "a tap has no tensor"},
         /* A scalar of fp32, with one byte of data. */
         {decode_execute_response, BODY("\x22\7\x7A\5\x10\1\x7A\1x"), "does not match its shape"},
@@ -185,6 +230,7 @@ START_TEST(answers_are_judged_a_byte_at_a_time)
 
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, outputs_go_to_the_callers_buffers, 0, COUNT_OF(steps));
     tcase_add_test(tests, large_outputs_arrive_whole_and_aligned);
     tcase_add_test(tests, a_damaged_reply_is_refused_or_sound);
     tcase_add_loop_test(tests, a_reply_without_its_model_is_refused, 0, 3);

@@ -1,6 +1,8 @@
 /* The shared library against the daemon at INFERD_SERVER. INFERD_TEST_MODEL is an ONNX file whose
  * output is its input plus the floats in "weights.bin", of which there are COUNT. */
-#include <inferd/client.h>
+#include <inferd/debug.h>
+#include <inferd/graph.h>
+#include <inferd/optimize.h>
 #include <stdio.h>
 #include <stdlib.h>
 

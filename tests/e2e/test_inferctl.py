@@ -270,7 +270,7 @@ def test_progress_shows_on_a_terminal(inferctl, tmp_path):
         ("run cli --top 0", "whole number"),
         ("run cli --imagenet", "need an image"),
         ("run cli --input absent.png", "cannot read absent.png"),
-        ("run cli --input cli.onnx", "not a .npy file, nor"),
+        ("run cli --input cli.onnx", "not a .npy, .npz or JSON file, nor"),
         ("run cli --input x.png --mean 127.5", "--scale 1"),
         ("run cli --input x.png --mean 0,0", "2 values of the mean"),
         ("run cli --input x.png --std 0", "cannot be 0"),

@@ -21,9 +21,8 @@ const struct command describe_command = {
     .name = "describe",
     .operand = "NAME",
     .summary = "Show what a model takes and gives, and how it is optimised",
-    .details = "A name or ? in a shape is a dimension that may change with each request.\n\n"
-               "Examples:\n"
-               "  inferctl describe resnet18\n"
-               "  inferctl describe resnet18 --json | jq '.inputs[0].shape'\n",
+    .details = "A name or ? in a shape is a dimension that may change with each request.\n",
+    .examples = "inferctl describe resnet18\n"
+                "inferctl describe resnet18 --json | jq '.inputs[0].shape'\n",
     .run = describe,
 };

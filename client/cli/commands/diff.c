@@ -64,7 +64,7 @@ const struct command diff_command = {
     .summary = "Find the layer at which a model goes wrong",
     .options =
         (const struct option_spec[]){
-            INPUT_OPTION_SPEC,
+            INPUT_OPTION_SPECS,
             {"--tolerance", "T", "the largest relative error that passes; default 0.05"},
             {"--debug", "GLOB", "compare just these, even inside fused layers; may be repeated",
              true},
@@ -77,9 +77,8 @@ const struct command diff_command = {
         "OTHER, or else NAME itself in fp32, unoptimised, on the reference backend. A relative\n"
         "error is the largest difference as a share of the tensor's largest magnitude.\n"
         "The exit status is 1 if a layer or an output is past the tolerance, and the last line\n"
-        "names the first.\n\n"
-        "Examples:\n"
-        "  inferctl diff half --input cat.jpg --imagenet --html diff.html\n"
-        "  inferctl diff half resnet18 --tolerance 0.001 --debug '*layer4*'\n",
+        "names the first.\n",
+    .examples = "inferctl diff half --input cat.jpg --imagenet --html diff.html\n"
+                "inferctl diff half resnet18 --tolerance 0.001 --debug '*layer4*'\n",
     .run = run_diff,
 };

@@ -44,9 +44,8 @@ const struct command graph_command = {
             {"--planned", NULL, "as it runs, after fusion and conversion; default as loaded"},
             {0},
         },
-    .details = "Edges carry types and shapes. Layers that the optimizer inserted are dashed.\n\n"
-               "Examples:\n"
-               "  inferctl graph resnet18 | dot -Tsvg > loaded.svg\n"
-               "  inferctl graph resnet18 --planned | dot -Tsvg > planned.svg\n",
+    .details = "Edges carry types and shapes. Layers that the optimizer inserted are dashed.\n",
+    .examples = "inferctl graph resnet18 | dot -Tsvg > loaded.svg\n"
+                "inferctl graph resnet18 --planned | dot -Tsvg > planned.svg\n",
     .run = graph,
 };

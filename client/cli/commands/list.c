@@ -57,8 +57,7 @@ static bool list_models(const struct arguments *arguments)
 const struct command list_command = {
     .name = "list",
     .summary = "Show the models that are served",
-    .details = "Examples:\n"
-               "  inferctl list\n"
-               "  inferctl list --server unix:/run/inferd.sock --json\n",
+    .examples = "inferctl list\n"
+                "inferctl list --server unix:/run/inferd.sock --json\n",
     .run = list_models,
 };

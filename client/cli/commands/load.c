@@ -77,9 +77,8 @@ const struct command load_command = {
         },
     .details =
         "It replaces a model of the same name, which stays if the load fails. External data\n"
-        "files of an ONNX model are sent along, if they are inside the model's folder.\n\n"
-        "Examples:\n"
-        "  inferctl load resnet18.onnx\n"
-        "  inferctl load export/model.onnx --name detector\n",
+        "files of an ONNX model are sent along, if they are inside the model's folder.\n",
+    .examples = "inferctl load resnet18.onnx\n"
+                "inferctl load export/model.onnx --name detector\n",
     .run = load,
 };

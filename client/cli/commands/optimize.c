@@ -139,10 +139,10 @@ const struct command optimize_command = {
     .details =
         "A model is optimised when it is loaded. Use this to change how, or to see the plan.\n"
         "It starts afresh each time: an option that you leave out goes back to its default.\n"
-        "A sample is a .npy file or an image, or a subfolder with a TENSOR.npy for each input.\n\n"
-        "Examples:\n"
-        "  inferctl optimize resnet18 --precision fp16-weights\n"
-        "  inferctl optimize resnet18 --precision fp16 --samples cats --imagenet --tolerance 0.01\n"
-        "  inferctl optimize resnet18 --backend reference --as resnet18-plain\n",
+        "A sample is a .npy file or an image, or a subfolder with a TENSOR.npy for each input.\n",
+    .examples =
+        "inferctl optimize resnet18 --precision fp16-weights\n"
+        "inferctl optimize resnet18 --precision fp16 --samples cats --imagenet --tolerance 0.01\n"
+        "inferctl optimize resnet18 --backend reference --as resnet18-plain\n",
     .run = optimize,
 };

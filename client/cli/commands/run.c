@@ -1,8 +1,7 @@
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
+#include "cli/clock.h"
 #include "cli/commands.h"
 #include "cli/element.h"
 #include "cli/inputs.h"
@@ -33,16 +32,13 @@ struct run {
     const struct inferd_result *result;
     struct output *outputs;
     const char **tap_files; /* NULL for one that was not saved */
-    double round_trip_ms;
+    int64_t round_trip_ns;
 };
 
 static bool read_options(struct run *run, const struct arguments *arguments)
 {
-    const char *text = option_value(arguments, "--top");
-    double top = 0;
-    if (text && (!parse_numbers(text, 0, &top, 1) || top < 1 || top != floor(top)))
-        return problem("--top needs a whole number from 1 up, not \"%s\"", text);
-    run->top = (size_t)fmin(top, INT32_MAX);
+    if (!option_whole(arguments, "--top", 1, INT32_MAX, &run->top))
+        return false;
     run->folder = option_value(arguments, "--out");
     run->globs = option_values(arguments, "--debug", &run->glob_count);
     run->trace_path = option_value(arguments, "--profile");
@@ -52,13 +48,6 @@ static bool read_options(struct run *run, const struct arguments *arguments)
     struct bytes content;
     return read_file(run->labels_path, &content) &&
            (labels_parse(content, &run->labels) || problem_in("%s", run->labels_path));
-}
-
-static double now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
 static bool execute(struct run *run, const struct server *server,
@@ -74,10 +63,10 @@ static bool execute(struct run *run, const struct server *server,
         .tap_count = run->glob_count,
     };
     struct inferd_result *result = NULL;
-    double start = now_ms();
+    int64_t start = now_ns();
     enum inferd_status status =
         inferd_execute(server->client, model->name, inputs, model->input_count, &options, &result);
-    run->round_trip_ms = now_ms() - start;
+    run->round_trip_ns = now_ns() - start;
     if (!server_check(server, status))
         return false;
     run->result = pool_adopt(result, inferd_free);
@@ -168,7 +157,7 @@ static void print_run(const struct run *run)
     for (size_t i = 0; i < run->result->output_count; i++)
         output_print(&run->outputs[i]);
     printf("Ran in %.3f ms (%.3f ms with the round trip)\n", (double)run->result->run_ns / 1e6,
-           run->round_trip_ms);
+           (double)run->round_trip_ns / 1e6);
 }
 
 static json_object *run_json(const struct run *run)
@@ -178,7 +167,7 @@ static json_object *run_json(const struct run *run)
     json_set(root, "version", json_text(run->result->version));
     json_set(root, "queue_ns", json_number(run->result->queue_ns));
     json_set(root, "run_ns", json_number(run->result->run_ns));
-    json_set(root, "round_trip_ns", json_number(round(run->round_trip_ms * 1e6)));
+    json_set(root, "round_trip_ns", json_number(run->round_trip_ns));
     json_object *outputs = json_set(root, "outputs", json_object_new_array());
     for (size_t i = 0; i < run->result->output_count; i++)
         json_push(outputs, output_json(&run->outputs[i]));
@@ -217,7 +206,7 @@ const struct command run_command = {
     .summary = "Run a model once, and show its answer",
     .options =
         (const struct option_spec[]){
-            INPUT_OPTION_SPEC,
+            INPUT_OPTION_SPECS,
             {"--out", "DIR", "save each output and tapped tensor there as a .npy file"},
             {"--top", "K", "how many classes to show; default 5"},
             {"--labels", "FILE", "the names of the classes, one a line"},
@@ -229,12 +218,12 @@ const struct command run_command = {
     .details =
         "With no --input the data is random, and the same every time. An image is stretched\n"
         "to the model's input, unless an option crops it; its channels and their place come\n"
-        "from the input's shape. An 8-bit input takes the pixels as they are.\n\n"
-        "Examples:\n"
-        "  inferctl run resnet18 --input cat.jpg --imagenet --labels labels.txt\n"
-        "  inferctl run detector --input street.png --resize 320x240 --mean 0.5 --std 0.5\n"
-        "  inferctl run bert --input input_ids=ids.npy --input attention_mask=mask.npy --out out\n"
-        "  inferctl run resnet18 --debug '*layer4*' --out tensors\n"
-        "  inferctl run resnet18 --profile trace.json\n",
+        "from the input's shape. An 8-bit input takes the pixels as they are.\n",
+    .examples =
+        "inferctl run resnet18 --input cat.jpg --imagenet --labels labels.txt\n"
+        "inferctl run detector --input street.png --resize 320x240 --mean 0.5 --std 0.5\n"
+        "inferctl run bert --input input_ids=ids.npy --input attention_mask=mask.npy --out out\n"
+        "inferctl run resnet18 --debug '*layer4*' --out tensors\n"
+        "inferctl run resnet18 --profile trace.json\n",
     .run = run_model,
 };

@@ -26,8 +26,7 @@ const struct command unload_command = {
     .name = "unload",
     .operand = "NAME",
     .summary = "Stop serving a model",
-    .details = "Every version goes. Requests that are running finish.\n\n"
-               "Example:\n"
-               "  inferctl unload resnet18\n",
+    .details = "Every version goes. Requests that are running finish.\n",
+    .examples = "inferctl unload resnet18\n",
     .run = unload,
 };

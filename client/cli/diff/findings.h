@@ -2,7 +2,7 @@
  * pool, and hold names as the daemon sent them: escape them. */
 #pragma once
 
-#include <inferd/client.h>
+#include <inferd/debug.h>
 
 struct diff {
     const struct inferd_model *model;

@@ -1,0 +1,13 @@
+/* Arrays written as JSON. */
+#pragma once
+
+#include "cli/arrays.h"
+#include "cli/files.h"
+
+/* Whether it starts as a JSON array or object does. */
+bool is_json(struct bytes content);
+
+/* Reads a value, an object of values by name, or a request of the Open Inference Protocol, which
+ * has them under "inputs". A value is a number, nested lists, or an object with "data" and perhaps
+ * "shape" and "name". Integers stay exact, and other numbers are fp64. */
+bool json_parse_arrays(struct bytes content, struct arrays *arrays);
