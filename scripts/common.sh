@@ -15,7 +15,8 @@ BUILD_PACKAGES=(
     gcc libc6-dev meson ninja-build pkg-config
     libuv1-dev libnghttp2-dev libjson-c-dev libstb-dev libinih-dev
     protobuf-compiler libprotobuf-dev protobuf-c-compiler libprotobuf-c-dev
-    nanopb libnanopb-dev python3-protobuf
+    nanopb libnanopb-dev python3-protobuf zlib1g-dev
+    libssl-dev
 )
 PYTHON_PACKAGES=(python3-venv ca-certificates)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz)
