@@ -7,6 +7,8 @@ foreach name : ['base', 'memory_plan', 'tensor', 'weights']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: builder_dep), suite: 'unit')
 endforeach
 
+test('queue', executable('test_queue', 'test_queue.c', dependencies: [suite_dep, models_dep]), suite: 'unit')
+
 test(
   'pool',
   executable('test_pool', 'test_pool.c', dependencies: builder_dep),

@@ -1,0 +1,289 @@
+"""The order in which waiting requests run, and how they are joined."""
+
+import re
+import time
+import urllib.request
+from contextlib import contextmanager
+
+import grpc
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from onnx.helper import make_node
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+
+from support import serving_models
+from support.client import Client, refused, to_array, to_tensor
+from support.daemon import PATIENCE_SECONDS, Daemon
+from support.onnx_models import make_model, run_onnxruntime
+from support.published_onnx import INPUTS
+from support.raw_http2 import RawConnection, framed
+from support.serving_models import rows
+from support.stubs import runtime_pb2
+
+pytestmark = pytest.mark.threaded
+
+HIGH, NORMAL, LOW = 1, 2, 3
+QUEUE_LENGTH = 50
+MODEL_INFER = "/inference.GRPCInferenceService/ModelInfer"
+
+
+class Stage:
+    """A daemon with one worker, which a test can keep busy while it fills the queues."""
+
+    def __init__(self, daemon, client, raw):
+        self.daemon, self.client, self.raw = daemon, client, raw
+
+    def start(self, model, inputs, **fields):
+        tensors = [to_tensor(name, value) for name, value in inputs.items()]
+        request = runtime_pb2.ExecuteRequest(model=model, inputs=tensors, **fields)
+        return self.raw.start(framed(request.SerializeToString()))
+
+    def outputs(self, stream):
+        response = self.raw.result(stream)
+        assert response.status == 0, response.message
+        reply = runtime_pb2.ExecuteResponse.FromString(bytes(response.body[5:]))
+        return {tensor.name: to_array(tensor) for tensor in reply.outputs}
+
+    def await_waiting(self, model, count):
+        """Until so many of the requests that were sent are in the model's queue."""
+        self.raw.round_trip()
+        pattern = rf'nv_inference_pending_request_count{{model="{model}"[^}}]*}} {count}\n'
+        give_up = time.monotonic() + PATIENCE_SECONDS
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        url = f"http://{self.daemon.address}/metrics"
+        while not re.search(pattern, opener.open(url).read().decode()):
+            assert time.monotonic() < give_up
+
+    @contextmanager
+    def busy(self, priority=HIGH, model="endless"):
+        stream = self.start(model, {"x": rows(4)}, priority=priority)
+        self.await_waiting(model, 0)
+        yield
+        self.raw.round_trip()
+        assert not self.raw.responses[stream].ended
+        self.raw.h2.reset_stream(stream)
+        self.raw.flush()
+
+    def statistics(self, model):
+        stub = service_pb2_grpc.GRPCInferenceServiceStub(self.client.channel)
+        return stub.ModelStatistics(service_pb2.ModelStatisticsRequest(name=model)).model_stats[0]
+
+    def runs_by_rows(self, model):
+        return {x.batch_size: x.compute_infer.count for x in self.statistics(model).batch_stats}
+
+
+def endless():
+    """Minutes of work, in workloads of milliseconds."""
+    names = ["t0", *(f"t{i}" for i in range(1, 4000)), "y"]
+    nodes = [make_node("Expand", ["x", "shape"], ["t0"])]
+    nodes += [make_node("MatMul", [names[i], "w"], [names[i + 1]]) for i in range(4000)]
+    constants = {"shape": np.int64([16, 4, 256]), "w": np.eye(256, dtype=np.float32)}
+    return make_model(nodes, {"x": rows(4)}, constants)
+
+
+@pytest.fixture(scope="module")
+def one_worker(tmp_path_factory):
+    log = tmp_path_factory.mktemp("daemon") / "log"
+    daemon = Daemon(log, "--threads", "1", "--max-queue-length", str(QUEUE_LENGTH))
+    with Client(daemon.address) as client:
+        client.load(endless(), "endless")
+        client.optimize("endless", "reference")
+    yield daemon
+    daemon.stop()
+
+
+@pytest.fixture
+def stage(one_worker):
+    with Client(one_worker.address) as client, RawConnection(one_worker.address) as raw:
+        yield Stage(one_worker, client, raw)
+
+
+def test_joined_requests_get_their_own_rows_outputs_and_id(stage):
+    stage.client.load(serving_models.add_and_negate(), "joined")
+    asked = [(1, ["sum"]), (2, ["negated"]), (3, ["negated", "sum"]), (1, [])]
+    sent = []
+    with stage.busy():
+        for number, (count, outputs) in enumerate(asked):
+            x = rows(count, 4, seed=number)
+            request = service_pb2.ModelInferRequest(
+                model_name="joined",
+                id=f"request {number}",
+                inputs=[{"name": "x", "datatype": "FP32", "shape": x.shape}],
+                outputs=[{"name": name} for name in outputs],
+                raw_input_contents=[x.tobytes()],
+            )
+            sent.append((x, stage.raw.start(framed(request.SerializeToString()), MODEL_INFER)))
+    for number, (x, stream) in enumerate(sent):
+        reply = service_pb2.ModelInferResponse.FromString(bytes(stage.raw.result(stream).body[5:]))
+        names = asked[number][1] or ["sum", "negated"]
+        expected = {"sum": x + 1, "negated": -x}
+        assert reply.id == f"request {number}"
+        assert [(y.name, tuple(y.shape)) for y in reply.outputs] == [(n, x.shape) for n in names]
+        assert reply.raw_output_contents == [expected[name].tobytes() for name in names]
+    statistics = stage.statistics("joined")
+    assert (statistics.inference_count, statistics.execution_count) == (7, 1)
+    assert statistics.inference_stats.success.count == statistics.inference_stats.queue.count == 4
+
+
+def run_together(stage, name, model, requests):
+    """Queues the requests at once, and checks each against the peer's answer to it alone."""
+    stage.client.load(model, name)
+    with stage.busy():
+        streams = [stage.start(name, inputs) for inputs in requests]
+        stage.await_waiting(name, len(requests))
+    for stream, inputs in zip(streams, requests, strict=True):
+        actual = stage.outputs(stream)
+        for key, expected in run_onnxruntime(model, inputs).items():
+            assert_allclose(actual[key], expected, rtol=1e-5, atol=1e-6, strict=True)
+
+
+def free_model(nodes, constants=None):
+    return make_model(nodes, {"x": rows(1, 4)}, constants, shapes={"x": ["batch", "width"]})
+
+
+def scaled_by_size(axis):
+    nodes = [
+        make_node("Shape", ["x"], ["size"], start=axis, end=axis + 1),
+        make_node("Cast", ["size"], ["factor"], to=1),
+        make_node("Mul", ["x", "factor"], ["y"]),
+    ]
+    return free_model(nodes)
+
+
+def test_only_equal_shapes_are_joined_and_at_most_32_rows(stage):
+    requests = [{"x": rows(1, 5 if i % 9 == 1 else 4, seed=i)} for i in range(40)]
+    run_together(stage, "shapes", scaled_by_size(1), requests)
+    assert stage.runs_by_rows("shapes") == {32: 1, 5: 1, 3: 1}
+
+
+def scaled_where_alone():
+    """The batch's size is in a constant only for 1 row against 2, which the samples do not try."""
+    nodes = [
+        make_node("Shape", ["x"], ["size"], end=1),
+        make_node("Mod", ["size", "two"], ["odd"]),
+        make_node("Cast", ["odd"], ["factor"], to=1),
+        make_node("Mul", ["x", "factor"], ["y"]),
+    ]
+    return free_model(nodes, {"two": np.int64([2])})
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        ("softmax", free_model([make_node("Softmax", ["x"], ["y"], axis=0)])),
+        ("sized", scaled_by_size(0)),
+        ("parity", scaled_where_alone()),
+    ],
+)
+def test_rows_that_depend_on_their_batch_run_alone(stage, name, model):
+    run_together(stage, name, model, [{"x": rows(1, 4, seed=i) / 999} for i in range(4)])
+    assert stage.runs_by_rows(name) == {1: 4}
+
+
+def test_a_range_taken_over_the_batch_keeps_requests_apart(stage, test_data):
+    stage.client.load(test_data / "antispoof_int8.onnx", "antispoof")
+    requests = INPUTS["antispoof_int8.onnx"](test_data)
+    alone = [stage.client.execute("antispoof", inputs) for inputs in requests]
+    with stage.busy():
+        streams = [stage.start("antispoof", inputs) for inputs in requests]
+        stage.await_waiting("antispoof", 2)
+    for stream, expected in zip(streams, alone, strict=True):
+        np.testing.assert_equal(stage.outputs(stream), expected)
+    assert stage.runs_by_rows("antispoof") == {1: 4}
+
+
+def test_a_bad_request_does_not_fail_its_batch(stage):
+    table = rows(5, 4)
+    nodes = [make_node("Gather", ["table", "x"], ["y"])]
+    model = make_model(nodes, {"x": np.int64([[0]])}, {"table": table}, shapes={"x": ["batch", 1]})
+    stage.client.load(model, "lookup")
+    with stage.busy():
+        first, bad, last = (stage.start("lookup", {"x": np.int64([[i]])}) for i in (1, 99, 3))
+    assert_array_equal(stage.outputs(first)["y"], table[None, 1:2])
+    assert_array_equal(stage.outputs(last)["y"], table[None, 3:4])
+    assert stage.raw.result(bad).status == 3
+    assert "99" in stage.raw.result(bad).message
+
+
+def test_batching_can_be_turned_off(start_daemon):
+    daemon = start_daemon("--threads", "1", "--max-batch-size", "1")
+    with Client(daemon.address) as client, RawConnection(daemon.address) as raw:
+        stage = Stage(daemon, client, raw)
+        client.load(endless(), "endless")
+        client.optimize("endless", "reference")
+        run_together(stage, "off", scaled_by_size(1), [{"x": rows(1, 4, seed=i)} for i in range(3)])
+        assert stage.runs_by_rows("off") == {1: 3}
+
+
+def test_the_more_urgent_request_waits_less(stage):
+    stage.client.load(serving_models.add_and_negate(), "ranked")
+    with stage.busy(HIGH):
+        streams = [stage.start("ranked", {"x": rows(1, 4)}, priority=x) for x in (LOW, NORMAL)]
+    low, normal = (
+        runtime_pb2.ExecuteResponse.FromString(bytes(stage.raw.result(stream).body[5:])).queue_ns
+        for stream in streams
+    )
+    assert normal < low
+    assert stage.runs_by_rows("ranked") == {1: 2}
+
+
+def test_a_long_request_lets_a_more_urgent_one_through(stage):
+    stage.client.load(serving_models.add_and_negate(), "urgent")
+    x = rows(1, 4)
+    with stage.busy(NORMAL):
+        assert_array_equal(stage.outputs(stage.start("urgent", {"x": x}, priority=HIGH))["sum"], x + 1)
+
+
+def test_a_long_request_lets_a_quick_model_through(stage):
+    stage.client.load(endless(), "untimed")
+    stage.client.optimize("untimed", "reference")
+    stage.client.load(serving_models.add_and_negate(), "quick")
+    x = rows(1, 4)
+    with stage.busy(NORMAL, "untimed"):
+        assert_array_equal(stage.outputs(stage.start("quick", {"x": x}))["sum"], x + 1)
+
+
+def test_a_full_queue_refuses_and_cancelled_requests_make_room(stage):
+    stage.client.load(serving_models.add_and_negate(), "full")
+    x = {"x": rows(1, 4)}
+    with stage.busy():
+        streams = [stage.start("full", x) for _ in range(QUEUE_LENGTH)]
+        stage.await_waiting("full", QUEUE_LENGTH)
+        with refused(grpc.StatusCode.UNAVAILABLE, '"full" is full', "--max-queue-length"):
+            stage.client.execute("full", x)
+        for stream in streams[2:]:
+            stage.raw.h2.reset_stream(stream)
+        stage.await_waiting("full", 2)
+        with refused(grpc.StatusCode.DEADLINE_EXCEEDED):
+            stage.client.execute("full", x, timeout=0.05)
+        stage.await_waiting("full", 2)
+    for stream in streams[:2]:
+        assert_array_equal(stage.outputs(stream)["negated"], -x["x"])
+    assert stage.runs_by_rows("full") == {2: 1}
+
+
+def test_a_timeout_expires_in_the_queue(stage):
+    stage.client.load(serving_models.add_and_negate(), "impatient")
+    request = service_pb2.ModelInferRequest(
+        model_name="impatient",
+        parameters={"timeout": {"int64_param": 2000}},
+        inputs=[{"name": "x", "datatype": "FP32", "shape": [1, 4]}],
+        raw_input_contents=[bytes(16)],
+    )
+    with stage.busy():
+        response = stage.raw.call(framed(request.SerializeToString()), MODEL_INFER)
+    assert (response.status, "timeout expired" in response.message) == (14, True)
+    assert stage.statistics("impatient").inference_stats.fail.count == 1
+
+
+@pytest.mark.parametrize("flag", ["--max-request-memory", "--max-memory"])
+def test_working_memory_is_limited(start_daemon, flag):
+    nodes = [make_node("ConstantOfShape", ["x"], ["zeros"]), make_node("Add", ["zeros", "z"], ["y"])]
+    inputs = {"x": np.int64([1]), "z": np.float32([2])}
+    with Client(start_daemon(flag, "16MiB").address) as client:
+        client.load(make_model(nodes, inputs), "large")
+        for _ in range(8):  # what a request was charged must come back, after a refusal too
+            with refused(grpc.StatusCode.RESOURCE_EXHAUSTED, flag):
+                client.execute("large", inputs | {"x": np.int64([3 << 20])})
+            assert client.execute("large", inputs | {"x": np.int64([1 << 20])})["y"][-1] == 2
