@@ -70,11 +70,25 @@ bool address_parse(struct address *address, const char *text, struct error *err)
     return parse_host_and_port(address, text, err);
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    if (address->any.sa_family == AF_INET)
+        return ntohl(address->ipv4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    const struct in6_addr *ipv6 = &address->ipv6.sin6_addr;
+    return address->any.sa_family == AF_INET6 &&
+           (IN6_IS_ADDR_LOOPBACK(ipv6) ||
+            (IN6_IS_ADDR_V4MAPPED(ipv6) && ipv6->s6_addr[12] == IN_LOOPBACKNET));
+}
+
 struct address_text address_text(const struct address *address)
 {
     struct address_text text;
     if (address->any.sa_family == AF_UNIX) {
-        snprintf(text.chars, sizeof text.chars, UNIX_SCHEME "%s", address->local.sun_path);
+        /* An inherited socket may have an abstract name, or a path with no NUL after it. */
+        const char *path = address->local.sun_path;
+        bool is_abstract = !path[0];
+        snprintf(text.chars, sizeof text.chars, UNIX_SCHEME "%s%.*s", is_abstract ? "@" : "",
+                 (int)sizeof address->local.sun_path - is_abstract, path + is_abstract);
         return text;
     }
     char host[INET6_ADDRSTRLEN + 32] = "?";

@@ -20,6 +20,9 @@ struct address {
 /* A host name is resolved, which may wait, and its first address is taken. */
 bool address_parse(struct address *address, const char *text, struct error *err);
 
+/* Whether only this machine can reach it over TCP. */
+bool address_is_loopback(const struct address *address);
+
 /* In the form that address_parse reads. */
 struct address_text {
     char chars[sizeof(struct sockaddr_un) + 8];

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 
 /* Below this, a copy is cheaper than a part. */
@@ -14,6 +15,7 @@ struct batch *batch_new(void)
     struct batch *batch = malloc(sizeof *batch);
     if (batch) {
         batch->part_count = 0;
+        batch->charge = 0;
         batch_clear(batch);
     }
     return batch;
@@ -31,7 +33,10 @@ void batch_clear(struct batch *batch)
     for (unsigned i = 0; i < batch->part_count; i++)
         blob_unref(batch->owners[i]);
     batch->part_count = 0;
-    batch->size = batch->copied = 0;
+    if (batch->charge > 0)
+        budget_release(batch->charge);
+    batch->size = batch->copied = batch->charge = 0;
+    batch->max_size = SIZE_MAX;
     batch->full = false;
 }
 
@@ -39,7 +44,8 @@ bool batch_reserve(struct batch *batch, size_t size)
 {
     /* At worst, shared and copied pieces alternate. */
     size_t parts = 2 * (size / SHARE_MIN_BYTES) + 1;
-    if (size <= BATCH_COPY_BYTES - batch->copied && parts <= BATCH_PARTS - batch->part_count)
+    if (size <= BATCH_COPY_BYTES - batch->copied && parts <= BATCH_PARTS - batch->part_count &&
+        size <= batch->max_size - batch->size)
         return true;
     batch->full = true;
     return false;
@@ -54,6 +60,8 @@ static void add_part(struct batch *batch, const void *data, size_t size, struct 
 
 void batch_add(struct batch *batch, const void *data, size_t size, struct blob *owner)
 {
+    if (size == 0)
+        return;
     batch->size += size;
     if (owner && size >= SHARE_MIN_BYTES) {
         add_part(batch, data, size, owner);

@@ -13,7 +13,9 @@ struct batch {
     struct blob *owners[BATCH_PARTS]; /* a reference, or NULL for a part that is in `copies` */
     unsigned part_count;
     size_t size;
-    bool full; /* something was turned away */
+    size_t max_size; /* reset by batch_clear */
+    size_t charge;   /* of the memory budget, for what the parts keep alive; released with them */
+    bool full;       /* something was turned away */
     size_t copied;
     char copies[BATCH_COPY_BYTES];
 };

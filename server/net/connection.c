@@ -1,48 +1,26 @@
-#include "net/connection.h"
-
+/* One connection's bytes, between its socket and its session. */
 #include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
-#include "net/http2.h"
+#include "base/budget.h"
+#include "base/log.h"
+#include "net/connection_parts.h"
+#include "net/tls.h"
 
 enum {
-    /* How long a client gets to acknowledge that the daemon is stopping. */
+    /* How long a client gets to learn that the connection is ending. */
     NOTICE_MS = 500,
     LINGER_STEP_MS = 100,
     LINGER_MAX_STEPS = 100,
+    /* Encrypted in one turn of the loop. */
+    TLS_BATCH_BYTES = 256 << 10,
 };
 
-struct connection {
-    union socket socket;
-    uv_timer_t timer;
-    uv_write_t write;
-    struct connections *set;
-    LIST_ENTRY(connection) link;
-    TAILQ_ENTRY(connection) awake_link;
-    struct http2 *http2;   /* from the first byte received until the last is written */
-    struct batch *writing; /* nothing more is produced until the socket has taken this */
-    int linger_steps;      /* above 0 while the connection lingers */
-    bool awake, reading, closing;
-};
-
-void connections_init(struct connections *connections, const struct router *router)
+static void wake(struct peer *peer)
 {
-    connections->router = router;
-    LIST_INIT(&connections->all);
-    TAILQ_INIT(&connections->awake);
-    connections->spare_batch = NULL;
-}
-
-void connections_free(struct connections *connections)
-{
-    batch_free(connections->spare_batch);
-}
-
-static void wake(void *owner)
-{
-    struct connection *connection = owner;
-    if (connection->awake || !connection->http2)
+    struct connection *connection = CONTAINER_OF(peer, struct connection, session.peer);
+    if (connection->awake || connection->closing || connection->linger_steps > 0)
         return;
     connection->awake = true;
     TAILQ_INSERT_TAIL(&connection->set->awake, connection, awake_link);
@@ -59,10 +37,10 @@ static void put_to_sleep(struct connection *connection)
 
 static void end_protocol(struct connection *connection)
 {
-    struct http2 *http2 = connection->http2;
-    connection->http2 = NULL;
+    session_close(&connection->session);
+    tls_free(connection->tls);
+    connection->tls = NULL;
     put_to_sleep(connection);
-    http2_close(http2);
 }
 
 static void on_timer_closed(uv_handle_t *timer)
@@ -76,13 +54,13 @@ static void on_socket_closed(uv_handle_t *socket)
     uv_close((uv_handle_t *)&connection->timer, on_timer_closed);
 }
 
-static void close_now(struct connection *connection)
+void connection_close(struct connection *connection)
 {
     if (connection->closing)
         return;
     connection->closing = true;
     end_protocol(connection);
-    LIST_REMOVE(connection, link);
+    connections_remove(connection);
     uv_timer_stop(&connection->timer);
     uv_close(&connection->socket.handle, on_socket_closed);
 }
@@ -94,15 +72,22 @@ static int descriptor_of(const struct connection *connection)
     return descriptor;
 }
 
+/* What was written to a Unix socket is already with the peer. */
+static bool is_all_delivered(const struct connection *connection)
+{
+    int undelivered = 0;
+    if (connection->socket.handle.type == UV_TCP)
+        ioctl(descriptor_of(connection), SIOCOUTQ, &undelivered);
+    return undelivered == 0;
+}
+
 static void on_linger_step(uv_timer_t *timer)
 {
     struct connection *connection = timer->data;
-    int undelivered = 0;
-    ioctl(descriptor_of(connection), SIOCOUTQ, &undelivered);
-    /* What was written to a Unix socket is already with the peer. */
-    if (undelivered == 0 || connection->socket.handle.type != UV_TCP ||
+    bool may_be_sending = connection->is_cut_short && !connection->set->router->draining;
+    if ((!may_be_sending && is_all_delivered(connection)) ||
         connection->linger_steps++ == LINGER_MAX_STEPS)
-        close_now(connection);
+        connection_close(connection);
 }
 
 /* Input that meets a closed socket resets the connection, which destroys the output that is still
@@ -118,29 +103,101 @@ static void linger(struct connection *connection)
 static void on_notice_expired(uv_timer_t *timer)
 {
     struct connection *connection = timer->data;
-    http2_refuse_calls(connection->http2);
+    session_end(&connection->session, ENDING_ENFORCED);
 }
 
-void connections_drain(struct connections *connections)
+void connection_end(struct connection *connection)
 {
-    for (struct connection *c = LIST_FIRST(&connections->all), *next; c; c = next) {
-        next = LIST_NEXT(c, link);
-        if (c->http2) {
-            http2_announce_end(c->http2);
-            uv_timer_start(&c->timer, on_notice_expired, NOTICE_MS, 0);
-        } else if (c->linger_steps == 0) {
-            close_now(c);
-        }
-    }
-}
-
-void connections_close(struct connections *connections)
-{
-    while (!LIST_EMPTY(&connections->all))
-        close_now(LIST_FIRST(&connections->all));
+    if (uv_is_active((uv_handle_t *)&connection->timer))
+        return;
+    session_end(&connection->session, ENDING_ANNOUNCED);
+    uv_timer_start(&connection->timer, on_notice_expired, NOTICE_MS, 0);
 }
 
 /* Reading */
+
+static void stop_reading(struct connection *connection)
+{
+    uv_read_stop(&connection->socket.stream);
+    connection->reading = false;
+}
+
+static void on_patience_ended(uv_timer_t *timer)
+{
+    struct connection *connection = timer->data;
+    /* Writing to a client that has gone fails by itself. */
+    if (!connection->writing)
+        connection_close(connection);
+}
+
+/* An HTTP/1.1 client that has left looks like one that only closed its sending side, as simple
+ * tools do. So a quick response is still sent, and a slow call is cancelled. */
+static void end_input(struct connection *connection)
+{
+    if (!session_outlasts_input(&connection->session)) {
+        connection_close(connection);
+        return;
+    }
+    connection->input_ended = true;
+    stop_reading(connection);
+    uv_timer_start(&connection->timer, on_patience_ended, NOTICE_MS, NOTICE_MS);
+}
+
+static bool receive_encrypted(struct connection *connection, const uint8_t *data, size_t size)
+{
+    struct connections *set = connection->set;
+    struct error err;
+    enum tls_state state = TLS_MORE;
+    tls_receive(connection->tls, data, size);
+    while (state == TLS_MORE) {
+        size = sizeof set->plain_buffer;
+        state = tls_read(connection->tls, set->plain_buffer, &size, &err);
+        if (size > 0 && !session_receive(&connection->session, set->plain_buffer, size))
+            return false;
+    }
+    if (state == TLS_CLOSED) {
+        end_input(connection);
+    } else if (state == TLS_FAILED) {
+        router_count(set->router, REFUSAL_TLS);
+        log_throttled(LOG_LEVEL_WARNING, "TLS with a client failed: %s", err.message);
+        session_close(&connection->session); /* the alert is still sent */
+        stop_reading(connection);
+    }
+    return true;
+}
+
+static bool detect_tls(struct connection *connection, uint8_t first_byte)
+{
+    struct tls_context *context = policy_tls(&connection->set->router->policy);
+    if (!context || first_byte != TLS_HANDSHAKE_RECORD)
+        return true;
+    connection->session.peer.channel.encrypted = true;
+    connection->tls = tls_new(context);
+    return connection->tls;
+}
+
+static bool is_backlogged(const struct connection *connection)
+{
+    return session_state(&connection->session) == SESSION_BACKLOGGED ||
+           (connection->tls && tls_is_backlogged(connection->tls));
+}
+
+static bool receive(struct connection *connection, const uint8_t *data, size_t size)
+{
+    if (!connection->has_input && !detect_tls(connection, data[0]))
+        return false;
+    connection->has_input = true;
+    connections_promote(connection);
+    if (!(connection->tls ? receive_encrypted(connection, data, size)
+                          : session_receive(&connection->session, data, size)))
+        return false;
+    wake(&connection->session.peer);
+    /* A full socket alone does not stop the reading: a client may write before it reads, and its
+     * cancellations must arrive. */
+    if (is_backlogged(connection))
+        stop_reading(connection);
+    return true;
+}
 
 static void lend_buffer(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer)
 {
@@ -149,29 +206,15 @@ static void lend_buffer(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer)
     *buffer = uv_buf_init(connection->set->read_buffer, READ_BUFFER_BYTES);
 }
 
-static bool receive(struct connection *connection, const uint8_t *data, size_t size)
-{
-    if (!connection->http2)
-        connection->http2 = http2_new(connection->set->router, wake, connection);
-    if (!connection->http2 || !http2_receive(connection->http2, data, size))
-        return false;
-    wake(connection);
-    /* A full socket alone does not stop the reading: a client may write before it reads, and its
-     * cancellations must arrive. */
-    if (http2_is_backlogged(connection->http2)) {
-        uv_read_stop(&connection->socket.stream);
-        connection->reading = false;
-    }
-    return true;
-}
-
 static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer)
 {
     struct connection *connection = socket->data;
     if (size == 0 || (size > 0 && connection->linger_steps > 0))
         return;
-    if (size < 0 || !receive(connection, (const uint8_t *)buffer->base, (size_t)size))
-        close_now(connection);
+    if (size == UV_EOF)
+        end_input(connection);
+    else if (size < 0 || !receive(connection, (const uint8_t *)buffer->base, (size_t)size))
+        connection_close(connection);
 }
 
 static bool keep_reading(struct connection *connection)
@@ -181,13 +224,9 @@ static bool keep_reading(struct connection *connection)
     return connection->reading;
 }
 
-bool connections_accept(struct connections *connections, uv_stream_t *listener)
+void connection_open(struct connection *connection, uv_stream_t *listener)
 {
-    struct connection *connection = calloc(1, sizeof *connection);
-    if (!connection)
-        return false;
-    connection->set = connections;
-    LIST_INSERT_HEAD(&connections->all, connection, link);
+    connection->session.peer.wake = wake;
     uv_timer_init(listener->loop, &connection->timer);
     if (listener->type == UV_TCP) {
         uv_tcp_init(listener->loop, &connection->socket.tcp);
@@ -197,8 +236,7 @@ bool connections_accept(struct connections *connections, uv_stream_t *listener)
     }
     connection->socket.handle.data = connection->timer.data = connection;
     if (uv_accept(listener, &connection->socket.stream) < 0 || !keep_reading(connection))
-        close_now(connection);
-    return true;
+        connection_close(connection);
 }
 
 /* Writing */
@@ -222,10 +260,11 @@ static void on_written(uv_write_t *write, int status)
     struct connection *connection = write->handle->data;
     return_batch(connection->set, connection->writing);
     connection->writing = NULL;
+    connection->written_at = router_now(connection->set->router);
     if (status < 0)
-        close_now(connection);
+        connection_close(connection);
     else
-        wake(connection);
+        wake(&connection->session.peer);
 }
 
 /* Sets `writing` if the socket keeps the batch. */
@@ -244,7 +283,25 @@ static bool write_batch(struct connection *connection, struct batch *batch)
     if (uv_write(&connection->write, socket, batch->parts, batch->part_count, on_written) < 0)
         return false;
     connection->writing = batch;
+    size_t held = sizeof *batch + (connection->tls ? batch->size : 0);
+    budget_add(held);
+    batch->charge += held;
     return true;
+}
+
+static bool is_finished(const struct connection *connection)
+{
+    return session_state(&connection->session) >= SESSION_FINISHED ||
+           (connection->input_ended && !session_outlasts_input(&connection->session));
+}
+
+static bool produce(struct connection *connection, struct batch *batch)
+{
+    if (!connection->tls)
+        return session_produce(&connection->session, batch);
+    batch->max_size = TLS_BATCH_BYTES;
+    return session_produce(&connection->session, batch) &&
+           tls_seal(connection->tls, batch, is_finished(connection));
 }
 
 static bool flush(struct connection *connection)
@@ -252,16 +309,24 @@ static bool flush(struct connection *connection)
     struct batch *batch = take_batch(connection->set);
     if (!batch)
         return false;
-    bool sound = http2_produce(connection->http2, batch) && write_batch(connection, batch);
+    bool sound = produce(connection, batch) && write_batch(connection, batch);
     if (!connection->writing)
         return_batch(connection->set, batch);
     if (!sound)
         return false;
-    if (!connection->writing && http2_is_finished(connection->http2))
+
+    struct session *session = &connection->session;
+    if (is_finished(connection)) {
+        if (connection->writing)
+            return true;
+        connection->is_cut_short = session_state(session) == SESSION_CUT_SHORT;
         linger(connection);
-    else if (http2_is_backlogged(connection->http2))
-        return true;
-    return keep_reading(connection);
+        return !connection->input_ended && keep_reading(connection);
+    }
+    /* It has had its answer, and may find room if it comes again. */
+    if (session->peer.surplus && session->peer.last_call_at && session->ending == ENDING_NONE)
+        connection_end(connection);
+    return connection->input_ended || is_backlogged(connection) || keep_reading(connection);
 }
 
 void connections_flush(struct connections *connections)
@@ -270,6 +335,6 @@ void connections_flush(struct connections *connections)
         struct connection *connection = TAILQ_FIRST(&connections->awake);
         put_to_sleep(connection);
         if (!connection->writing && !flush(connection))
-            close_now(connection);
+            connection_close(connection);
     }
 }

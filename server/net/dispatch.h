@@ -2,68 +2,132 @@
  * Everything here runs on the loop. */
 #pragma once
 
-#include "net/call.h"
-
-/* What is served. */
-struct router {
-    const struct service *const *services; /* ends with NULL */
-    void *context;
-    struct mailbox *mailbox;
-};
+#include "net/compression.h"
+#include "net/grpc_web.h"
+#include "net/router.h"
 
 struct dispatch;
 
 struct transport {
-    /* There are new bytes to send, or the status is decided. */
+    bool is_http2;
+    /* Something has changed: there may be bytes to send, a status, or room for more input. */
     void (*update)(struct dispatch *dispatch);
-    /* The deadline passed while a message was waiting to be sent, so no status can follow. */
+    /* Time ran out while the response was under way, so no status can follow. */
     void (*abort)(struct dispatch *dispatch);
     /* Follows dispatch_detach, once the service too is done with the call. */
     void (*destroy)(struct dispatch *dispatch);
 };
 
+enum dialect { DIALECT_HTTP, DIALECT_GRPC, DIALECT_WEB, DIALECT_WEB_TEXT };
+
 struct status {
     enum error_code code;
-    char *text; /* percent-encoded; may be NULL */
+    int http;
+    char *text; /* percent-encoded, and only for gRPC; may be NULL */
+};
+
+/* One `struct call` in a service's hands. A stream has one for each of its messages. */
+struct errand {
+    struct call call;
+    struct dispatch *dispatch;
+    struct errand *next;
+    size_t request_bytes;
+    bool ended;
+
+    /* Written by call_end. */
+    struct letter letter;
+    struct reply *reply;
+    bool is_compressed;
+    enum error_code code;
+    char *text;
 };
 
 struct dispatch {
-    struct call call;
-    struct deframer deframer;
+    struct head head; /* for the transport to fill */
 
     /* For the transport to read. */
-    size_t request_bytes; /* of a complete request that has not been answered */
+    enum dialect dialect;
+    struct deframer deframer; /* its message is also where a plain HTTP body gathers */
+    size_t request_bytes;     /* of complete messages that have not been answered */
     size_t unsent_bytes;
-    bool with_service; /* between `handle` and call_end */
-    bool decided;      /* `status` follows the unsent bytes, and further input is ignored */
+    size_t errand_count;
+    bool expects_continue;
+    bool decided; /* `status` follows the unsent bytes, and further input is ignored */
     struct status status;
 
-    /* Private. */
-    const struct router *router;
+    /* Private. Other threads read the first group, which is fixed once the head is read. */
+    struct router *router;
+    const struct method *method;
+    struct rights rights;
+    enum compression reply_compression;
+    bool replies_in_text;
+
+    struct peer *peer; /* NULL once detached */
     const struct transport *transport;
-    bool has_request, detached, has_timer;
+    const char *origin, *allowed_verb;
+    char *captures;
+    size_t charge;
+    int64_t progress_at;
+    bool is_head, is_preflight, has_timer, is_answered;
+
+    struct web_decoder web_decoder;
+    bool body_is_compressed, has_request, is_inflating;
+    enum { INPUT_OPEN, INPUT_ENDED, INPUT_CUT_BY_DRAIN } input;
+    bool input_handed_over;
+    struct arrival *first_arrival, *last_arrival; /* messages that wait for their turn */
+
+    struct errand own, *first_errand, *last_errand;
     struct reply *first_reply, *last_reply;
     uv_timer_t timer;
-    struct {
-        struct letter letter;
-        struct reply *reply;
-        struct status status;
-    } outcome; /* written by call_end */
 };
 
 /* `dispatch` must be zeroed. */
-void dispatch_init(struct dispatch *dispatch, const struct router *router,
-                   const struct transport *transport);
+void dispatch_init(struct dispatch *dispatch, struct peer *peer, const struct transport *transport);
 
-/* The request, in this order. The timeout is optional, and may also come first. */
-void dispatch_route(struct dispatch *dispatch, const char *path);
-void dispatch_set_timeout(struct dispatch *dispatch, const char *grpc_timeout);
+/* The request, in this order. The first step, when the head is filled, is one of two: `headers` is
+ * its survey, and `err` is why it could not be filled. */
+void dispatch_begin(struct dispatch *dispatch, const struct known_headers *headers);
+void dispatch_reject(struct dispatch *dispatch, int http_status, const struct error *err);
 void dispatch_receive(struct dispatch *dispatch, const uint8_t *data, size_t size);
 void dispatch_end_input(struct dispatch *dispatch);
 
-/* Decides the status, unless that has been done, and cancels the service's work. */
-void dispatch_fail(struct dispatch *dispatch, enum error_code code, const char *format, ...)
-    PRINTF_LIKE(3, 4);
+/* Messages have arrived that the service cannot take yet, so the client should be held back. Call
+ * dispatch_resume after sending, which may be what they wait for. */
+static inline bool dispatch_is_holding(const struct dispatch *dispatch)
+{
+    return dispatch->first_arrival;
+}
+void dispatch_resume(struct dispatch *dispatch);
+
+/* Ends a stream that would not end by itself. */
+void dispatch_drain(struct dispatch *dispatch);
+
+/* Call it now and then, to end a call whose client has stalled. `is_excused` says that the wait is
+ * not this call's fault. */
+void dispatch_check_progress(struct dispatch *dispatch, bool is_excused);
+
+/* The response. Only gRPC's starts before the status is decided. */
+static inline bool dispatch_can_respond(const struct dispatch *dispatch)
+{
+    return dispatch->decided || (dispatch->dialect == DIALECT_GRPC && dispatch->unsent_bytes > 0);
+}
+
+enum { MAX_RESPONSE_FIELDS = 12 };
+
+/* Names are static. Values last as long as both this and the dispatch. */
+struct fields {
+    size_t count;
+    struct field {
+        const char *name, *value;
+    } list[MAX_RESPONSE_FIELDS];
+    char length[24], code[12];
+};
+
+/* Adds the response's headers, and returns its HTTP status. The unsent bytes are then its body. */
+int dispatch_describe(struct dispatch *dispatch, struct fields *fields);
+
+/* Adds gRPC's trailers. */
+void dispatch_describe_status(const struct dispatch *dispatch, struct fields *fields);
 
 /* Moves `size` of the unsent bytes into room reserved in `batch`. */
 void dispatch_send(struct dispatch *dispatch, struct batch *batch, size_t size);

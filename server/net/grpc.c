@@ -3,37 +3,43 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/checked.h"
 #include "base/text.h"
+#include "net/compression.h"
 
 enum { TIMEOUT_MAX_DIGITS = 8 };
 
-void grpc_write_prefix(uint8_t prefix[GRPC_PREFIX_BYTES], uint32_t size)
+void grpc_write_prefix(uint8_t prefix[GRPC_PREFIX_BYTES], enum grpc_flag flag, uint32_t size)
 {
-    prefix[0] = 0;
+    prefix[0] = (uint8_t)flag;
     for (int i = GRPC_PREFIX_BYTES - 1; i > 0; i--, size >>= 8)
         prefix[i] = (uint8_t)size;
 }
 
-static bool begin_message(struct deframer *deframer, struct error *err)
+static bool check_flag(const struct deframer *deframer, struct error *err)
 {
     uint8_t flag = deframer->prefix[0];
-    if (flag == 1 && deframer->encoded)
-        return fail(err, ERR_UNSUPPORTED, "compressed messages are not supported");
-    if (flag == 1)
-        return fail(err, ERR_INTERNAL, "a message is compressed, but there is no grpc-encoding");
-    if (flag != 0)
+    if (flag == GRPC_PLAIN)
+        return true;
+    if (flag != GRPC_COMPRESSED)
         return fail(err, ERR_INTERNAL, "a message starts with flag %d; expected 0 or 1", flag);
+    enum compression compression;
+    if (!compression_parse(deframer->encoding, &compression, err))
+        return false;
+    return compression != COMPRESSION_NONE ||
+           fail(err, ERR_INTERNAL, "a message is compressed, but there is no grpc-encoding");
+}
 
+static bool begin_message(struct deframer *deframer, struct error *err)
+{
+    if (!check_flag(deframer, err))
+        return false;
     size_t size = 0;
     for (int i = 1; i < GRPC_PREFIX_BYTES; i++)
         size = size << 8 | deframer->prefix[i];
-    if (size > deframer->max_size)
-        return fail(err, ERR_EXHAUSTED, "a message of %zu bytes is over this call's limit of %zu",
-                    size, deframer->max_size);
-    return message_begin(&deframer->message, size) || fail_memory(err);
+    deframer->oversized = !message_check_size(size, deframer->max_size, err);
+    return !deframer->oversized && message_begin(&deframer->message, size, err);
 }
 
 bool deframer_feed(struct deframer *deframer, const uint8_t **data, size_t *size, struct error *err)
@@ -46,7 +52,7 @@ bool deframer_feed(struct deframer *deframer, const uint8_t **data, size_t *size
     *data += taken;
     *size -= taken;
     if (!in_prefix)
-        return message_append(&deframer->message, bytes, taken) || fail_memory(err);
+        return message_append(&deframer->message, bytes, taken, err);
 
     memcpy(deframer->prefix + deframer->prefix_size, bytes, taken);
     deframer->prefix_size += taken;
@@ -66,16 +72,6 @@ void deframer_reset(struct deframer *deframer)
 {
     message_free(&deframer->message);
     deframer->prefix_size = 0;
-}
-
-bool grpc_is_content_type(const char *value)
-{
-    static const char *const accepted[] = {"application/grpc", "application/grpc+proto"};
-    size_t length = strcspn(value, "; ");
-    for (size_t i = 0; i < COUNT_OF(accepted); i++)
-        if (length == strlen(accepted[i]) && strncasecmp(value, accepted[i], length) == 0)
-            return true;
-    return false;
 }
 
 bool grpc_parse_timeout(const char *value, int64_t *nanoseconds)

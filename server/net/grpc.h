@@ -7,12 +7,15 @@
 /* A flag byte and a big-endian length come before each message. */
 enum { GRPC_PREFIX_BYTES = 5 };
 
-void grpc_write_prefix(uint8_t prefix[GRPC_PREFIX_BYTES], uint32_t size);
+enum grpc_flag { GRPC_PLAIN = 0, GRPC_COMPRESSED = 1, GRPC_WEB_TRAILERS = 0x80 };
+
+void grpc_write_prefix(uint8_t prefix[GRPC_PREFIX_BYTES], enum grpc_flag flag, uint32_t size);
 
 /* Cuts a stream of bytes into messages. Start from a zeroed one and set `max_size`. */
 struct deframer {
     size_t max_size;
-    bool encoded; /* the call names a compression, so a compressed message is not malformed */
+    const char *encoding; /* the call's grpc-encoding, or NULL */
+    bool oversized;       /* it failed because of `max_size` */
     struct message message;
     uint8_t prefix[GRPC_PREFIX_BYTES];
     size_t prefix_size;
@@ -25,6 +28,12 @@ bool deframer_feed(struct deframer *deframer, const uint8_t **data, size_t *size
 /* Hands over the message, if it is complete. */
 bool deframer_take(struct deframer *deframer, struct message *message);
 
+/* Of the message that is under way, or was taken last. */
+static inline bool deframer_is_compressed(const struct deframer *deframer)
+{
+    return deframer->prefix[0] == GRPC_COMPRESSED;
+}
+
 static inline bool deframer_is_midway(const struct deframer *deframer)
 {
     return deframer->prefix_size > 0;
@@ -32,8 +41,6 @@ static inline bool deframer_is_midway(const struct deframer *deframer)
 
 /* Drops a message that is partly received. */
 void deframer_reset(struct deframer *deframer);
-
-bool grpc_is_content_type(const char *value);
 
 /* Reads a grpc-timeout. One that does not fit is cut to INT64_MAX. */
 bool grpc_parse_timeout(const char *value, int64_t *nanoseconds);

@@ -1,20 +1,22 @@
-#include "net/http2.h"
-
+/* An HTTP/2 connection. */
 #include <stdlib.h>
+#include <string.h>
 
-#include "base/checked.h"
+#include "base/limit.h"
 #include "net/http2_stream.h"
 
 enum {
     CONNECTION_WINDOW_BYTES = 64 << 20,
     MAX_FRAME_BYTES = 256 << 10,
-    MAX_QUEUED_FRAMES = 4 * MAX_STREAMS,
+    MAX_QUEUED_FRAMES = 2048,
     /* Honest clients with short deadlines pass nghttp2's default. Their work is bounded elsewhere.
      */
     RESET_BURST = 100000,
     RESETS_PER_SECOND = 10000,
     SEND_STEP_BYTES = 16 << 10,
 };
+
+static const uint8_t ending_ping[8] = "goodbye";
 
 static ssize_t on_send(nghttp2_session *session, const uint8_t *data, size_t size, int flags,
                        void *user)
@@ -28,14 +30,34 @@ static ssize_t on_send(nghttp2_session *session, const uint8_t *data, size_t siz
     return (ssize_t)size;
 }
 
+static void refuse_calls(struct http2 *http2)
+{
+    if (http2->peer->router->draining)
+        for (struct stream *s = TAILQ_FIRST(&http2->streams); s; s = TAILQ_NEXT(s, link))
+            dispatch_drain(&s->dispatch);
+    if (http2->ending == ENDING_ENFORCED)
+        return;
+    http2->ending = ENDING_ENFORCED;
+    int32_t last = nghttp2_session_get_last_proc_stream_id(http2->session);
+    nghttp2_submit_goaway(http2->session, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0);
+}
+
+static bool answers_ending_ping(const nghttp2_frame *frame)
+{
+    return frame->hd.type == NGHTTP2_PING && frame->hd.flags & NGHTTP2_FLAG_ACK &&
+           memcmp(frame->ping.opaque_data, ending_ping, sizeof ending_ping) == 0;
+}
+
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *user)
 {
     (void)session;
     struct http2 *http2 = user;
     if (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA)
         stream_on_frame(http2, frame);
-    else if (frame->hd.type == NGHTTP2_PING && frame->hd.flags & NGHTTP2_FLAG_ACK && http2->ending)
-        http2_refuse_calls(http2);
+    else if (frame->hd.type == NGHTTP2_SETTINGS)
+        http2->peer->greeted = true;
+    else if (http2->ending != ENDING_NONE && answers_ending_ping(frame))
+        refuse_calls(http2);
     return 0;
 }
 
@@ -44,14 +66,15 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *user)
 {
     struct http2 *http2 = user;
-    if (frame->hd.type == NGHTTP2_GOAWAY && http2->ending && !http2->refusing)
-        nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL);
-    else if (frame->hd.type == NGHTTP2_HEADERS && frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
+    if (frame->hd.type == NGHTTP2_GOAWAY && http2->ending == ENDING_ANNOUNCED)
+        nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, ending_ping);
+    else if ((frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+             frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
         stream_on_response_sent(http2, frame->hd.stream_id);
     return 0;
 }
 
-static bool open_session(struct http2 *http2)
+static bool open_nghttp2(struct http2 *http2)
 {
     nghttp2_session_callbacks *callbacks = NULL;
     nghttp2_option *option = NULL;
@@ -77,28 +100,15 @@ static bool open_session(struct http2 *http2)
 
 static bool submit_settings(nghttp2_session *session)
 {
-    static const nghttp2_settings_entry settings[] = {
-        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MAX_STREAMS},
+    const nghttp2_settings_entry settings[] = {
+        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, (uint32_t)MIN(limits.streams, (size_t)INT32_MAX)},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW_BYTES},
         {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, MAX_FRAME_BYTES},
-        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, MAX_HEADER_BYTES},
+        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HEAD_MAX_BYTES},
     };
     return nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, settings, COUNT_OF(settings)) == 0 &&
            nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0,
                                                  CONNECTION_WINDOW_BYTES) == 0;
-}
-
-struct http2 *http2_new(const struct router *router, void (*wake)(void *owner), void *owner)
-{
-    struct http2 *http2 = malloc(sizeof *http2);
-    if (!http2)
-        return NULL;
-    *http2 = (struct http2){.router = router, .wake = wake, .owner = owner};
-    TAILQ_INIT(&http2->streams);
-    if (open_session(http2) && submit_settings(http2->session))
-        return http2;
-    http2_close(http2);
-    return NULL;
 }
 
 static void free_if_unused(struct http2 *http2)
@@ -107,10 +117,9 @@ static void free_if_unused(struct http2 *http2)
         free(http2);
 }
 
-void http2_close(struct http2 *http2)
+static void close_session(void *self)
 {
-    if (!http2)
-        return;
+    struct http2 *http2 = self;
     http2->owes_window = false;
     /* Deleting a session does not report its streams as closed. */
     for (struct stream *stream = TAILQ_FIRST(&http2->streams), *next; stream; stream = next) {
@@ -129,45 +138,95 @@ void http2_remove_stream(struct http2 *http2, struct stream *stream)
     http2->abandoned_count -= stream->abandoned;
     /* Its memory may be what others were waiting for. */
     if (http2->owes_window)
-        http2->wake(http2->owner);
+        http2->peer->wake(http2->peer);
     free_if_unused(http2);
 }
 
-bool http2_receive(struct http2 *http2, const uint8_t *data, size_t size)
+static void *open_session(struct peer *peer)
 {
+    struct http2 *http2 = malloc(sizeof *http2);
+    if (!http2)
+        return NULL;
+    *http2 = (struct http2){.peer = peer};
+    TAILQ_INIT(&http2->streams);
+    if (open_nghttp2(http2) && submit_settings(http2->session))
+        return http2;
+    close_session(http2);
+    return NULL;
+}
+
+static bool receive(void *self, const uint8_t *data, size_t size)
+{
+    struct http2 *http2 = self;
+    http2->silent_since = router_now(http2->peer->router);
+    http2->has_pinged = false;
     return nghttp2_session_mem_recv(http2->session, data, size) >= 0;
 }
 
-bool http2_produce(struct http2 *http2, struct batch *batch)
+static bool grant_and_send(struct http2 *http2)
 {
-    http2->batch = batch;
     return flow_grant_windows(http2) && nghttp2_session_send(http2->session) == 0;
 }
 
-bool http2_is_backlogged(struct http2 *http2)
+static bool produce(void *self, struct batch *batch)
 {
-    return nghttp2_session_get_outbound_queue_size(http2->session) > MAX_QUEUED_FRAMES;
+    struct http2 *http2 = self;
+    http2->batch = batch;
+    /* What is sent at first may be what the windows were waiting for. */
+    return grant_and_send(http2) && (!http2->owes_window || grant_and_send(http2));
 }
 
-bool http2_is_finished(struct http2 *http2)
+static enum session_state state(void *self)
 {
-    return !nghttp2_session_want_read(http2->session) &&
-           !nghttp2_session_want_write(http2->session);
+    nghttp2_session *session = ((struct http2 *)self)->session;
+    if (!nghttp2_session_want_read(session) && !nghttp2_session_want_write(session))
+        return SESSION_FINISHED;
+    bool is_backlogged = nghttp2_session_get_outbound_queue_size(session) > MAX_QUEUED_FRAMES;
+    return is_backlogged ? SESSION_BACKLOGGED : SESSION_OPEN;
 }
 
-void http2_announce_end(struct http2 *http2)
+static void end(void *self, enum ending ending)
 {
-    http2->ending = true;
-    nghttp2_submit_shutdown_notice(http2->session);
-    http2->wake(http2->owner);
+    struct http2 *http2 = self;
+    if (ending == ENDING_ENFORCED) {
+        refuse_calls(http2);
+    } else if (http2->ending == ENDING_NONE) {
+        http2->ending = ENDING_ANNOUNCED;
+        nghttp2_submit_shutdown_notice(http2->session);
+    }
 }
 
-void http2_refuse_calls(struct http2 *http2)
+/* A blocking client reads only during its calls, so without one it need not answer. If its machine
+ * has gone, TCP finds that out by trying to deliver the ping. */
+static bool keep_alive(struct http2 *http2, bool is_writing)
 {
-    if (http2->refusing)
-        return;
-    http2->refusing = true;
-    int32_t last = nghttp2_session_get_last_proc_stream_id(http2->session);
-    nghttp2_submit_goaway(http2->session, NGHTTP2_FLAG_NONE, last, NGHTTP2_NO_ERROR, NULL, 0);
-    http2->wake(http2->owner);
+    struct peer *peer = http2->peer;
+    if (is_writing)
+        http2->silent_since = router_now(peer->router);
+    if (http2->has_pinged)
+        return peer->open_calls == 0 ||
+               !has_waited(peer->router, http2->silent_since, limits.stall_ns);
+    if (has_waited(peer->router, http2->silent_since, limits.keepalive_ns)) {
+        http2->has_pinged = true;
+        http2->silent_since = router_now(peer->router);
+        nghttp2_submit_ping(http2->session, NGHTTP2_FLAG_NONE, NULL);
+        peer->wake(peer);
+    }
+    return true;
 }
+
+static bool check_time(void *self, bool is_writing)
+{
+    struct http2 *http2 = self;
+    for (struct stream *s = TAILQ_FIRST(&http2->streams); s; s = TAILQ_NEXT(s, link)) {
+        /* A stream may be held back because of its own unread replies, which is no excuse. */
+        bool is_excused = is_writing || (s->is_withheld && !dispatch_can_respond(&s->dispatch));
+        if (!s->closed)
+            dispatch_check_progress(&s->dispatch, is_excused);
+    }
+    return keep_alive(http2, is_writing);
+}
+
+const struct protocol http2_protocol = {
+    open_session, close_session, receive, produce, state, end, check_time,
+};

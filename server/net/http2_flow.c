@@ -16,7 +16,8 @@ struct usage {
 
 static bool is_arriving(const struct stream *stream)
 {
-    return deframer_is_midway(&stream->dispatch.deframer);
+    const struct deframer *deframer = &stream->dispatch.deframer;
+    return deframer_is_midway(deframer) || deframer->message.size > 0;
 }
 
 static struct usage measure(const struct http2 *http2)
@@ -33,6 +34,8 @@ static struct usage measure(const struct http2 *http2)
 
 static bool may_continue(const struct stream *stream, const struct usage *usage)
 {
+    if (dispatch_is_holding(&stream->dispatch))
+        return false;
     if (!is_arriving(stream))
         return true;
     /* Half-received messages free nothing by waiting, so one of them must be let through. */
@@ -61,9 +64,13 @@ bool flow_grant_windows(struct http2 *http2)
     http2->owes_window = false;
     struct usage usage = measure(http2);
     for (struct stream *s = TAILQ_FIRST(&http2->streams); s; s = TAILQ_NEXT(s, link)) {
+        if (dispatch_is_holding(&s->dispatch))
+            dispatch_resume(&s->dispatch);
+        http2->owes_window |= dispatch_is_holding(&s->dispatch);
         if (s->owed_window == 0 || s->input_ended || s->closed)
             continue;
-        if (!may_continue(s, &usage))
+        s->is_withheld = !may_continue(s, &usage);
+        if (s->is_withheld)
             http2->owes_window = true;
         else if (!grant(s, &usage))
             return false;

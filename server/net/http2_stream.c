@@ -1,17 +1,18 @@
-/* A gRPC call on an HTTP/2 stream. */
+/* A call on an HTTP/2 stream. */
 #include "net/http2_stream.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/checked.h"
+#include "base/limit.h"
 
 enum {
     FRAME_HEADER_BYTES = 9,
     /* What HTTP/2 adds for each field when it measures a header list. */
     FIELD_OVERHEAD_BYTES = 32,
-    MAX_RESPONSE_FIELDS = 5,
+    /* A reset frees its stream at once, while the service may still hold the call. */
+    ABANDONED_CALLS_PER_STREAM = 4,
+    HTTP_TOO_MANY_HEADERS = 431,
 };
 
 static struct stream *stream_of(struct dispatch *dispatch)
@@ -26,16 +27,10 @@ static struct stream *find_stream(nghttp2_session *session, int32_t id)
 
 /* The response */
 
-struct fields {
-    nghttp2_nv list[MAX_RESPONSE_FIELDS];
-    size_t count;
-    char code[12];
-};
-
 /* `name` must be static. nghttp2 copies the value. */
-static void add_field(struct fields *fields, const char *name, const char *value)
+static nghttp2_nv pair_of(const char *name, const char *value)
 {
-    fields->list[fields->count++] = (nghttp2_nv){
+    return (nghttp2_nv){
         (uint8_t *)name,
         (uint8_t *)value,
         strlen(name),
@@ -44,13 +39,19 @@ static void add_field(struct fields *fields, const char *name, const char *value
     };
 }
 
-static void add_status(struct fields *fields, const struct status *status)
+static void pair_all(const struct fields *fields, nghttp2_nv *pairs)
 {
-    if (status->code != ERR_NONE)
-        snprintf(fields->code, sizeof fields->code, "%d", status->code);
-    add_field(fields, "grpc-status", status->code == ERR_NONE ? "0" : fields->code);
-    if (status->text)
-        add_field(fields, "grpc-message", status->text);
+    for (size_t i = 0; i < fields->count; i++)
+        pairs[i] = pair_of(fields->list[i].name, fields->list[i].value);
+}
+
+static bool submit_trailers(nghttp2_session *session, int32_t id, const struct dispatch *dispatch)
+{
+    struct fields fields = {0};
+    nghttp2_nv pairs[MAX_RESPONSE_FIELDS];
+    dispatch_describe_status(dispatch, &fields);
+    pair_all(&fields, pairs);
+    return nghttp2_submit_trailer(session, id, pairs, fields.count) == 0;
 }
 
 static void reset(struct stream *stream, uint32_t code)
@@ -58,7 +59,7 @@ static void reset(struct stream *stream, uint32_t code)
     struct http2 *http2 = stream->http2;
     if (nghttp2_submit_rst_stream(http2->session, NGHTTP2_FLAG_NONE, stream->id, code) != 0)
         nghttp2_session_terminate_session(http2->session, NGHTTP2_INTERNAL_ERROR);
-    http2->wake(http2->owner);
+    http2->peer->wake(http2->peer);
 }
 
 /* Only sizes the next DATA frame: on_send_data adds its bytes. */
@@ -70,11 +71,12 @@ static ssize_t on_read_data(nghttp2_session *session, int32_t id,
     const struct dispatch *dispatch = source->ptr;
     size_t size = MIN(limit, dispatch->unsent_bytes);
     if (dispatch->decided && size == dispatch->unsent_bytes) {
-        struct fields trailers = {0};
-        add_status(&trailers, &dispatch->status);
-        if (nghttp2_submit_trailer(session, id, trailers.list, trailers.count) != 0)
-            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-        *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
+        *flags |= NGHTTP2_DATA_FLAG_EOF;
+        if (dispatch->dialect == DIALECT_GRPC) {
+            *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
+            if (!submit_trailers(session, id, dispatch))
+                return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+        }
     } else if (size == 0) {
         return NGHTTP2_ERR_DEFERRED;
     }
@@ -97,37 +99,35 @@ static int on_send_data(nghttp2_session *session, nghttp2_frame *frame, const ui
 static int begin_response(struct stream *stream)
 {
     struct dispatch *dispatch = &stream->dispatch;
-    struct fields headers = {0};
-    if (!stream->is_grpc) {
-        add_field(&headers, ":status", "415");
-    } else if (!stream->is_post) {
-        add_field(&headers, ":status", "405");
-        add_field(&headers, "allow", "POST");
-    } else {
-        add_field(&headers, ":status", "200");
-        add_field(&headers, "content-type", "application/grpc");
-        add_field(&headers, "grpc-accept-encoding", "identity");
-    }
-    bool trailers_only = dispatch->unsent_bytes == 0;
-    if (trailers_only)
-        add_status(&headers, &dispatch->status);
+    struct fields fields = {0};
+    int status = dispatch_describe(dispatch, &fields);
+    bool has_body = dispatch->unsent_bytes > 0;
+    if (!has_body && dispatch->dialect == DIALECT_GRPC)
+        dispatch_describe_status(dispatch, &fields);
+
+    char digits[] = {(char)('0' + status / 100), (char)('0' + status / 10 % 10),
+                     (char)('0' + status % 10), '\0'};
+    nghttp2_nv pairs[1 + MAX_RESPONSE_FIELDS];
+    pairs[0] = pair_of(":status", digits);
+    pair_all(&fields, pairs + 1);
     nghttp2_data_provider body = {.source.ptr = dispatch, .read_callback = on_read_data};
     stream->responding = true;
-    return nghttp2_submit_response(stream->http2->session, stream->id, headers.list, headers.count,
-                                   trailers_only ? NULL : &body);
+    return nghttp2_submit_response(stream->http2->session, stream->id, pairs, 1 + fields.count,
+                                   has_body ? &body : NULL);
 }
 
 static void update(struct dispatch *dispatch)
 {
     struct stream *stream = stream_of(dispatch);
     struct http2 *http2 = stream->http2;
-    if (!stream->has_headers)
-        return;
-    int status = stream->responding ? nghttp2_session_resume_data(http2->session, stream->id)
-                                    : begin_response(stream);
+    int status = 0;
+    if (stream->responding)
+        status = nghttp2_session_resume_data(http2->session, stream->id);
+    else if (stream->has_headers && dispatch_can_respond(dispatch))
+        status = begin_response(stream);
     if (nghttp2_is_fatal(status))
         reset(stream, NGHTTP2_INTERNAL_ERROR);
-    http2->wake(http2->owner);
+    http2->peer->wake(http2->peer);
 }
 
 static void abort_response(struct dispatch *dispatch)
@@ -152,7 +152,7 @@ static void destroy(struct dispatch *dispatch)
     free(stream);
 }
 
-static const struct transport transport = {update, abort_response, destroy};
+static const struct transport transport = {true, update, abort_response, destroy};
 
 static bool is_request(const nghttp2_frame *frame)
 {
@@ -164,25 +164,22 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     struct http2 *http2 = user;
     if (!is_request(frame))
         return 0;
-    struct stream *stream = calloc(1, sizeof *stream);
+    struct stream *stream = malloc(sizeof *stream);
     if (!stream)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    stream->http2 = http2;
-    stream->id = frame->hd.stream_id;
-    dispatch_init(&stream->dispatch, http2->router, &transport);
+    *stream = (struct stream){.http2 = http2, .id = frame->hd.stream_id};
+    dispatch_init(&stream->dispatch, http2->peer, &transport);
     TAILQ_INSERT_TAIL(&http2->streams, stream, link);
     nghttp2_session_set_stream_user_data(session, stream->id, stream);
-    if (http2->abandoned_count >= MAX_ABANDONED_CALLS)
-        dispatch_fail(&stream->dispatch, ERR_EXHAUSTED,
-                      "this connection has %d cancelled calls that are still queued or running",
-                      MAX_ABANDONED_CALLS);
+    http2->header_bytes = 0;
+    http2->lost_header = false;
     return 0;
 }
 
 void stream_close(struct stream *stream)
 {
     stream->closed = true;
-    stream->abandoned = stream->dispatch.with_service;
+    stream->abandoned = stream->dispatch.errand_count > 0;
     stream->http2->abandoned_count += stream->abandoned;
     dispatch_detach(&stream->dispatch);
 }
@@ -198,49 +195,66 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, 
 
 /* The request */
 
-static void read_header(struct stream *stream, const char *name, const char *value)
-{
-    if (strcmp(name, ":path") == 0)
-        dispatch_route(&stream->dispatch, value);
-    else if (strcmp(name, ":method") == 0)
-        stream->is_post = strcmp(value, "POST") == 0;
-    else if (strcmp(name, "content-type") == 0)
-        stream->is_grpc = grpc_is_content_type(value);
-    else if (strcmp(name, "grpc-timeout") == 0)
-        dispatch_set_timeout(&stream->dispatch, value);
-    else if (strcmp(name, "grpc-encoding") == 0)
-        stream->dispatch.deframer.encoded = strcmp(value, "identity") != 0;
-}
-
-/* nghttp2 has checked the field's characters and that no pseudo-header repeats, and it ends both
- * strings with a NUL. It does not enforce the size that it advertises. */
+/* nghttp2 has checked the field's characters and that no pseudo-header repeats. It does not enforce
+ * the size that it advertises. */
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
                      void *user)
 {
-    (void)flags, (void)user;
+    (void)flags;
+    struct http2 *http2 = user;
     struct stream *stream = find_stream(session, frame->hd.stream_id);
     if (!stream || !is_request(frame))
         return 0;
-    stream->header_bytes += name_size + value_size + FIELD_OVERHEAD_BYTES;
-    if (stream->header_bytes > MAX_HEADER_BYTES)
-        dispatch_fail(&stream->dispatch, ERR_EXHAUSTED,
-                      "the headers are over the limit of %d bytes", MAX_HEADER_BYTES);
+    http2->header_bytes += name_size + value_size + FIELD_OVERHEAD_BYTES;
     /* A few bytes of HPACK can repeat a large field without end. */
-    if (stream->header_bytes > (size_t)16 * MAX_HEADER_BYTES)
+    if (http2->header_bytes > (size_t)16 * HEAD_MAX_BYTES)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    read_header(stream, (const char *)name, (const char *)value);
+    /* What fits is kept even so, since the content type decides the form of the refusal. */
+    struct head *head = &stream->dispatch.head;
+    struct error ignored;
+    if (head->text.size + name_size + value_size < HEAD_MAX_BYTES)
+        http2->lost_header |= !head_add(head, (const char *)name, name_size, (const char *)value,
+                                        value_size, &ignored);
     return 0;
 }
 
-static void end_headers(struct stream *stream)
+static bool check_stream(const struct http2 *http2, struct error *err)
 {
-    if (!stream->is_grpc || !stream->is_post)
-        dispatch_fail(&stream->dispatch, ERR_INTERNAL,
-                      "expected a POST with content-type application/grpc");
+    if (http2->header_bytes > HEAD_MAX_BYTES)
+        return fail(err, ERR_EXHAUSTED, "the headers are over the limit of %d bytes",
+                    HEAD_MAX_BYTES);
+    if (http2->lost_header)
+        return fail(err, ERR_EXHAUSTED, "no room for the headers (--max-memory)");
+    if (http2->abandoned_count / ABANDONED_CALLS_PER_STREAM >= limits.streams)
+        return fail(err, ERR_EXHAUSTED,
+                    "this connection has %zu cancelled calls that are still queued or running "
+                    "(--max-streams)",
+                    http2->abandoned_count);
+    return true;
+}
+
+static void end_headers(struct stream *stream, bool has_body)
+{
+    struct http2 *http2 = stream->http2;
+    struct dispatch *dispatch = &stream->dispatch;
+    struct error err;
+    if (check_stream(http2, &err)) {
+        struct known_headers headers;
+        head_survey(&dispatch->head, &headers);
+        dispatch_begin(dispatch, &headers);
+    } else {
+        dispatch_reject(dispatch, http2->header_bytes > HEAD_MAX_BYTES ? HTTP_TOO_MANY_HEADERS : 0,
+                        &err);
+    }
     stream->has_headers = true;
-    if (stream->dispatch.decided)
-        update(&stream->dispatch);
+    if (dispatch->decided) {
+        update(dispatch);
+    } else if (dispatch->expects_continue && has_body) {
+        nghttp2_nv status = pair_of(":status", "100");
+        nghttp2_submit_headers(http2->session, NGHTTP2_FLAG_NONE, stream->id, NULL, &status, 1,
+                               NULL);
+    }
 }
 
 void stream_on_frame(struct http2 *http2, const nghttp2_frame *frame)
@@ -248,25 +262,25 @@ void stream_on_frame(struct http2 *http2, const nghttp2_frame *frame)
     struct stream *stream = find_stream(http2->session, frame->hd.stream_id);
     if (!stream)
         return;
+    stream->input_ended = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     if (is_request(frame))
-        end_headers(stream);
-    if (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) {
-        stream->input_ended = true;
+        end_headers(stream, !stream->input_ended);
+    if (stream->input_ended)
         dispatch_end_input(&stream->dispatch);
-    }
+    /* Not for a request that came in one frame, as most do. */
+    http2->owes_window |=
+        stream->input_ended ? dispatch_is_holding(&stream->dispatch) : stream->owed_window > 0;
 }
 
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *data,
                    size_t size, void *user)
 {
-    (void)flags;
-    struct http2 *http2 = user;
+    (void)flags, (void)user;
     if (nghttp2_session_consume_connection(session, size) != 0)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     struct stream *stream = find_stream(session, id);
     if (stream) {
         stream->owed_window += size;
-        http2->owes_window = true;
         dispatch_receive(&stream->dispatch, data, size);
     }
     return 0;

@@ -4,27 +4,25 @@
 #include <nghttp2/nghttp2.h>
 #include <sys/queue.h>
 
-#include "net/http2.h"
+#include "net/session.h"
 
-enum {
-    MAX_STREAMS = 128,
-    /* A reset frees its stream at once, while the service may still hold the call. */
-    MAX_ABANDONED_CALLS = 4 * MAX_STREAMS,
-    MAX_HEADER_BYTES = 16 << 10,
-    STREAM_WINDOW_BYTES = 1 << 20,
-};
+enum { STREAM_WINDOW_BYTES = 1 << 20 };
 
 /* Outlives its connection for as long as a service holds one of its calls. */
 struct http2 {
-    nghttp2_session *session; /* NULL once closed */
-    const struct router *router;
-    void (*wake)(void *owner);
-    void *owner;
+    nghttp2_session *session; /* NULL once closed, and `peer` is then gone too */
+    struct peer *peer;
     TAILQ_HEAD(, stream) streams; /* oldest first */
     size_t abandoned_count;
-    struct batch *batch; /* during http2_produce */
-    bool owes_window;    /* some stream may */
-    bool ending, refusing;
+    struct batch *batch; /* while producing */
+    bool owes_window;    /* some stream may, or may be holding messages */
+    enum ending ending;
+    int64_t silent_since; /* or since the ping */
+    bool has_pinged;
+
+    /* Of the header block that is arriving. Blocks do not interleave. */
+    size_t header_bytes;
+    bool lost_header; /* for lack of memory */
 };
 
 struct stream {
@@ -32,9 +30,8 @@ struct stream {
     struct http2 *http2;
     TAILQ_ENTRY(stream) link;
     int32_t id;
-    size_t header_bytes;
     size_t owed_window; /* bytes received that the client may not replace yet */
-    bool is_post, is_grpc;
+    bool is_withheld;   /* from that window, by back-pressure */
     bool has_headers, input_ended, responding, closed;
     bool abandoned; /* closed while the service had the call */
 };

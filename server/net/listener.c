@@ -1,6 +1,7 @@
 #include "net/listener.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -54,6 +55,29 @@ int listener_open(struct address *address, struct error *err)
     if (descriptor >= 0)
         close(descriptor);
     return -1;
+}
+
+static int socket_option(int descriptor, int name)
+{
+    int value = 0;
+    socklen_t size = sizeof value;
+    getsockopt(descriptor, SOL_SOCKET, name, &value, &size);
+    return value;
+}
+
+bool listener_inspect(int descriptor, struct address *address, struct error *err)
+{
+    memset(address, 0, sizeof *address);
+    address->size = sizeof address->local;
+    if (getsockname(descriptor, &address->any, &address->size) < 0 ||
+        fcntl(descriptor, F_SETFD, FD_CLOEXEC) < 0)
+        return fail(err, ERR_INVALID, "%s", strerror(errno));
+    int family = address->any.sa_family;
+    if ((family != AF_INET && family != AF_INET6 && family != AF_UNIX) ||
+        socket_option(descriptor, SO_TYPE) != SOCK_STREAM ||
+        !socket_option(descriptor, SO_ACCEPTCONN))
+        return fail(err, ERR_INVALID, "expected a listening TCP or Unix stream socket");
+    return true;
 }
 
 void listener_remove_file(const struct address *address)

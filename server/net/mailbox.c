@@ -1,10 +1,13 @@
 #include "net/mailbox.h"
 
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
 #include "base/checked.h"
 
-static void deliver_all(uv_async_t *wakeup)
+void mailbox_deliver(struct mailbox *mailbox)
 {
-    struct mailbox *mailbox = CONTAINER_OF(wakeup, struct mailbox, wakeup);
     struct letter *oldest = NULL;
     for (struct letter *letter = atomic_exchange(&mailbox->newest, NULL); letter;) {
         struct letter *older = letter->next;
@@ -19,13 +22,28 @@ static void deliver_all(uv_async_t *wakeup)
     }
 }
 
+static void on_wakeup(uv_poll_t *wakeup, int status, int events)
+{
+    (void)status, (void)events;
+    struct mailbox *mailbox = CONTAINER_OF(wakeup, struct mailbox, wakeup);
+    eventfd_t count;
+    eventfd_read(mailbox->event, &count);
+    mailbox_deliver(mailbox);
+}
+
 bool mailbox_init(struct mailbox *mailbox, uv_loop_t *loop, struct error *err)
 {
     atomic_init(&mailbox->newest, NULL);
     mailbox->holds = 0;
-    int status = uv_async_init(loop, &mailbox->wakeup, deliver_all);
-    if (status < 0)
+    mailbox->thread = pthread_self();
+    mailbox->event = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    int status = mailbox->event < 0 ? -errno : uv_poll_init(loop, &mailbox->wakeup, mailbox->event);
+    if (status < 0) {
+        if (mailbox->event >= 0)
+            close(mailbox->event);
         return fail(err, ERR_EXHAUSTED, "cannot make the loop's mailbox: %s", uv_strerror(status));
+    }
+    uv_poll_start(&mailbox->wakeup, UV_READABLE, on_wakeup);
     uv_unref((uv_handle_t *)&mailbox->wakeup);
     return true;
 }
@@ -33,6 +51,7 @@ bool mailbox_init(struct mailbox *mailbox, uv_loop_t *loop, struct error *err)
 void mailbox_close(struct mailbox *mailbox)
 {
     uv_close((uv_handle_t *)&mailbox->wakeup, NULL);
+    close(mailbox->event);
 }
 
 void mailbox_hold(struct mailbox *mailbox)
@@ -55,5 +74,5 @@ void mailbox_post(struct mailbox *mailbox, struct letter *letter)
     while (!atomic_compare_exchange_weak(&mailbox->newest, &newest, letter));
     /* Otherwise whoever posted the oldest letter wakes the loop. */
     if (!newest)
-        uv_async_send(&mailbox->wakeup);
+        eventfd_write(mailbox->event, 1);
 }

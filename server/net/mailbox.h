@@ -1,6 +1,7 @@
 /* Hands work from any thread to the loop. */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/error.h"
@@ -13,7 +14,11 @@ struct letter {
 };
 
 struct mailbox {
-    uv_async_t wakeup;
+    /* Not a uv_async_t, whose loop spins until the sender has returned from its write. That takes a
+     * whole time slice where waking the loop has pushed the sender off its core. */
+    uv_poll_t wakeup;
+    int event;
+    pthread_t thread; /* the loop's */
     _Atomic(struct letter *) newest;
     size_t holds;
 };
@@ -26,6 +31,9 @@ void mailbox_close(struct mailbox *mailbox);
 /* On the loop. While a hold is outstanding the loop keeps running, to wait for a letter. */
 void mailbox_hold(struct mailbox *mailbox);
 void mailbox_release(struct mailbox *mailbox);
+
+/* On the loop. Delivers what has been posted, without waiting for the next turn. */
+void mailbox_deliver(struct mailbox *mailbox);
 
 /* Safe on any thread, and never waits. Letters arrive in the order of posting. */
 void mailbox_post(struct mailbox *mailbox, struct letter *letter);

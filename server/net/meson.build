@@ -1,5 +1,12 @@
 nghttp2_dep = dependency('libnghttp2')
-net_dependencies = [base_dep, dependency('libuv'), nghttp2_dep]
+net_dependencies = [
+  base_dep,
+  dependency('libuv'),
+  nghttp2_dep,
+  dependency('openssl', version: '>=3.0'),
+  dependency('zlib'),
+  cc.find_library('http_parser', has_headers: 'http_parser.h'),
+]
 
 # Distributions add this to older versions, so the version number does not tell.
 net_arguments = []
@@ -12,17 +19,33 @@ net_dep = declare_dependency(
     'net',
     'address.c',
     'batch.c',
+    'buffer.c',
+    'compression.c',
     'connection.c',
+    'connections.c',
     'dispatch.c',
+    'dispatch_head.c',
+    'dispatch_input.c',
+    'dispatch_response.c',
+    'errand.c',
     'grpc.c',
+    'grpc_web.c',
+    'head.c',
+    'http1.c',
+    'http1_request.c',
     'http2.c',
     'http2_flow.c',
     'http2_stream.c',
     'listener.c',
     'mailbox.c',
     'message.c',
+    'policy.c',
     'reply.c',
+    'router.c',
     'server.c',
+    'session.c',
+    'tls.c',
+    'tokens.c',
     c_args: net_arguments,
     dependencies: net_dependencies,
   ),

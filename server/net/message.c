@@ -1,67 +1,155 @@
 #include "net/message.h"
 
 #include <assert.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
+#include "base/limit.h"
 
 enum {
-    /* Up to this size malloc reuses warm pages, and those that it adds cost nothing until they are
-     * written. A larger message gets a mapping, which can grow without a copy. */
-    HEAP_MAX_BYTES = 8 << 20,
-    FIRST_MAPPING_BYTES = 1 << 20,
+    /* Never refused, so that health checks pass. The call that it belongs to was admitted. */
+    SMALL_BYTES = 1024,
+    /* A message up to this size gets its whole place at once, where malloc has warm pages. */
+    RESERVE_MAX_BYTES = 8 << 20,
+    ALL_RESERVED_MAX_BYTES = 128 << 20,
+    /* Others grow: on the heap at first, and then as a mapping, which needs no copy. */
+    HEAP_MAX_BYTES = 256 << 10,
+    HUGE_PAGES_MIN_BYTES = 4 << 20,
+    PASSING_BYTES = 64 << 10,
 };
 
-static void place(struct message *message, void *memory)
+/* Of the messages that are not complete. A client can keep those for long, so they are bounded
+ * more tightly than the rest. */
+static atomic_size_t unfinished_bytes, reserved_bytes;
+
+bool message_check_size(size_t size, size_t limit, struct error *err)
 {
-    uintptr_t end = (uintptr_t)memory + message->full_size;
+    if (size <= limit)
+        return true;
+    return fail(err, ERR_EXHAUSTED, "a message of %zu bytes is over the limit of %zu (%s)", size,
+                limit, limit == limits.message_bytes ? "--max-message-size" : "for this call");
+}
+
+static bool check_unfinished(size_t more, struct error *err)
+{
+    size_t held = atomic_load(&unfinished_bytes);
+    if (held + more <= limits.memory_bytes / 2)
+        return true;
+    return fail(err, ERR_EXHAUSTED,
+                "no room for %zu more bytes: requests that are still arriving hold %zu MiB, and "
+                "may take half of %zu MiB (--max-memory)",
+                more, held >> 20, limits.memory_bytes >> 20);
+}
+
+static void place(struct message *message, void *memory, size_t capacity)
+{
+    bool announced = message->full_size != MESSAGE_SIZE_UNKNOWN;
+    uintptr_t end = (uintptr_t)memory + (announced ? message->full_size : 0);
     message->memory = memory;
+    message->capacity = capacity;
     message->data = (uint8_t *)memory + (round_up(end, CACHE_LINE) - end);
 }
 
-bool message_begin(struct message *message, size_t full_size)
+static void *map(const struct message *message, size_t capacity)
+{
+    size_t size = capacity + CACHE_LINE;
+    void *memory =
+        message->mapped
+            ? mremap(message->memory, message->capacity + CACHE_LINE, size, MREMAP_MAYMOVE)
+            : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    /* Page faults are most of the cost of receiving, and the loop pays for them. */
+    if (capacity >= HUGE_PAGES_MIN_BYTES)
+        madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+static bool grow(struct message *message, size_t capacity, bool on_heap, struct error *err)
+{
+    struct message old = *message;
+    void *memory = on_heap ? malloc(capacity + CACHE_LINE) : map(message, capacity);
+    if (!memory)
+        return fail_memory(err);
+    place(message, memory, capacity);
+    message->mapped = !on_heap;
+    if (old.memory && !old.mapped) {
+        memcpy(message->data, old.data, old.size);
+        free(old.memory);
+    }
+    return true;
+}
+
+bool message_begin(struct message *message, size_t full_size, struct error *err)
 {
     *message = (struct message){.full_size = full_size};
-    void *memory;
-    if (full_size <= HEAP_MAX_BYTES) {
-        memory = malloc(full_size + CACHE_LINE);
-        if (!memory)
-            return false;
-    } else {
-        memory = mmap(NULL, FIRST_MAPPING_BYTES, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (memory == MAP_FAILED)
-            return false;
-        /* Page faults are most of the cost of receiving, and the loop pays for them. */
-        madvise(memory, FIRST_MAPPING_BYTES, MADV_HUGEPAGE);
-        message->mapped = FIRST_MAPPING_BYTES;
-    }
-    place(message, memory);
-    return true;
-}
+    if (full_size <= SMALL_BYTES)
+        return grow(message, full_size, true, err);
+    if (full_size == MESSAGE_SIZE_UNKNOWN)
+        return grow(message, SMALL_BYTES, true, err);
 
-static bool grow_mapping(struct message *message, size_t needed)
-{
-    size_t size = MIN(MAX(needed, 2 * message->mapped), message->full_size + CACHE_LINE);
-    void *memory = mremap(message->memory, message->mapped, size, MREMAP_MAYMOVE);
-    if (memory == MAP_FAILED)
+    /* What cannot fit is refused before it is sent. */
+    if (!budget_admit(full_size, err))
         return false;
-    message->mapped = size;
-    place(message, memory);
-    return true;
+    budget_release(full_size);
+    if (full_size > limits.memory_bytes / 2)
+        return check_unfinished(full_size, err);
+    message->reserved =
+        full_size <= RESERVE_MAX_BYTES && atomic_load(&reserved_bytes) < ALL_RESERVED_MAX_BYTES;
+    if (message->reserved)
+        atomic_fetch_add(&reserved_bytes, full_size);
+    return grow(message, message->reserved ? full_size : SMALL_BYTES, true, err);
 }
 
-bool message_append(struct message *message, const uint8_t *data, size_t size)
+static void stop_waiting(struct message *message)
+{
+    if (message->size > 0)
+        atomic_fetch_sub(&unfinished_bytes, message->size);
+    if (message->reserved)
+        atomic_fetch_sub(&reserved_bytes, message->full_size);
+    message->reserved = false;
+}
+
+static bool charge(const struct message *message, size_t size, struct error *err)
+{
+    if (message->full_size <= SMALL_BYTES) {
+        budget_add(size);
+        return true;
+    }
+    /* Requests that come in a piece or two pass while stalled ones fill their half. */
+    bool is_passing = size == message_missing(message) || message->size + size <= PASSING_BYTES;
+    return (is_passing || check_unfinished(size, err)) && budget_admit(size, err);
+}
+
+bool message_append(struct message *message, const uint8_t *data, size_t size, struct error *err)
 {
     assert(size <= message_missing(message));
-    size_t needed = CACHE_LINE + message->size + size;
-    if (message->mapped && needed > message->mapped && !grow_mapping(message, needed))
+    if (size == 0)
+        return true;
+    size_t needed = message->size + size;
+    size_t capacity = MIN(MAX(needed, 2 * message->capacity), message->full_size);
+    if (needed > message->capacity && !grow(message, capacity, capacity <= HEAP_MAX_BYTES, err))
+        return false;
+    if (!charge(message, size, err))
         return false;
     memcpy(message->data + message->size, data, size);
-    message->size += size;
+    if (needed == message->full_size)
+        stop_waiting(message);
+    else
+        atomic_fetch_add(&unfinished_bytes, size);
+    message->size = needed;
     return true;
+}
+
+void message_finish(struct message *message)
+{
+    if (message_missing(message) > 0)
+        stop_waiting(message);
+    message->full_size = message->size;
 }
 
 struct message message_move(struct message *source)
@@ -73,8 +161,11 @@ struct message message_move(struct message *source)
 
 void message_free(struct message *message)
 {
+    message_finish(message);
+    if (message->size > 0)
+        budget_release(message->size);
     if (message->mapped)
-        munmap(message->memory, message->mapped);
+        munmap(message->memory, message->capacity + CACHE_LINE);
     else
         free(message->memory);
     *message = (struct message){0};

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
-#include "net/grpc.h"
 
 static bool fail_too_large(size_t size, struct error *err)
 {
@@ -50,13 +50,35 @@ void reply_share(struct reply *reply, const void *data, size_t size, struct blob
     reply->size += size;
 }
 
-bool reply_seal(struct reply *reply, struct error *err)
+struct reply *reply_of_blob(struct blob *blob, size_t size, struct error *err)
+{
+    struct reply *reply = reply_new(0, 1, err);
+    if (reply)
+        reply_share(reply, blob->data, size, blob);
+    blob_unref(blob);
+    return reply;
+}
+
+bool reply_seal(struct reply *reply, enum grpc_flag flag, struct error *err)
 {
     size_t size = reply->size - GRPC_PREFIX_BYTES;
     if (size > MESSAGE_MAX_BYTES)
         return fail_too_large(size, err);
-    grpc_write_prefix((uint8_t *)reply->pieces[0].data, (uint32_t)size);
+    grpc_write_prefix((uint8_t *)reply->pieces[0].data, flag, (uint32_t)size);
     return true;
+}
+
+void reply_seal_bare(struct reply *reply)
+{
+    reply->pieces[0].data += GRPC_PREFIX_BYTES;
+    reply->pieces[0].size -= GRPC_PREFIX_BYTES;
+    reply->size -= GRPC_PREFIX_BYTES;
+}
+
+void reply_charge(struct reply *reply)
+{
+    reply->charge = sizeof *reply + reply->size;
+    budget_add(reply->charge);
 }
 
 size_t reply_send(struct reply *reply, struct batch *batch, size_t limit)
@@ -72,12 +94,20 @@ size_t reply_send(struct reply *reply, struct batch *batch, size_t limit)
         left -= size;
     }
     reply->size -= total;
+    if (reply->size == 0) {
+        batch->charge += reply->charge;
+        reply->charge = 0;
+    }
     return total;
 }
 
 void reply_free(struct reply *reply)
 {
-    for (size_t i = 0; reply && i < reply->piece_count; i++)
+    if (!reply)
+        return;
+    if (reply->charge > 0)
+        budget_release(reply->charge);
+    for (size_t i = 0; i < reply->piece_count; i++)
         blob_unref(reply->pieces[i].owner);
     free(reply);
 }

@@ -4,6 +4,7 @@
 
 #include "base/blob.h"
 #include "net/batch.h"
+#include "net/grpc.h"
 #include "net/mailbox.h"
 
 struct piece {
@@ -19,6 +20,7 @@ struct reply {
     struct letter letter;
     struct call *call;
     struct reply *next;
+    size_t charge; /* of the memory budget */
     uint8_t *room;
     size_t sent_pieces, piece_count;
     struct piece pieces[];
@@ -33,8 +35,16 @@ uint8_t *reply_extend(struct reply *reply, size_t size);
 /* Appends bytes that lie in `owner`, and takes a reference to it. */
 void reply_share(struct reply *reply, const void *data, size_t size, struct blob *owner);
 
-/* Completes the gRPC prefix. Fails if the message is too large to be sent. */
-bool reply_seal(struct reply *reply, struct error *err);
+/* A reply of the first `size` bytes of `blob`, whose reference it takes over even on failure. */
+struct reply *reply_of_blob(struct blob *blob, size_t size, struct error *err);
+
+/* One of these two completes a reply. The first fills in the gRPC prefix, and fails if the message
+ * is too large to be sent. The second drops the prefix. */
+bool reply_seal(struct reply *reply, enum grpc_flag flag, struct error *err);
+void reply_seal_bare(struct reply *reply);
+
+/* Counts the reply against the memory budget until the last of it is written. */
+void reply_charge(struct reply *reply);
 
 /* Moves the next bytes, at most `limit`, into room reserved in `batch`. Returns how many. */
 size_t reply_send(struct reply *reply, struct batch *batch, size_t limit);

@@ -11,6 +11,7 @@ struct listener {
     union socket socket;
     struct server *server;
     struct address address;
+    bool is_inherited;
     bool has_waiting; /* libuv reports no other connection until this one is accepted */
     struct listener *next;
 };
@@ -22,20 +23,19 @@ struct server {
     struct listener *listeners;
     uv_prepare_t before_sleep;
     uv_timer_t drain_limit;
-    bool draining;
     struct connections connections;
 };
 
 static void accept_waiting(struct listener *listener)
 {
-    listener->has_waiting =
-        !connections_accept(&listener->server->connections, &listener->socket.stream);
+    listener->has_waiting = !connections_accept(&listener->server->connections,
+                                                &listener->socket.stream, &listener->address);
 }
 
 static void on_connection(uv_stream_t *socket, int status)
 {
     if (status < 0)
-        log_warning("cannot accept a connection: %s", uv_strerror(status));
+        log_throttled(LOG_LEVEL_WARNING, "cannot accept a connection: %s", uv_strerror(status));
     else
         accept_waiting(socket->data);
 }
@@ -56,13 +56,17 @@ struct server *server_new(uv_loop_t *loop, const struct server_options *options,
         error_set(err, ERR_EXHAUSTED, "out of memory");
         return NULL;
     }
-    if (!mailbox_init(&server->mailbox, loop, err)) {
+    struct router *router = &server->router;
+    if (!policy_init(&router->policy, options, err) || !mailbox_init(&server->mailbox, loop, err)) {
+        policy_free(&router->policy);
         free(server);
         return NULL;
     }
     server->loop = loop;
-    server->router = (struct router){options->services, options->context, &server->mailbox};
-    connections_init(&server->connections, &server->router);
+    router->services = options->services;
+    router->context = options->context;
+    router->mailbox = &server->mailbox;
+    connections_init(&server->connections, router);
 
     uv_prepare_init(loop, &server->before_sleep);
     uv_timer_init(loop, &server->drain_limit);
@@ -80,7 +84,8 @@ static void free_owner(uv_handle_t *handle)
 
 static void close_listener(struct listener *listener)
 {
-    listener_remove_file(&listener->address);
+    if (!listener->is_inherited)
+        listener_remove_file(&listener->address);
     uv_close(&listener->socket.handle, free_owner);
 }
 
@@ -104,17 +109,19 @@ static int adopt(struct listener *listener, int descriptor)
     return uv_listen(&socket->stream, SOMAXCONN, on_connection);
 }
 
-static bool add_listener(struct server *server, struct address *address, struct error *err)
+/* Takes over the descriptor. */
+static bool add_listener(struct server *server, int descriptor, const struct address *address,
+                         bool is_inherited, struct error *err)
 {
     struct listener *listener = malloc(sizeof *listener);
-    if (!listener)
+    if (!listener) {
+        close(descriptor);
         return fail_memory(err);
-    int descriptor = listener_open(address, err);
-    if (descriptor < 0) {
-        free(listener);
-        return false;
     }
-    *listener = (struct listener){.server = server, .address = *address, .next = server->listeners};
+    *listener = (struct listener){.server = server,
+                                  .address = *address,
+                                  .is_inherited = is_inherited,
+                                  .next = server->listeners};
     int status = adopt(listener, descriptor);
     if (status < 0) {
         close_listener(listener);
@@ -126,8 +133,23 @@ static bool add_listener(struct server *server, struct address *address, struct 
 
 bool server_listen(struct server *server, struct address *address, struct error *err)
 {
-    return add_listener(server, address, err) ||
+    int descriptor = listener_open(address, err);
+    return (descriptor >= 0 && add_listener(server, descriptor, address, false, err)) ||
            wrap(err, "cannot listen on %s", address_text(address).chars);
+}
+
+bool server_adopt(struct server *server, int descriptor, struct address *address, struct error *err)
+{
+    if (!listener_inspect(descriptor, address, err))
+        close(descriptor);
+    else if (add_listener(server, descriptor, address, true, err))
+        return true;
+    return wrap(err, "cannot listen on inherited descriptor %d", descriptor);
+}
+
+bool server_reload(struct server *server, struct error *err)
+{
+    return policy_reload(&server->router.policy, err);
 }
 
 static void close_listeners(struct server *server)
@@ -149,9 +171,11 @@ static void on_drain_limit(uv_timer_t *timer)
 void server_drain(struct server *server, uint64_t limit_ms)
 {
     uv_timer_start(&server->drain_limit, on_drain_limit, limit_ms, 0);
-    if (server->draining)
+    if (server->router.draining)
         return;
-    server->draining = true;
+    server->router.draining = true;
+    /* A stream that the drain ends still gets what was sent to it. */
+    mailbox_deliver(&server->mailbox);
     close_listeners(server);
     connections_drain(&server->connections);
 }
@@ -169,6 +193,7 @@ void server_free(struct server *server)
         return;
     close_listeners(server);
     connections_free(&server->connections);
+    policy_free(&server->router.policy);
     mailbox_close(&server->mailbox);
     uv_close((uv_handle_t *)&server->before_sleep, close_last_handle);
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "net/dispatch.h"
+#include "net/dispatch_parts.h"
 #include "support/suite.h"
 
 enum { STREAMED_MESSAGES = 200 };
@@ -51,11 +51,13 @@ static const struct method method = {
     .name = "Call", .handle = count_handle, .cancel = count_cancel, .release = count_release};
 static const struct service service = {
     .name = "test.Service", .methods = &method, .method_count = 1};
-static const struct transport transport = {ignore_update, count_abort, count_destroy};
+static const struct transport transport = {true, ignore_update, count_abort, count_destroy};
 
 static uv_loop_t loop;
 static struct mailbox mailbox;
-static const struct router router = {(const struct service *[]){&service, NULL}, NULL, &mailbox};
+static struct router router = {.services = (const struct service *[]){&service, NULL},
+                               .mailbox = &mailbox};
+static struct peer peer = {.router = &router, .channel.reach = REACH_UNIX};
 static struct dispatch dispatch;
 
 static void begin_call(const char *timeout)
@@ -65,10 +67,11 @@ static void begin_call(const char *timeout)
     memset(&dispatch, 0, sizeof dispatch);
     ck_assert_int_eq(uv_loop_init(&loop), 0);
     ck_assert(mailbox_init(&mailbox, &loop, &err));
-    dispatch_init(&dispatch, &router, &transport);
-    dispatch_route(&dispatch, "/test.Service/Call");
-    if (timeout)
-        dispatch_set_timeout(&dispatch, timeout);
+    dispatch_init(&dispatch, &peer, &transport);
+    dispatch_begin(&dispatch, &(struct known_headers){.verb = "POST",
+                                                      .path = "/test.Service/Call",
+                                                      .content_type = "application/grpc",
+                                                      .grpc_timeout = timeout});
     dispatch_receive(&dispatch, (uint8_t[GRPC_PREFIX_BYTES]){0}, GRPC_PREFIX_BYTES);
     dispatch_end_input(&dispatch);
     ck_assert_int_eq(seen.handled, 1);
@@ -105,7 +108,7 @@ static void *stream_then_fail(void *call)
 static void run_with_worker(void)
 {
     pthread_t worker;
-    ck_assert_int_eq(pthread_create(&worker, NULL, stream_then_fail, &dispatch.call), 0);
+    ck_assert_int_eq(pthread_create(&worker, NULL, stream_then_fail, &dispatch.own.call), 0);
     uv_run(&loop, UV_RUN_DEFAULT);
     pthread_join(worker, NULL);
 }
@@ -145,8 +148,8 @@ START_TEST(a_deadline_answers_before_the_service_does)
     begin_call("5m");
     while (!dispatch.decided)
         uv_run(&loop, UV_RUN_ONCE);
-    ck_assert_int_ge(clock_now(), dispatch.call.deadline);
-    call_end(&dispatch.call, one_byte(1), NULL);
+    ck_assert_int_ge(clock_now(), dispatch.own.call.deadline);
+    call_end(&dispatch.own.call, one_byte(1), NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
     ck_assert_int_eq(dispatch.status.code, ERR_DEADLINE);
     ck_assert_uint_eq(dispatch.unsent_bytes, 0);
@@ -158,9 +161,9 @@ START_TEST(a_deadline_answers_before_the_service_does)
 START_TEST(a_deadline_aborts_a_reply_that_is_not_read)
 {
     begin_call(NULL);
-    call_end(&dispatch.call, one_byte(1), NULL);
+    call_end(&dispatch.own.call, one_byte(1), NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
-    dispatch_set_timeout(&dispatch, "1m");
+    dispatch_set_deadline(&dispatch, 1);
     uv_run(&loop, UV_RUN_DEFAULT);
     ck_assert_int_eq(seen.aborted, 1);
     dispatch_detach(&dispatch);

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "net/grpc.h"
 #include "support/suite.h"
@@ -41,17 +42,17 @@ START_TEST(finds_messages_however_the_bytes_are_cut)
 
 static const struct {
     uint8_t prefix[GRPC_PREFIX_BYTES];
-    bool encoded;
+    const char *encoding;
     enum error_code code;
 } bad_prefixes[] = {
-    {{0, 0, 0, 1, 1}, false, ERR_EXHAUSTED}, {{0, 255, 255, 255, 255}, false, ERR_EXHAUSTED},
-    {{1, 0, 0, 0, 1}, false, ERR_INTERNAL},  {{1, 0, 0, 0, 1}, true, ERR_UNSUPPORTED},
-    {{2, 0, 0, 0, 1}, true, ERR_INTERNAL},
+    {{0, 0, 0, 1, 1}, NULL, ERR_EXHAUSTED},  {{0, 255, 255, 255, 255}, NULL, ERR_EXHAUSTED},
+    {{1, 0, 0, 0, 1}, NULL, ERR_INTERNAL},   {{1, 0, 0, 0, 1}, "snappy", ERR_UNSUPPORTED},
+    {{2, 0, 0, 0, 1}, "gzip", ERR_INTERNAL},
 };
 
 START_TEST(refuses_from_the_prefix_alone)
 {
-    struct deframer deframer = {.max_size = 256, .encoded = bad_prefixes[_i].encoded};
+    struct deframer deframer = {.max_size = 256, .encoding = bad_prefixes[_i].encoding};
     struct error err;
     ck_assert(!feed_all(&deframer, bad_prefixes[_i].prefix, GRPC_PREFIX_BYTES, &err));
     ck_assert_int_eq(err.code, bad_prefixes[_i].code);
@@ -66,10 +67,11 @@ START_TEST(a_message_arrives_whole_and_ends_aligned)
     for (size_t i = 0; i < size; i++)
         content[i] = (uint8_t)(i % 251);
     struct message message;
-    ck_assert(message_begin(&message, size));
+    struct error err;
+    ck_assert(message_begin(&message, size, &err));
     while (message_missing(&message) > 0) {
         size_t step = MIN(message_missing(&message), 300007);
-        ck_assert(message_append(&message, content + message.size, step));
+        ck_assert(message_append(&message, content + message.size, step, &err));
     }
     ck_assert_uint_eq((uintptr_t)(message.data + size) & (CACHE_LINE - 1), 0);
     ck_assert(memcmp(message.data, content, size) == 0);
@@ -83,7 +85,8 @@ START_TEST(an_announced_size_takes_no_memory)
     struct error err;
     ck_assert(feed_all(&deframer, (uint8_t[]){0, 127, 255, 255, 255, 1, 2, 3}, 8, &err));
     ck_assert_uint_eq(deframer.message.size, 3);
-    ck_assert(deframer.message.mapped > 0 && deframer.message.mapped <= 1 << 20);
+    ck_assert_uint_le(deframer.message.capacity, 4096);
+    ck_assert_uint_eq(budget_used(), 3);
     deframer_reset(&deframer);
 }
 
@@ -132,16 +135,6 @@ START_TEST(encodes_status_text)
     free(encoded);
 }
 
-START_TEST(knows_its_content_types)
-{
-    ck_assert(grpc_is_content_type("application/grpc"));
-    ck_assert(grpc_is_content_type("application/grpc+proto"));
-    ck_assert(grpc_is_content_type("application/grpc; charset=utf-8"));
-    ck_assert(!grpc_is_content_type("application/grpc-web"));
-    ck_assert(!grpc_is_content_type("application/grpc+json"));
-    ck_assert(!grpc_is_content_type("application/"));
-}
-
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, finds_messages_however_the_bytes_are_cut, 1,
@@ -151,5 +144,4 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_announced_size_takes_no_memory);
     tcase_add_loop_test(tests, reads_timeouts, 0, COUNT_OF(timeouts));
     tcase_add_loop_test(tests, encodes_status_text, 0, COUNT_OF(status_texts));
-    tcase_add_test(tests, knows_its_content_types);
 }

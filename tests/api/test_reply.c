@@ -21,7 +21,7 @@ static struct batch *send_in_steps(struct blob *tensor, size_t step)
     memset(reply_extend(reply, 2), '<', 2);
     reply_share(reply, tensor->data, tensor->size, tensor);
     *reply_extend(reply, 1) = '>';
-    ck_assert(reply_seal(reply, &err));
+    ck_assert(reply_seal(reply, GRPC_PLAIN, &err));
 
     struct batch *batch = batch_new();
     while (reply->size > 0 && batch_reserve(batch, step))
@@ -72,7 +72,7 @@ START_TEST(a_reply_too_large_for_protobuf_is_refused)
     struct reply *reply = reply_new(0, 2048, &err);
     for (int i = 0; i < 2048; i++)
         reply_share(reply, blob->data, blob->size, blob);
-    ck_assert(!reply_seal(reply, &err));
+    ck_assert(!reply_seal(reply, GRPC_PLAIN, &err));
     ck_assert_int_eq(err.code, ERR_EXHAUSTED);
     reply_free(reply);
     blob_unref(blob);

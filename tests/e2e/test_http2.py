@@ -93,7 +93,7 @@ def test_a_bad_call_gets_trailers_only_and_the_connection_lives(
     ("headers", "http_status"),
     [
         ({"content-type": "application/json"}, "415"),
-        ({"content-type": "application/grpc-web"}, "415"),
+        ({"content-type": "application/grpc+json"}, "415"),
         ({":method": "PUT"}, "405"),
     ],
 )
@@ -118,7 +118,7 @@ def test_too_large_a_message_is_refused_from_its_prefix(raw):
 def test_announced_sizes_cost_no_memory(raw, daemon):
     before = daemon.memory("VmSize")
     for _ in range(100):
-        raw.send(raw.begin(), prefix(2**31 - 1) + b"start", end=False)
+        raw.send(raw.begin(), prefix(2**30) + b"start", end=False)
     raw.round_trip()
     assert not raw.responses
     assert daemon.memory("VmSize") - before < 400 * MIB
@@ -162,9 +162,9 @@ def test_a_broken_frame_ends_only_its_connection(raw):
     assert raw.goaways == [(0, ErrorCodes.PROTOCOL_ERROR)]
 
 
-def test_what_is_not_http2_is_hung_up_on(raw, daemon):
+def test_a_false_preface_is_hung_up_on(raw, daemon):
     with connect(daemon.address) as stranger, contextlib.suppress(ConnectionResetError):
-        stranger.sendall(b"\x16\x03\x01 not the preface of HTTP/2")
+        stranger.sendall(b"PRI but not the preface of HTTP/2")
         assert stranger.recv(100) == b""
 
 

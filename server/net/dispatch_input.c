@@ -1,0 +1,318 @@
+/* From a request's bytes to the service: framing, inflating, and waiting for room. */
+#include <stdlib.h>
+
+#include "base/budget.h"
+#include "net/dispatch_parts.h"
+
+enum {
+    /* A stream's next message waits while this much is outstanding. */
+    MAX_ERRANDS = 128,
+    MAX_UNSENT_BYTES = 1 << 20,
+    /* The loop itself inflates a message only if both forms are this small. */
+    QUICK_INFLATE_BYTES = 8 << 10,
+    ARRIVAL_BYTES = 256,
+    TEXT_STEP_BYTES = 16 << 10,
+};
+
+struct arrival {
+    struct message message;
+    bool is_compressed;
+    struct arrival *next;
+};
+
+/* Runs on libuv's threads, which start only when first needed. */
+struct inflater {
+    uv_work_t work;
+    struct dispatch *dispatch;
+    struct message message;
+    size_t limit;
+    enum inflation outcome;
+    struct error err;
+};
+
+static bool fail_input(struct dispatch *dispatch, bool is_oversized, const struct error *err)
+{
+    if (err->code == ERR_EXHAUSTED)
+        return dispatch_refuse(dispatch, is_oversized ? REFUSAL_SIZE : REFUSAL_MEMORY, err);
+    /* What cannot be decoded is INTERNAL in gRPC's terms. */
+    bool is_grpc = dispatch->dialect != DIALECT_HTTP;
+    dispatch_decide(dispatch, 0, is_grpc && err->code == ERR_INVALID ? ERR_INTERNAL : err->code,
+                    err->message);
+    return false;
+}
+
+/* Handing over */
+
+static void hand_over(struct dispatch *dispatch, struct message *message)
+{
+    const struct method *method = dispatch->method;
+    struct error err;
+    if (method->call_per_message) {
+        if (!errand_start_for_message(dispatch, message, &err))
+            dispatch_refuse(dispatch, REFUSAL_MEMORY, &err);
+    } else if (!method->receive) {
+        dispatch->own.call.request = message_move(message);
+    } else if (!method->receive(&dispatch->own.call, message, &err)) {
+        dispatch_decide(dispatch, 0, err.code, err.message);
+    }
+    message_free(message);
+}
+
+static void hand_over_end(struct dispatch *dispatch)
+{
+    if (!dispatch->method->call_per_message) {
+        dispatch->input_handed_over = true;
+        errand_start(&dispatch->own);
+    } else if (dispatch->errand_count == 0 && dispatch->input == INPUT_CUT_BY_DRAIN) {
+        dispatch_decide(dispatch, 0, ERR_UNAVAILABLE, "the server is stopping");
+    } else if (dispatch->errand_count == 0) {
+        dispatch_decide(dispatch, 0, ERR_NONE, NULL);
+    }
+}
+
+static bool has_room(const struct dispatch *dispatch)
+{
+    return !dispatch->is_inflating &&
+           (!dispatch->method->call_per_message ||
+            (dispatch->errand_count < MAX_ERRANDS && dispatch->unsent_bytes < MAX_UNSENT_BYTES));
+}
+
+/* Inflating */
+
+static void inflate_in_background(uv_work_t *work)
+{
+    struct inflater *inflater = CONTAINER_OF(work, struct inflater, work);
+    inflater->outcome = inflate_message(&inflater->message, inflater->limit, &inflater->err);
+}
+
+static void on_inflated(uv_work_t *work, int status)
+{
+    (void)status;
+    struct inflater *inflater = CONTAINER_OF(work, struct inflater, work);
+    struct dispatch *dispatch = inflater->dispatch;
+    dispatch->is_inflating = false;
+    if (!dispatch->decided && inflater->outcome == INFLATION_DONE)
+        hand_over(dispatch, &inflater->message);
+    else if (!dispatch->decided)
+        fail_input(dispatch, inflater->outcome == INFLATION_TOO_LARGE, &inflater->err);
+    message_free(&inflater->message);
+    free(inflater);
+    dispatch_resume(dispatch);
+    if (!dispatch->decided)
+        dispatch->transport->update(dispatch);
+    dispatch_destroy_if_unused(dispatch);
+}
+
+static void inflate_and_hand_over(struct dispatch *dispatch, struct message *message)
+{
+    size_t limit = dispatch->deframer.max_size;
+    struct error err;
+    if (message->size <= QUICK_INFLATE_BYTES &&
+        inflate_message(message, MIN(limit, QUICK_INFLATE_BYTES), &err) == INFLATION_DONE) {
+        hand_over(dispatch, message);
+        return;
+    }
+    struct inflater *inflater = malloc(sizeof *inflater);
+    if (!inflater) {
+        message_free(message);
+        dispatch_decide(dispatch, HTTP_UNAVAILABLE, ERR_EXHAUSTED, "out of memory");
+        return;
+    }
+    *inflater =
+        (struct inflater){.dispatch = dispatch, .message = message_move(message), .limit = limit};
+    dispatch->is_inflating = true;
+    uv_queue_work(router_loop(dispatch->router), &inflater->work, inflate_in_background,
+                  on_inflated);
+}
+
+/* Waiting */
+
+static void pass_on(struct dispatch *dispatch, struct arrival *arrival)
+{
+    if (arrival->is_compressed)
+        inflate_and_hand_over(dispatch, &arrival->message);
+    else
+        hand_over(dispatch, &arrival->message);
+}
+
+static bool hold(struct dispatch *dispatch, const struct arrival *arrival, struct error *err)
+{
+    if (!budget_admit(ARRIVAL_BYTES, err))
+        return false;
+    struct arrival *held = malloc(sizeof *held);
+    if (!held) {
+        budget_release(ARRIVAL_BYTES);
+        return fail_memory(err);
+    }
+    *held = *arrival;
+    *(dispatch->first_arrival ? &dispatch->last_arrival->next : &dispatch->first_arrival) = held;
+    dispatch->last_arrival = held;
+    dispatch->request_bytes += held->message.size;
+    return true;
+}
+
+static struct arrival take_held(struct dispatch *dispatch)
+{
+    struct arrival arrival = *dispatch->first_arrival;
+    free(dispatch->first_arrival);
+    dispatch->first_arrival = arrival.next;
+    dispatch->request_bytes -= arrival.message.size;
+    budget_release(ARRIVAL_BYTES);
+    return arrival;
+}
+
+static void arrive(struct dispatch *dispatch, struct message message, bool is_compressed)
+{
+    struct arrival arrival = {.message = message, .is_compressed = is_compressed};
+    struct error err;
+    dispatch->has_request = true;
+    if (!dispatch->first_arrival && has_room(dispatch)) {
+        pass_on(dispatch, &arrival);
+    } else if (!hold(dispatch, &arrival, &err)) {
+        message_free(&arrival.message);
+        dispatch_refuse(dispatch, REFUSAL_MEMORY, &err);
+    }
+}
+
+void dispatch_resume(struct dispatch *dispatch)
+{
+    while (dispatch->first_arrival && has_room(dispatch)) {
+        struct arrival arrival = take_held(dispatch);
+        pass_on(dispatch, &arrival);
+    }
+    if (!dispatch->decided && dispatch->input != INPUT_OPEN && !dispatch->input_handed_over &&
+        !dispatch->first_arrival && !dispatch->is_inflating)
+        hand_over_end(dispatch);
+}
+
+void input_discard(struct dispatch *dispatch)
+{
+    deframer_reset(&dispatch->deframer);
+    while (dispatch->first_arrival) {
+        struct arrival arrival = take_held(dispatch);
+        message_free(&arrival.message);
+    }
+}
+
+/* Framing */
+
+static bool takes_one_message(const struct method *method)
+{
+    return !method->receive && !method->call_per_message;
+}
+
+static bool read_messages(struct dispatch *dispatch, const uint8_t *data, size_t size,
+                          struct error *err)
+{
+    struct deframer *deframer = &dispatch->deframer;
+    while (size > 0 && !dispatch->decided) {
+        if (dispatch->has_request && takes_one_message(dispatch->method))
+            return fail(err, ERR_UNSUPPORTED, "%s takes one message, but more came",
+                        dispatch->method->name);
+        if (!deframer_feed(deframer, &data, &size, err))
+            return false;
+        struct message message;
+        if (deframer_take(deframer, &message))
+            arrive(dispatch, message, deframer_is_compressed(deframer));
+    }
+    return true;
+}
+
+static bool read_text(struct dispatch *dispatch, const uint8_t *text, size_t size,
+                      struct error *err)
+{
+    for (size_t at = 0; at < size; at += TEXT_STEP_BYTES) {
+        uint8_t bytes[TEXT_STEP_BYTES + 2];
+        size_t count = MIN(size - at, TEXT_STEP_BYTES);
+        if (!web_decode_text(&dispatch->web_decoder, text + at, &count, bytes, err) ||
+            !read_messages(dispatch, bytes, count, err))
+            return false;
+    }
+    return true;
+}
+
+bool input_begin_body(struct dispatch *dispatch, const struct known_headers *headers)
+{
+    struct error err;
+    enum compression compression;
+    if (!compression_parse(headers->content_encoding, &compression, &err))
+        return dispatch_fail(dispatch, HTTP_WRONG_TYPE, err.code, "%s", err.message);
+    dispatch->body_is_compressed = compression != COMPRESSION_NONE;
+
+    /* The transport has checked the number, and lets no more bytes through than it says. */
+    size_t size = MESSAGE_SIZE_UNKNOWN;
+    if (headers->content_length) {
+        size = strtoull(headers->content_length, NULL, 10);
+        if (!message_check_size(size, dispatch->deframer.max_size, &err))
+            return fail_input(dispatch, true, &err);
+    }
+    return message_begin(&dispatch->deframer.message, size, &err) ||
+           fail_input(dispatch, false, &err);
+}
+
+static bool read_body(struct deframer *deframer, const uint8_t *data, size_t size,
+                      struct error *err)
+{
+    struct message *body = &deframer->message;
+    if (size > message_missing(body))
+        return fail(err, ERR_INVALID, "the body is longer than its content-length");
+    deframer->oversized = !message_check_size(body->size + size, deframer->max_size, err);
+    return !deframer->oversized && message_append(body, data, size, err);
+}
+
+void dispatch_receive(struct dispatch *dispatch, const uint8_t *data, size_t size)
+{
+    if (dispatch->decided || dispatch->input != INPUT_OPEN)
+        return;
+    dispatch->progress_at = router_now(dispatch->router);
+    struct error err;
+    bool is_sound;
+    if (dispatch->dialect == DIALECT_HTTP)
+        is_sound = read_body(&dispatch->deframer, data, size, &err);
+    else if (dispatch->dialect == DIALECT_WEB_TEXT)
+        is_sound = read_text(dispatch, data, size, &err);
+    else
+        is_sound = read_messages(dispatch, data, size, &err);
+    if (!is_sound)
+        fail_input(dispatch, dispatch->deframer.oversized, &err);
+}
+
+void dispatch_end_input(struct dispatch *dispatch)
+{
+    if (dispatch->decided || dispatch->input != INPUT_OPEN)
+        return;
+    dispatch->input = INPUT_ENDED;
+    if (dispatch->dialect == DIALECT_HTTP) {
+        struct message body = message_move(&dispatch->deframer.message);
+        message_finish(&body);
+        arrive(dispatch, body, dispatch->body_is_compressed && body.size > 0);
+    } else if (deframer_is_midway(&dispatch->deframer) || dispatch->web_decoder.count > 0) {
+        dispatch_decide(dispatch, 0, ERR_INTERNAL, "the request ended in the middle of a message");
+    } else if (takes_one_message(dispatch->method) && !dispatch->has_request) {
+        dispatch_fail(dispatch, 0, ERR_UNSUPPORTED, "%s takes one message, but none came",
+                      dispatch->method->name);
+    }
+    dispatch_resume(dispatch);
+}
+
+bool input_is_awaited(const struct dispatch *dispatch)
+{
+    if (dispatch->input != INPUT_OPEN || dispatch->first_arrival)
+        return false;
+    /* A bidirectional stream may rest between its messages. */
+    return !dispatch->method || !dispatch->method->call_per_message ||
+           deframer_is_midway(&dispatch->deframer);
+}
+
+void dispatch_drain(struct dispatch *dispatch)
+{
+    if (dispatch->decided || !dispatch->method)
+        return;
+    if (dispatch->method->endless) {
+        dispatch_decide(dispatch, 0, ERR_UNAVAILABLE, "the server is stopping");
+    } else if (dispatch->method->call_per_message && dispatch->input == INPUT_OPEN) {
+        dispatch->input = INPUT_CUT_BY_DRAIN;
+        deframer_reset(&dispatch->deframer);
+        dispatch_resume(dispatch);
+    }
+}

@@ -1,0 +1,216 @@
+#include "net/policy.h"
+
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "net/tls.h"
+#include "net/tokens.h"
+
+/* Setting up */
+
+static bool is_origin(const char *text)
+{
+    const char *separator = strstr(text, "://");
+    return separator && separator > text && separator[3] && !strpbrk(separator + 3, "/*, ");
+}
+
+static bool check_options(const struct server_options *options, struct error *err)
+{
+    if (!options->tls_cert != !options->tls_key)
+        return fail(err, ERR_INVALID, "--tls-cert and --tls-key go together");
+    if (options->tls_client_ca && !options->tls_cert)
+        return fail(err, ERR_INVALID, "--tls-client-ca needs --tls-cert and --tls-key");
+    for (size_t i = 0; i < options->allowed_origin_count; i++) {
+        const char *origin = options->allowed_origins[i];
+        if (strcmp(origin, "*") != 0 && !is_origin(origin))
+            return fail(err, ERR_INVALID,
+                        "--allow-origin is \"%s\"; expected * or SCHEME://HOST[:PORT], with no "
+                        "slash at the end",
+                        origin);
+    }
+    for (size_t i = 0; i < options->allowed_host_count; i++) {
+        const char *host = options->allowed_hosts[i];
+        if (strcmp(host, "*") != 0 && (!*host || strpbrk(host, ":/*, ")))
+            return fail(err, ERR_INVALID,
+                        "--allow-host is \"%s\"; expected * or one name, with no port", host);
+    }
+    return true;
+}
+
+static bool reload_tokens(struct policy *policy, struct error *err)
+{
+    if (!policy->options.tokens)
+        return true;
+    struct tokens *tokens = tokens_read(policy->options.tokens, err);
+    if (!tokens)
+        return false;
+    tokens_free(atomic_exchange(&policy->new_tokens, tokens));
+    return true;
+}
+
+static bool reload_tls(struct policy *policy, struct error *err)
+{
+    const struct server_options *options = &policy->options;
+    if (!options->tls_cert)
+        return true;
+    struct tls_context *tls =
+        tls_context_new(options->tls_cert, options->tls_key, options->tls_client_ca, err);
+    if (!tls)
+        return false;
+    tls_context_free(atomic_exchange(&policy->new_tls, tls));
+    return true;
+}
+
+/* A faulty certificate must not keep a revoked token alive, nor the reverse. */
+bool policy_reload(struct policy *policy, struct error *err)
+{
+    struct error tokens_error;
+    bool has_tokens = reload_tokens(policy, &tokens_error);
+    if (!reload_tls(policy, err))
+        return has_tokens ? false : wrap(err, "%s; and", tokens_error.message);
+    if (!has_tokens)
+        *err = tokens_error;
+    return has_tokens;
+}
+
+bool policy_init(struct policy *policy, const struct server_options *options, struct error *err)
+{
+    *policy = (struct policy){.options = *options};
+    gethostname(policy->host_name, sizeof policy->host_name - 1);
+    return check_options(options, err) && policy_reload(policy, err);
+}
+
+void policy_free(struct policy *policy)
+{
+    tokens_free(policy->tokens);
+    tokens_free(atomic_load(&policy->new_tokens));
+    tls_context_free(policy->tls);
+    tls_context_free(atomic_load(&policy->new_tls));
+}
+
+struct tls_context *policy_tls(struct policy *policy)
+{
+    if (atomic_load(&policy->new_tls)) {
+        tls_context_free(policy->tls);
+        policy->tls = atomic_exchange(&policy->new_tls, NULL);
+    }
+    return policy->tls;
+}
+
+static const struct tokens *current_tokens(struct policy *policy)
+{
+    if (atomic_load(&policy->new_tokens)) {
+        tokens_free(policy->tokens);
+        policy->tokens = atomic_exchange(&policy->new_tokens, NULL);
+    }
+    return policy->tokens;
+}
+
+/* Rights */
+
+static const char *bearer_token(const char *authorization)
+{
+    static const char scheme[] = "Bearer ";
+    if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
+        return NULL;
+    const char *token = authorization + strlen(scheme);
+    return token + strspn(token, " ");
+}
+
+struct rights policy_rights(struct policy *policy, struct channel channel,
+                            const char *authorization)
+{
+    if (policy->options.tls_cert && !channel.encrypted && channel.reach != REACH_UNIX)
+        return (struct rights){ACCESS_OPEN, LACKS_TLS};
+    const struct tokens *tokens = current_tokens(policy);
+    if (!tokens) {
+        bool is_trusted = channel.reach != REACH_NETWORK || policy->options.allow_remote_admin;
+        return (struct rights){is_trusted ? ACCESS_ADMIN : ACCESS_INFER, LACKS_LOCALITY};
+    }
+    const char *token = bearer_token(authorization);
+    if (!token)
+        return (struct rights){ACCESS_OPEN, LACKS_TOKEN};
+    enum access access = tokens_access(tokens, token);
+    return (struct rights){access, access == ACCESS_OPEN ? LACKS_KNOWN_TOKEN : LACKS_ADMIN_TOKEN};
+}
+
+bool rights_check(struct rights rights, enum access needed, struct error *err)
+{
+    static const struct {
+        enum error_code code;
+        const char *text;
+    } reasons[] = {
+        [LACKS_TLS] = {ERR_UNAUTHENTICATED, "this port needs TLS, but the request came in "
+                                            "plaintext, which serves only health checks"},
+        [LACKS_TOKEN] = {ERR_UNAUTHENTICATED,
+                         "this call needs a token, sent as \"authorization: Bearer TOKEN\""},
+        [LACKS_KNOWN_TOKEN] = {ERR_UNAUTHENTICATED, "the token is not one that this server knows"},
+        [LACKS_ADMIN_TOKEN] = {ERR_DENIED, "this needs an admin token, but an infer token came"},
+        [LACKS_LOCALITY] = {ERR_DENIED,
+                            "admin calls are served only on loopback and Unix listeners, unless "
+                            "the daemon has --tokens or --allow-remote-admin"},
+    };
+    return rights.access <= needed ||
+           fail(err, reasons[rights.lack].code, "%s", reasons[rights.lack].text);
+}
+
+/* Browsers */
+
+static bool is_named(const char *text, size_t length, const char *name)
+{
+    return length == strlen(name) && strncasecmp(text, name, length) == 0;
+}
+
+static bool is_listed(const char *text, size_t length, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(names[i], "*") == 0 || is_named(text, length, names[i]))
+            return true;
+    return false;
+}
+
+bool policy_check_origin(const struct policy *policy, const struct known_headers *headers,
+                         struct error *err)
+{
+    const char *origin = headers->origin;
+    if (origin)
+        return is_listed(origin, strlen(origin), policy->options.allowed_origins,
+                         policy->options.allowed_origin_count) ||
+               fail(err, ERR_DENIED, "web pages of %s may not call this server (--allow-origin)",
+                    origin);
+    /* Images, scripts and links come with no origin. "none" is an address that the user typed. */
+    const char *site = headers->fetch_site;
+    if (!site || strcmp(site, "none") == 0 || strcmp(site, "same-origin") == 0)
+        return true;
+    return fail(err, ERR_DENIED,
+                "a web page may not embed or link to this server (--allow-origin)");
+}
+
+/* An address needs no DNS, and browsers resolve names under "localhost" by themselves. */
+static bool cannot_be_rebound(const char *host, size_t length)
+{
+    static const char suffix[] = ".localhost";
+    size_t tail = strlen(suffix);
+    return host[0] == '[' || strspn(host, "0123456789.") >= length ||
+           is_named(host, length, suffix + 1) ||
+           (length > tail && is_named(host + length - tail, tail, suffix));
+}
+
+bool policy_check_host(const struct policy *policy, struct channel channel,
+                       const struct known_headers *headers, struct error *err)
+{
+    /* A page knows no token, and cannot set Via. */
+    const char *host = headers->host;
+    if (channel.reach != REACH_LOOPBACK || channel.encrypted || policy->options.tokens || !host ||
+        headers->via)
+        return true;
+    size_t length = strcspn(host, ":");
+    length -= length > 0 && host[length - 1] == '.';
+    if (cannot_be_rebound(host, length) || is_named(host, length, policy->host_name) ||
+        is_listed(host, length, policy->options.allowed_hosts, policy->options.allowed_host_count))
+        return true;
+    return fail(err, ERR_DENIED,
+                "this loopback port does not answer to the name \"%.*s\" (--allow-host)",
+                (int)length, host);
+}
