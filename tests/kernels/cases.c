@@ -254,7 +254,7 @@ static void layer_norm(struct trial *t, const struct kernel_case *c)
         row.dims[i] = shape.dims[axis + i];
     maybe_plant_faults(t, trial_input(t, 0, DT_F32, shape, 3));
     trial_input(t, 1, DT_F32, row, 1);
-    if (one_in(t, 2))
+    if (c->op == &op_layer_normalization && one_in(t, 2))
         trial_input(t, 2, DT_F32, row, 1);
     trial_int(t, "axis", axis);
     if (one_in(t, 2))
@@ -426,6 +426,7 @@ const struct kernel_case checked_cases[] = {
     {"softmax", softmax, &op_softmax, 32, {.relative = 16 * ONE_ROUNDING + 1e-6}},
     {"log softmax", softmax, &op_log_softmax, 24, {.relative = 2e-7, .absolute = 1e-6}},
     {"layer norm", layer_norm, &op_layer_normalization, 32, {.absolute = 1e-6}},
+    {"rms norm", layer_norm, &op_rms_normalization, 16, {.absolute = 1e-6}},
     {"abs", unary, &op_abs, 8},
     {"clip", unary, &op_clip, 40, {FLUSHED}},
     {"erf", unary, &op_erf, 16, {FUNCTION}},

@@ -1,6 +1,8 @@
 /* Workloads that are built from the matrix kernels and others. */
 #include "cases.h"
 
+#include "ops/nn/fused_attention.h"
+
 static void maybe_constant(struct trial *t, struct tensor *tensor)
 {
     if (!one_in(t, 3))
@@ -86,7 +88,59 @@ static void attention(struct trial *t, const struct kernel_case *c)
     trial_infer(t, c->op);
 }
 
-/* The last four give values within +-1, after some ten roundings and an approximated function. */
+/* An operand whose heads lie outside or inside its rows, or whose rows adjoin. */
+static struct strided add_heads(struct trial *t, int input, const struct attention_form *form,
+                                int64_t rows, int64_t columns)
+{
+    const int64_t skipped = input == FUSED_Y ? 0 : pick(t, 0, 2);
+    const int64_t whole = form->heads * rows * columns;
+    if (input != FUSED_Y)
+        trial_input(t, input, DT_F32, SHAPE(skipped + form->batch * whole), 1);
+    if (input == FUSED_K && one_in(t, 3))
+        return (struct strided){skipped, {whole, rows * columns, 1, rows}};
+    if (one_in(t, 2))
+        return (struct strided){skipped, {whole, rows * columns, columns, 1}};
+    return (struct strided){skipped, {whole, columns, form->heads * columns, 1}};
+}
+
+static void add_mask(struct trial *t, int input, enum dtype type, struct attention_form *form)
+{
+    const struct shape shape = SHAPE(one_in(t, 2) ? form->batch : 1, one_in(t, 2) ? form->heads : 1,
+                                     one_in(t, 2) ? form->queries : 1, form->keys);
+    const struct tensor *mask = trial_input(t, input, type, shape, 1);
+    for (int64_t i = 0; type == DT_BOOL && i < tensor_count(mask); i++)
+        ((uint8_t *)mask->data)[i] = one_in(t, 2);
+    form->places[input] = strided_broadcast(&shape);
+}
+
+static void fused_attention(struct trial *t, const struct kernel_case *c)
+{
+    struct attention_form form = {.batch = pick(t, 1, 2), .scale = 0.3F};
+    form.heads = pick(t, 1, 3);
+    form.queries = pick(t, 1, t->large ? 70 : 15);
+    form.keys = pick(t, 1, t->large ? 300 : one_in(t, 3) ? 3 : 37);
+    form.size = pick(t, 1, 35);
+    form.value_size = pick(t, 1, 35);
+    form.fill = one_in(t, 2) ? -INFINITY : -2;
+    form.hidden_if = one_in(t, 2);
+    form.nan_to_zero = one_in(t, 2);
+    form.places[FUSED_Q] = add_heads(t, FUSED_Q, &form, form.queries, form.size);
+    form.places[FUSED_K] = add_heads(t, FUSED_K, &form, form.keys, form.size);
+    form.places[FUSED_V] = add_heads(t, FUSED_V, &form, form.keys, form.value_size);
+    form.places[FUSED_Y] = add_heads(t, FUSED_Y, &form, form.queries, form.value_size);
+    if (one_in(t, 2))
+        add_mask(t, FUSED_HIDDEN, DT_BOOL, &form);
+    if (one_in(t, 2))
+        add_mask(t, FUSED_BIAS, DT_F32, &form);
+    struct attention_attrs *written = trial_buffer(t, sizeof *written);
+    attention_form_write(&form, &SHAPE(form.batch, form.heads * form.queries * form.value_size),
+                         written);
+    t->node.attrs = written->attrs;
+    t->node.attr_count = FUSED_ATTRS;
+    trial_infer(t, c->op);
+}
+
+/* The last five give values within +-1, after some ten roundings and an approximated function. */
 const struct kernel_case composite_cases[] = {
     {"3-d conv", convolution, &op_conv, 24},
     {"conv transpose", convolution, &op_conv_transpose, 48},
@@ -94,5 +148,6 @@ const struct kernel_case composite_cases[] = {
     {"gru", recurrence, &op_gru, 24, {.absolute = 1e-6}},
     {"rnn", recurrence, &op_rnn, 16, {.absolute = 1e-6}},
     {"attention", attention, &op_attention, 48, {.absolute = 1e-6}},
+    {"fused attention", fused_attention, &op_fused_attention, 64, {.absolute = 1e-6}},
     {0},
 };

@@ -154,6 +154,90 @@ static struct slot *scalar(struct maker *maker, enum dtype type, double value)
     return add_constant(maker->graph, tensor);
 }
 
+static struct slot *number(struct maker *maker, double value)
+{
+    return scalar(maker, DT_F32, value);
+}
+
+/* With its operands in either order. */
+static struct slot *commute(struct maker *maker, const struct op *op, struct slot *a,
+                            struct slot *b)
+{
+    return add_layer(maker->graph, op, pick(maker, 0, 1) ? IN(a, b) : IN(b, a), NULL);
+}
+
+static struct slot *reshape(struct maker *maker, struct slot *x, struct shape shape)
+{
+    return add_layer(maker->graph, &op_reshape,
+                     IN(x, add_ints(maker->graph, shape.dims, shape.rank)), NULL);
+}
+
+/* GELU or Swish in arithmetic. Now and then a constant is wrong, so that it is neither. */
+static struct image spell_activation(struct maker *maker, struct image x)
+{
+    struct slot *scaled =
+        commute(maker, &op_mul, x.slot, number(maker, pick(maker, 0, 4) ? M_SQRT1_2 : 0.7));
+    struct slot *gate =
+        add_layer(maker->graph, pick(maker, 0, 2) ? &op_erf : &op_sigmoid, IN(scaled), NULL);
+    if (gate->layer->node.op == &op_erf)
+        gate = commute(maker, &op_mul, commute(maker, &op_add, gate, number(maker, 1)),
+                       number(maker, 0.5));
+    x.slot = commute(maker, &op_mul, x.slot, gate);
+    return x;
+}
+
+/* Layer or RMS normalisation in arithmetic, over the last axis, the last two, or an inner one. */
+static struct image spell_norm(struct maker *maker, struct image x)
+{
+    struct graph *graph = maker->graph;
+    const int64_t choices[] = {-1, 2, 1};
+    struct slot *axes = add_ints(graph, choices + pick(maker, 0, 4) / 4, pick(maker, 1, 2));
+    struct slot *slot = x.slot;
+    if (pick(maker, 0, 2))
+        slot = add_layer(graph, &op_sub,
+                         IN(slot, add_layer(graph, &op_reduce_mean, IN(slot, axes), NULL)), NULL);
+    struct slot *spread = add_layer(graph, &op_pow, IN(slot, number(maker, 2)), NULL);
+    spread = add_layer(graph, &op_reduce_mean, IN(spread, axes), NULL);
+    spread =
+        add_layer(graph, &op_sqrt, IN(commute(maker, &op_add, spread, number(maker, 0.5))), NULL);
+    slot = add_layer(graph, &op_div, IN(slot, spread), NULL);
+    if (pick(maker, 0, 2))
+        slot = commute(maker, &op_mul, slot, floats(maker, SHAPE(x.width), -1, 1));
+    x.slot = pick(maker, 0, 1) ? commute(maker, &op_add, slot, floats(maker, SHAPE(x.width), -1, 1))
+                               : slot;
+    return x;
+}
+
+/* Channels are tokens, and the rows of the image are heads. */
+static struct image spell_attention(struct maker *maker, struct image x)
+{
+    struct graph *graph = maker->graph;
+    struct slot *bounded = add_layer(graph, &op_sigmoid, IN(x.slot), NULL);
+    struct slot *heads =
+        add_layer(graph, &op_transpose, IN(bounded), WITH(INTS("perm", 0, 2, 1, 3)));
+    struct slot *keys =
+        add_layer(graph, &op_transpose, IN(bounded), WITH(INTS("perm", 0, 2, 3, 1)));
+    struct slot *slot = add_layer(graph, &op_matmul, IN(heads, keys), NULL);
+    slot = commute(maker, &op_mul, slot, number(maker, 0.4));
+    if (pick(maker, 0, 1))
+        slot = commute(maker, &op_add, slot, floats(maker, SHAPE(x.height, 1, x.channels), -1, 1));
+    slot = add_layer(graph, &op_softmax, IN(slot), WITH(INT("axis", pick(maker, 0, 4) ? 3 : 2)));
+    slot = add_layer(graph, &op_matmul, IN(slot, heads), NULL);
+    return through(maker, x, &op_transpose, IN(slot), WITH(INTS("perm", 0, 2, 1, 3)));
+}
+
+/* A residual dense layer along the width, flattened for Gemm. */
+static struct image mix_columns(struct maker *maker, struct image x)
+{
+    struct slot *weights = floats(maker, SHAPE(x.width, x.width), -0.5F, 0.5F);
+    struct slot *slot = reshape(maker, x.slot, SHAPE(-1, x.width));
+    slot = add_layer(maker->graph, &op_gemm, IN(slot, weights), NULL);
+    slot = reshape(maker, slot, SHAPE(-1, x.channels, x.height, x.width));
+    x.slot = pick(maker, 0, 1) ? commute(maker, &op_add, slot, x.slot)
+                               : add_layer(maker->graph, &op_relu, IN(slot), NULL);
+    return x;
+}
+
 /* Scales are powers of two, so that floats are exact and every form of the graph rounds alike. */
 static struct slot *quantise(struct maker *maker, struct slot *x, enum dtype type, int finest)
 {
@@ -200,9 +284,26 @@ static struct slot *mean_of(struct maker *maker, struct image x)
 struct graph *random_graph(struct random *random, struct shape *image)
 {
     static struct image (*const steps[])(struct maker *, struct image) = {
-        convolve, convolve,           convolve,      pad_and_convolve, normalise, normalise,
-        activate, activate,           with_constant, with_constant,    join,      join,
-        pool,     squeeze_and_excite, mix_channels,  soften,
+        convolve,
+        convolve,
+        convolve,
+        pad_and_convolve,
+        normalise,
+        normalise,
+        activate,
+        activate,
+        with_constant,
+        with_constant,
+        join,
+        join,
+        pool,
+        squeeze_and_excite,
+        mix_channels,
+        soften,
+        spell_activation,
+        spell_norm,
+        spell_attention,
+        mix_columns,
     };
     struct maker maker = {.random = random, .graph = new_graph(), .count = 1};
     struct image *x = maker.images;

@@ -6,6 +6,7 @@ ops_sources += files(
   'einsum.c',
   'equation.c',
   'fourier.c',
+  'fused_attention.c',
   'gate.c',
   'grid.c',
   'heads.c',

@@ -1,25 +1,32 @@
-/* Attention without a cache of its own. The keys and values of each head are packed once; then a
- * few queries at a time go through both products, so that their scores stay in the cache. */
+/* FusedAttention, and Attention without a cache of its own. The keys and values of each head are
+ * packed once; then a few queries at a time go through both products, so that their scores stay in
+ * the cache. */
 #include <math.h>
 #include <string.h>
 
+#include "ops/nn/fused_attention.h"
 #include "ops/nn/heads.h"
-#include "ops/nn/reals.h"
 #include "ops/tuned/family.h"
 #include "ops/tuned/tiling.h"
 
-enum { Q, K, V, MASK, FIRST_CACHE_INPUT };
+enum { MASK = 3, FIRST_CACHE_INPUT }; /* of Attention */
 
-/* Keeps the scores of a block of queries within tile scratch. */
-enum { MOST_KEYS = 1 << 16, MOST_BLOCK_ROWS = TILE_SCRATCH_BYTES / sizeof(float) / MOST_KEYS };
+enum {
+    MOST_TILE_ROWS = TILE_SCRATCH_BYTES / sizeof(float) / FUSED_MOST_LENGTH,
+    /* The scores of a block of queries, and the keys or values that all of them meet at a time. */
+    SCORE_BYTES = 128 << 10,
+    OPERAND_BYTES = 16 << 10,
+    BLOCK_TILES = 4,
+};
 
 struct attention {
     const struct kernels *kernels;
-    struct heads q, k, v, y;
-    float scale;
-    bool causal;
+    struct attention_form form;
+    int hidden_input, bias_input; /* 0 if absent */
+    size_t sharing;               /* heads of queries to one of keys */
+    bool causal, zero_if_hidden;
     size_t key_floats, head_floats; /* packed: of one head's keys, and with its values */
-    size_t block_rows, head_blocks;
+    size_t head_blocks;
     size_t packing_tiles, tiles;
 };
 
@@ -29,35 +36,41 @@ struct call {
     float *packed;
 };
 
-/* From one token's vector to the next one's. */
-static size_t token_step(const struct heads *heads)
+/* `head` counts the heads of the whole batch, of which each row has `heads`. */
+static size_t row_start(const struct attention *s, int operand, size_t head, size_t heads,
+                        size_t row)
 {
-    return heads_index(heads, 0, 0, 1);
+    return strided_row(&s->form.places[operand], (int64_t)(head / heads), (int64_t)(head % heads),
+                       (int64_t)row);
 }
 
-/* `index` counts the heads of all rows. */
-static size_t head_start(const struct heads *heads, size_t index)
+static size_t step_of(const struct attention *s, int operand, int axis)
 {
-    return heads_index(heads, (int64_t)index / heads->count, (int64_t)index % heads->count, 0);
+    return s->form.places[operand].steps[axis];
 }
 
-static void pack_head(const struct call *call, size_t head)
+/* Packs a matrix of [depth][columns], one of whose two steps is 1 or has nothing to cross. */
+static void pack(const struct kernels *kernels, const float *matrix, size_t depth, size_t columns,
+                 size_t depth_step, size_t column_step, float *panel)
 {
-    const struct attention *s = call->state;
-    const size_t width = s->kernels->panel_width;
-    const size_t keys = s->k.tokens;
-    const size_t size = s->v.size;
-    const float *k = input_floats(call->node, K) + head_start(&s->k, head);
-    const float *v = input_floats(call->node, V) + head_start(&s->v, head);
-    float *panel = memset(call->packed + head * s->head_floats, 0, s->head_floats * sizeof(float));
-    for (size_t first = 0; first < keys; first += width, panel += s->k.size * width)
-        s->kernels->transpose(&(struct transpose_job){k + first * token_step(&s->k), panel,
-                                                      MIN(width, keys - first), s->k.size,
-                                                      token_step(&s->k), width});
-    for (size_t first = 0; first < size; first += width)
-        for (size_t key = 0; key < keys; key++, panel += width)
-            memcpy(panel, v + key * token_step(&s->v) + first,
-                   MIN(width, size - first) * sizeof(float));
+    const size_t width = kernels->panel_width;
+    for (size_t first = 0; first < columns; first += width, panel += depth * width) {
+        const size_t count = MIN(width, columns - first);
+        const float *source = matrix + first * column_step;
+        if (count < width)
+            memset(panel, 0, depth * width * sizeof(float));
+        if (column_step > 1)
+            kernels->transpose(
+                &(struct transpose_job){source, panel, count, depth, column_step, width});
+        else
+            for (size_t k = 0; k < depth; k++)
+                memcpy(panel + k * width, source + k * depth_step, count * sizeof(float));
+    }
+}
+
+static size_t key_heads(const struct attention *s)
+{
+    return s->form.heads / s->sharing;
 }
 
 static void pack_tile(const void *context, size_t tile, void *scratch)
@@ -65,90 +78,149 @@ static void pack_tile(const void *context, size_t tile, void *scratch)
     (void)scratch;
     const struct call *call = context;
     const struct attention *s = call->state;
-    const struct range heads = range_part(s->k.batch * s->k.count, s->packing_tiles, tile);
-    for (size_t head = heads.first; head < heads.end; head++)
-        pack_head(call, head);
-}
-
-static void add_mask(const struct call *call, size_t query, float *scores)
-{
-    const struct attention *s = call->state;
-    const struct tensor *mask = call->node->in[MASK];
-    const struct shape all = {4, {s->q.batch, s->q.count, s->q.tokens, s->k.tokens}};
-    const size_t keys = s->k.tokens;
-    const size_t start = broadcast_source(&mask->shape, &all, (int64_t)(query * keys));
-    if (mask->type == DT_F32) {
-        const struct operand row = {(const float *)mask->data + start, true};
-        s->kernels->add(&(struct binary_job){{scores, true}, row, 1, keys, scores, FINISH_NONE});
-        return;
+    const struct attention_form *form = &s->form;
+    const struct range heads = range_part(form->batch * key_heads(s), s->packing_tiles, tile);
+    for (size_t head = heads.first; head < heads.end; head++) {
+        float *packed = call->packed + head * s->head_floats;
+        pack(s->kernels,
+             input_floats(call->node, FUSED_K) + row_start(s, FUSED_K, head, key_heads(s), 0),
+             form->size, form->keys, step_of(s, FUSED_K, AT_COLUMN), step_of(s, FUSED_K, AT_ROW),
+             packed);
+        pack(s->kernels,
+             input_floats(call->node, FUSED_V) + row_start(s, FUSED_V, head, key_heads(s), 0),
+             form->keys, form->value_size, step_of(s, FUSED_V, AT_ROW), 1, packed + s->key_floats);
     }
-    const uint8_t *seen = (const uint8_t *)mask->data + start;
-    for (size_t key = 0; key < keys; key++)
-        scores[key] = seen[key] ? scores[key] : -INFINITY;
 }
 
-/* Turns one query's products into weights. A query that may see no key gets zeros. */
-static void weigh(const struct call *call, size_t query, float *scores)
+/* Some queries of one head, and the keys that they may see. */
+struct block {
+    size_t head, token, rows, keys;
+    float *scores;
+};
+
+static size_t block_start(const struct attention *s, int operand, const struct block *block)
+{
+    return row_start(s, operand, block->head, s->form.heads, block->token);
+}
+
+/* Also applies the scale, which the fill must escape. */
+static void hide(const struct call *call, const struct block *block)
 {
     const struct attention *s = call->state;
-    const size_t keys = s->k.tokens;
-    size_t seen = s->causal ? MIN(query % s->q.tokens + 1, keys) : keys;
-    s->kernels->multiply(
-        &(struct binary_job){{scores, true}, {&s->scale}, 1, keys, scores, FINISH_NONE});
-    if (node_input(call->node, MASK))
-        add_mask(call, query, scores);
-    while (seen > 0 && scores[seen - 1] == -INFINITY)
-        seen--;
-    if (seen > 0)
-        s->kernels->softmax(&(struct rows_job){scores, scores, 1, seen});
-    memset(scores + seen, 0, (keys - seen) * sizeof(float));
+    const float scale = s->form.scale;
+    const float fill = s->form.fill;
+    const bool hidden_if = s->form.hidden_if;
+    const uint8_t *masks = call->node->in[s->hidden_input]->data;
+    for (size_t row = 0; row < block->rows; row++) {
+        const uint8_t *restrict mask =
+            masks + block_start(s, FUSED_HIDDEN, block) + row * step_of(s, FUSED_HIDDEN, AT_ROW);
+        float *restrict scores = block->scores + row * block->keys;
+        for (size_t key = 0; key < block->keys; key++)
+            scores[key] *= scale;
+        for (size_t key = 0; key < block->keys; key++)
+            scores[key] = (mask[key] != 0) == hidden_if ? fill : scores[key];
+    }
 }
 
-/* Completes a job that has its sizes, its weights and its result. */
-static void multiply(const struct attention *s, struct gemm_job job, const float *a, size_t a_step)
+static void weigh(const struct call *call, const struct block *block)
 {
-    const float *rows[MOST_BLOCK_ROWS];
-    for (size_t i = 0; i < job.rows; i++)
-        rows[i] = a + i * a_step;
+    const struct attention *s = call->state;
+    if (s->hidden_input)
+        hide(call, block);
+    struct weigh_job job = {
+        .rows = s->causal ? 1 : block->rows,
+        .scale = s->hidden_input ? 1 : s->form.scale,
+        .bias_step = step_of(s, FUSED_BIAS, AT_ROW),
+        .zero_if_hidden = s->zero_if_hidden,
+    };
+    for (size_t row = 0; row < block->rows; row += job.rows) {
+        job.scores = block->scores + row * block->keys;
+        job.length = s->causal ? MIN(block->token + row + 1, block->keys) : block->keys;
+        if (s->bias_input)
+            job.bias = input_floats(call->node, s->bias_input) + block_start(s, FUSED_BIAS, block) +
+                       row * job.bias_step;
+        s->kernels->weigh(&job);
+        memset(job.scores + job.length, 0, (block->keys - job.length) * sizeof(float));
+    }
+    /* One NaN spreads to its whole row. */
+    for (size_t row = 0; s->form.nan_to_zero && row < block->rows; row++)
+        if (isnan(block->scores[row * block->keys]))
+            memset(block->scores + row * block->keys, 0, block->keys * sizeof(float));
+}
+
+/* Runs a job of any height that lacks only A. */
+static void multiply(const struct kernels *kernels, struct gemm_job whole, const float *a,
+                     size_t a_step)
+{
+    const size_t width = kernels->panel_width;
+    const size_t columns = MAX(OPERAND_BYTES / sizeof(float) / width / whole.depth, 1) * width;
+    const size_t tiles = divide_up(whole.rows, MIN(kernels->tile_rows, MOST_TILE_ROWS));
+    const float *rows[MOST_TILE_ROWS];
+    struct gemm_job job = whole;
     job.a = rows;
     job.runs = 1;
     job.finish = FINISH_NONE;
-    s->kernels->gemm_f32(&job);
+    for (size_t column = 0; column < whole.columns; column += columns) {
+        job.columns = MIN(columns, whole.columns - column);
+        job.b = (const float *)whole.b + column * whole.panel_rows;
+        for (size_t tile = 0; tile < tiles; tile++) {
+            const struct range part = range_part(whole.rows, tiles, tile);
+            job.rows = part.end - part.first;
+            job.c = whole.c + part.first * whole.c_step + column;
+            for (size_t i = 0; i < job.rows; i++)
+                rows[i] = a + (part.first + i) * a_step;
+            kernels->gemm_f32(&job);
+        }
+    }
 }
 
-static void attend(const struct call *call, size_t head, size_t token, float *scores)
+static void attend(const struct call *call, const struct block *block)
 {
     const struct attention *s = call->state;
-    const size_t rows = MIN(s->block_rows, s->q.tokens - token);
-    const size_t keys = s->k.tokens;
-    const float *packed = call->packed + head / (s->q.count / s->k.count) * s->head_floats;
-    const float *q =
-        input_floats(call->node, Q) + head_start(&s->q, head) + token * token_step(&s->q);
-    float *y =
-        (float *)call->node->out[0]->data + head_start(&s->y, head) + token * token_step(&s->y);
-    const struct gemm_job by_keys = {rows,        keys,        .depth = s->k.size,
-                                     .b = packed, .c = scores, .c_step = keys};
-    const struct gemm_job by_values = {rows,          s->v.size,
-                                       .depth = keys, .b = packed + s->key_floats,
-                                       .c = y,        .c_step = token_step(&s->y)};
-    multiply(s, by_keys, q, token_step(&s->q));
-    for (size_t i = 0; i < rows; i++)
-        weigh(call, head * s->q.tokens + token + i, scores + i * keys);
-    multiply(s, by_values, scores, keys);
+    const float *packed = call->packed + block->head / s->sharing * s->head_floats;
+    const struct gemm_job by_keys = {
+        .rows = block->rows,
+        .columns = block->keys,
+        .depth = s->form.size,
+        .b = packed,
+        .panel_rows = s->form.size,
+        .c = block->scores,
+        .c_step = block->keys,
+    };
+    const struct gemm_job by_values = {
+        .rows = block->rows,
+        .columns = s->form.value_size,
+        .depth = block->keys,
+        .b = packed + s->key_floats,
+        .panel_rows = s->form.keys,
+        .c = (float *)call->node->out[0]->data + block_start(s, FUSED_Y, block),
+        .c_step = step_of(s, FUSED_Y, AT_ROW),
+    };
+    multiply(s->kernels, by_keys,
+             input_floats(call->node, FUSED_Q) + block_start(s, FUSED_Q, block),
+             step_of(s, FUSED_Q, AT_ROW));
+    weigh(call, block);
+    multiply(s->kernels, by_values, block->scores, block->keys);
 }
 
 static size_t block_count(const struct attention *s)
 {
-    return s->q.batch * s->q.count * s->head_blocks;
+    return s->form.batch * s->form.heads * s->head_blocks;
 }
 
 static void attend_tile(const void *context, size_t tile, void *scratch)
 {
     const struct call *call = context;
     const struct attention *s = call->state;
+    const size_t keys = s->form.keys;
     const struct range blocks = range_part(block_count(s), s->tiles, tile);
-    for (size_t block = blocks.first; block < blocks.end; block++)
-        attend(call, block / s->head_blocks, block % s->head_blocks * s->block_rows, scratch);
+    for (size_t index = blocks.first; index < blocks.end; index++) {
+        const struct range tokens =
+            range_part(s->form.queries, s->head_blocks, index % s->head_blocks);
+        attend(call,
+               &(struct block){index / s->head_blocks, tokens.first, tokens.end - tokens.first,
+                               s->causal ? MIN(tokens.end, keys) : keys, scratch});
+    }
 }
 
 static bool run(const void *opaque, const struct descriptor *d, struct error *err)
@@ -161,25 +233,66 @@ static bool run(const void *opaque, const struct descriptor *d, struct error *er
     return true;
 }
 
+static struct strided place_of(const struct heads *heads)
+{
+    return (struct strided){
+        0,
+        {heads_index(heads, 1, 0, 0), heads_index(heads, 0, 1, 0), heads_index(heads, 0, 0, 1), 1}};
+}
+
+static bool read_standard(const struct node *n, struct attention *s, struct error *err)
+{
+    struct heads q, k, v;
+    if (!heads_resolve(n, FUSED_Q, "Q", "q_num_heads", &q, err) ||
+        !heads_resolve(n, FUSED_K, "K", "kv_num_heads", &k, err) ||
+        !heads_resolve(n, FUSED_V, "V", "kv_num_heads", &v, err))
+        return false;
+    struct heads y = q;
+    y.size = v.size;
+    s->form = (struct attention_form){
+        q.batch,
+        q.count,
+        q.tokens,
+        k.tokens,
+        q.size,
+        v.size,
+        .places = {place_of(&q), place_of(&k), place_of(&v), [FUSED_Y] = place_of(&y)},
+        .scale = attr_float(n, "scale", 1 / sqrtf((float)q.size)),
+        .fill = -INFINITY,
+    };
+    s->sharing = q.count / k.count;
+    s->causal = attr_int(n, "is_causal", 0) != 0;
+    s->zero_if_hidden = true;
+    const struct tensor *mask = node_input(n, MASK);
+    if (mask) {
+        const bool hides = mask->type == DT_BOOL;
+        *(hides ? &s->hidden_input : &s->bias_input) = MASK;
+        s->form.places[hides ? FUSED_HIDDEN : FUSED_BIAS] = strided_broadcast(&mask->shape);
+    }
+    return true;
+}
+
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,
                     const struct node *n, struct workload *workload, struct error *err)
 {
-    struct attention s = {kernels, .causal = attr_int(n, "is_causal", 0) != 0};
-    if (!heads_resolve(n, Q, "Q", "q_num_heads", &s.q, err) ||
-        !heads_resolve(n, K, "K", "kv_num_heads", &s.k, err) ||
-        !heads_resolve(n, V, "V", "kv_num_heads", &s.v, err))
+    struct attention s = {kernels, .sharing = 1};
+    const struct attention_form *form = &s.form;
+    if (n->op == &op_fused_attention) {
+        s.form = attention_form_read(n);
+        s.hidden_input = node_input(n, FUSED_HIDDEN) ? FUSED_HIDDEN : 0;
+        s.bias_input = node_input(n, FUSED_BIAS) ? FUSED_BIAS : 0;
+    } else if (!read_standard(n, &s, err)) {
         return false;
-    s.y = s.q;
-    s.y.size = s.v.size;
-    s.scale = attr_float(n, "scale", 1 / sqrtf((float)s.q.size));
-    s.key_floats = round_up(s.k.tokens, kernels->panel_width) * s.k.size;
-    s.head_floats = s.key_floats + round_up(s.v.size, kernels->panel_width) * s.k.tokens;
-    s.block_rows = MIN(kernels->tile_rows, MOST_BLOCK_ROWS);
-    s.head_blocks = divide_up(s.q.tokens, s.block_rows);
-    const size_t heads = s.k.batch * s.k.count;
+    }
+    s.key_floats = round_up(form->keys, kernels->panel_width) * form->size;
+    s.head_floats = s.key_floats + round_up(form->value_size, kernels->panel_width) * form->keys;
+    const size_t tile_rows = MIN(kernels->tile_rows, MOST_TILE_ROWS);
+    const size_t fitting_tiles = SCORE_BYTES / sizeof(float) / form->keys / tile_rows;
+    s.head_blocks = divide_up(form->queries, MAX(MIN(fitting_tiles, BLOCK_TILES), 1) * tile_rows);
+    const size_t heads = form->batch * key_heads(&s);
     s.packing_tiles =
         tiles_for((double)(heads * s.head_floats) * ELEMENT_WORK, preparation->threads, heads);
-    s.tiles = tiles_for(node_flops(n) / 2, preparation->threads, block_count(&s));
+    s.tiles = tiles_for(node_flops(n), preparation->threads, block_count(&s));
     workload->scratch = heads * s.head_floats * sizeof(float);
     workload->kernel = "attention";
     workload->run = run;
@@ -188,19 +301,21 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
 
 static bool covers(const struct op *op)
 {
-    return op == &op_attention;
+    return op == &op_attention || op == &op_fused_attention;
 }
 
 static const char *declines(const struct node *n)
 {
+    if (n->op == &op_fused_attention)
+        return unless_fp32(n, INPUT_BIT(FUSED_HIDDEN));
     bool has_cache = n->output_count > 1;
     for (int i = FIRST_CACHE_INPUT; i < n->input_count; i++)
         has_cache |= n->in[i] != NULL;
     if (has_cache || attr_float(n, "softcap", 0) != 0 || attr_int(n, "left_window_size", -1) >= 0 ||
         attr_int(n, "right_window_size", -1) >= 0)
         return "the tuned kernel takes no cache, softcap or window";
-    const int64_t keys = n->in[K]->shape.dims[n->in[K]->shape.rank - 2];
-    if (keys > MOST_KEYS)
+    const int64_t keys = n->in[FUSED_K]->shape.dims[n->in[FUSED_K]->shape.rank - 2];
+    if (keys > FUSED_MOST_LENGTH)
         return "there are too many keys";
     const struct tensor *mask = node_input(n, MASK);
     if (mask && (mask->shape.rank == 0 || mask->shape.dims[mask->shape.rank - 1] != keys))

@@ -1,4 +1,5 @@
-/* Softmax, LogSoftmax and LayerNormalization, which rescale each row by its own statistics. */
+/* Softmax, LogSoftmax, and layer and RMS normalisation, which rescale each row by its own
+ * statistics. */
 #include "ops/movement/operands.h"
 #include "ops/tuned/family.h"
 #include "ops/tuned/tiling.h"
@@ -72,10 +73,15 @@ static bool run(const void *opaque, const struct descriptor *d, struct error *er
     return true;
 }
 
+static bool is_norm(const struct op *op)
+{
+    return op == &op_layer_normalization || op == &op_rms_normalization;
+}
+
 static struct around shape_of(const struct node *n)
 {
     struct around shape = around_axis(&n->in[0]->shape, axis_of(n, -1));
-    if (n->op == &op_layer_normalization)
+    if (is_norm(n->op))
         return (struct around){shape.outer, shape.size * shape.inner, 1};
     return shape;
 }
@@ -88,10 +94,11 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     if (n->op == &op_log_softmax) {
         state.kernel = kernels->log_softmax;
         workload->kernel = "log_softmax";
-    } else if (n->op == &op_layer_normalization) {
-        state.kernel = kernels->layer_norm;
+    } else if (is_norm(n->op)) {
+        const bool centres = n->op == &op_layer_normalization;
+        state.kernel = centres ? kernels->layer_norm : kernels->rms_norm;
         state.epsilon = attr_float(n, "epsilon", 1e-5F);
-        workload->kernel = "layer_norm";
+        workload->kernel = centres ? "layer_norm" : "rms_norm";
     }
     state.items = state.shape.outer * divide_up(state.shape.inner, LANES_AT_ONCE);
     state.tiles = tiles_for((double)tensor_count(n->in[0]) * 3 * ELEMENT_WORK, preparation->threads,
@@ -102,7 +109,7 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
 
 static bool covers(const struct op *op)
 {
-    return op == &op_softmax || op == &op_log_softmax || op == &op_layer_normalization;
+    return op == &op_softmax || op == &op_log_softmax || is_norm(op);
 }
 
 /* Whether an input, if present, has one element for each of a row's. */

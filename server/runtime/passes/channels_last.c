@@ -129,11 +129,13 @@ static bool can_turn(const struct layer *layer)
     return true;
 }
 
+/* A model's own Transpose of three axes more often starts a sequence of tokens than an image. */
 static bool reads_turned_input(const struct layer *layer)
 {
     for (int i = 0; i < layer->node.input_count; i++) {
         const struct slot *source = layer_source(layer, i);
         if (source && is_turn(source->layer, TO_FIRST) &&
+            (source->layer->inserted || source->tensor.shape.rank > 3) &&
             source->tensor.shape.rank == layer->outputs->tensor.shape.rank)
             return true;
     }

@@ -95,11 +95,16 @@ bool passes_lower(struct pass_context *context)
     static const enum pass_id ids[] = {
         /* For the layers of branches, which the first stage does not see. */
         PASS_ID_attach_quantisation,
+        /* What exporters spell out, while it is still as they wrote it. */
+        PASS_ID_recognise_activation,
+        PASS_ID_recognise_norm,
+        PASS_ID_recognise_attention,
         /* Layout. */
         PASS_ID_split_batch_norm,
         PASS_ID_channels_last,
         PASS_ID_remove_dead,
         PASS_ID_transpose_to_view,
+        PASS_ID_delay_view,
         PASS_ID_fold_constants,
         /* Fusion, in the order of the epilogue. */
         PASS_ID_fuse_bias,

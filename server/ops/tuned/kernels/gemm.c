@@ -47,8 +47,9 @@ INLINE void multiply_tile(const struct gemm_job *job, struct tile_shape shape, s
 {
     const size_t runs = job->runs;
     const size_t depth = job->depth;
-    struct panels b = {(const char *)job->b + column * runs * depth * weight_size(type),
-                       runs * depth * PANEL_WIDTH, type};
+    const size_t panel_rows = job->panel_rows ? job->panel_rows : runs * depth;
+    struct panels b = {(const char *)job->b + column * panel_rows * weight_size(type),
+                       panel_rows * PANEL_WIDTH, type};
     vec sums[TILE_SUMS];
     tile_start(sums, shape, job->finish.bias, column);
     prefetch_outputs(job, shape.rows, column);

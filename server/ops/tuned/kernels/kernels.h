@@ -36,6 +36,7 @@ struct gemm_job {
     size_t c_step;
     struct finish finish;
     struct lookahead lookahead;
+    size_t panel_rows; /* if not 0, a panel has this many rows, of which the job takes the first */
 };
 
 /* Blocks of neighbouring pixels of a depthwise convolution. The sliding kernel needs a window that
@@ -132,6 +133,16 @@ struct rows_job {
     float divisor; /* of a sum */
 };
 
+/* Turns adjacent rows of attention scores into weights, in place: softmax(scale * x + bias). */
+struct weigh_job {
+    float *scores;
+    size_t rows, length;
+    float scale;
+    const float *bias; /* or NULL */
+    size_t bias_step;
+    bool zero_if_hidden; /* a row that is all minus infinity gets zeros, and not NaN */
+};
+
 /* output[column][row] = input[row][column], for any elements of four bytes. */
 struct transpose_job {
     const void *input;
@@ -193,6 +204,8 @@ struct convert_job {
     X(softmax, rows_job)                                                                           \
     X(log_softmax, rows_job)                                                                       \
     X(layer_norm, rows_job)                                                                        \
+    X(rms_norm, rows_job)                                                                          \
+    X(weigh, weigh_job)                                                                            \
     X(row_sum, rows_job)                                                                           \
     X(transpose, transpose_job)                                                                    \
     X(widen_f16, convert_job)                                                                      \

@@ -2,7 +2,7 @@
 #include "ops/tuned/kernels/functions.h"
 
 /* Long rows are summed in stretches, so that rounding errors grow slowly with the length. */
-enum { STRETCH = 128 * LANES };
+enum { STRETCH = 128 * LANES, ROWS_AT_ONCE = 4 };
 
 /* Keeps the first `count` lanes, and fills any others. */
 INLINE vec fill_past(vec x, size_t count, float filler)
@@ -44,31 +44,103 @@ INLINE float sum_terms(const float *row, size_t length, float centre, enum term 
     return vec_total(total);
 }
 
+INLINE float largest_lane(vec x)
+{
+    UNROLL
+    for (int half = LANES / 2; half > 0; half /= 2) {
+        vec swapped = x;
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++)
+            swapped[lane] = x[lane ^ half];
+        x = vec_at_least(x, swapped);
+    }
+    return x[0];
+}
+
 /* Passes over NaN, which reaches the result through the sum. */
 INLINE float largest(const float *row, size_t length)
 {
     vec best = vec_splat(-INFINITY);
-    for (size_t at = 0; at < length; at += LANES) {
-        vec x = vec_load_up_to(row + at, length - at);
-        best = vec_at_least(best, fill_past(x, length - at, -INFINITY));
+    size_t at = 0;
+    UNROLL_FOUR
+    for (; at + LANES <= length; at += LANES)
+        best = vec_at_least(best, vec_load(row + at));
+    if (at < length)
+        best = vec_at_least(
+            best, fill_past(vec_load_part(row + at, length - at), length - at, -INFINITY));
+    return largest_lane(best);
+}
+
+/* row = scale * row + bias, where the bias may be NULL. */
+INLINE void rescale(float *row, size_t length, float scale, const float *bias)
+{
+    size_t at = 0;
+    UNROLL_FOUR
+    for (; at + LANES <= length; at += LANES) {
+        vec x = vec_load(row + at) * scale;
+        vec_store(row + at, bias ? x + vec_load(bias + at) : x);
     }
-    float result = best[0];
-    UNROLL
-    for (int lane = 1; lane < LANES; lane++)
-        result = MAX(result, best[lane]);
-    return result;
+    if (at < length) {
+        vec x = vec_load_part(row + at, length - at) * scale;
+        vec_store_part(row + at, bias ? x + vec_load_part(bias + at, length - at) : x, length - at);
+    }
+}
+
+/* Each step needs all of the one before, so several rows go through a step together. */
+static void soften(const float *input, float *output, size_t rows, size_t length)
+{
+    float results[ROWS_AT_ONCE];
+    for (size_t r = 0; r < rows; r++)
+        results[r] = largest(input + r * length, length);
+    for (size_t r = 0; r < rows; r++)
+        results[r] =
+            1 / sum_terms(input + r * length, length, results[r], TERM_EXP, output + r * length);
+    for (size_t r = 0; r < rows; r++)
+        rescale(output + r * length, length, results[r], NULL);
+}
+
+INLINE size_t rows_at_once(size_t length)
+{
+    return length <= STRETCH ? ROWS_AT_ONCE : 1;
 }
 
 void KERNEL(softmax)(const struct rows_job *job)
 {
     const size_t length = job->length;
-    for (size_t r = 0; r < job->rows; r++) {
-        const float *input = job->input + r * length;
-        float *output = job->output + r * length;
-        float share = 1 / sum_terms(input, length, largest(input, length), TERM_EXP, output);
-        for (size_t at = 0; at < length; at += LANES)
-            vec_store_up_to(output + at, vec_load_up_to(output + at, length - at) * share,
-                            length - at);
+    const size_t group = rows_at_once(length);
+    for (size_t r = 0; r < job->rows; r += group)
+        soften(job->input + r * length, job->output + r * length, MIN(group, job->rows - r),
+               length);
+}
+
+INLINE bool is_all_hidden(const float *row, size_t length)
+{
+    size_t at = 0;
+    while (at < length && row[at] == -INFINITY)
+        at++;
+    return at == length;
+}
+
+void KERNEL(weigh)(const struct weigh_job *job)
+{
+    const size_t length = job->length;
+    const size_t group = rows_at_once(length);
+    for (size_t first = 0; first < job->rows; first += group) {
+        const size_t rows = MIN(group, job->rows - first);
+        float *scores = job->scores + first * length;
+        bool hidden[ROWS_AT_ONCE];
+        for (size_t r = 0; r < rows; r++) {
+            float *row = scores + r * length;
+            if (job->bias)
+                rescale(row, length, job->scale, job->bias + (first + r) * job->bias_step);
+            else
+                rescale(row, length, job->scale, NULL);
+            hidden[r] = job->zero_if_hidden && is_all_hidden(row, length);
+        }
+        soften(scores, scores, rows, length);
+        for (size_t r = 0; r < rows; r++)
+            if (hidden[r])
+                memset(scores + r * length, 0, length * sizeof(float));
     }
 }
 
@@ -86,7 +158,7 @@ void KERNEL(log_softmax)(const struct rows_job *job)
     }
 }
 
-void KERNEL(layer_norm)(const struct rows_job *job)
+static void normalise(const struct rows_job *job, bool centres)
 {
     const size_t length = job->length;
     const float *scale = job->scale;
@@ -94,7 +166,7 @@ void KERNEL(layer_norm)(const struct rows_job *job)
     for (size_t r = 0; r < job->rows; r++) {
         const float *input = job->input + r * length;
         float *output = job->output + r * length;
-        float mean = sum_terms(input, length, 0, TERM_PLAIN, NULL) / (float)length;
+        float mean = centres ? sum_terms(input, length, 0, TERM_PLAIN, NULL) / (float)length : 0;
         float variance = sum_terms(input, length, mean, TERM_SQUARE, NULL) / (float)length;
         float inverse_deviation = 1 / sqrtf(variance + job->epsilon);
         for (size_t at = 0; at < length; at += LANES) {
@@ -105,6 +177,16 @@ void KERNEL(layer_norm)(const struct rows_job *job)
                             lanes);
         }
     }
+}
+
+void KERNEL(layer_norm)(const struct rows_job *job)
+{
+    normalise(job, true);
+}
+
+void KERNEL(rms_norm)(const struct rows_job *job)
+{
+    normalise(job, false);
 }
 
 void KERNEL(row_sum)(const struct rows_job *job)

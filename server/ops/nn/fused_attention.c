@@ -1,0 +1,179 @@
+#include "ops/nn/fused_attention.h"
+
+#include <string.h>
+
+#include "base/checked.h"
+#include "ops/nn/reals.h"
+#include "ops/nn/softmax.h"
+
+/* The places come first, in the order of the operands. */
+enum { SIZES = FUSED_OPERANDS, SHAPE, SCALE, FILL, HIDDEN_IF, NAN_TO_ZERO };
+static const struct attr_spec specs[FUSED_ATTRS + 1] = {
+    {"q", ATTR_INTS},      {"k", ATTR_INTS},     {"v", ATTR_INTS},        {"hidden", ATTR_INTS},
+    {"bias", ATTR_INTS},   {"y", ATTR_INTS},     {"sizes", ATTR_INTS},    {"shape", ATTR_INTS},
+    {"scale", ATTR_FLOAT}, {"fill", ATTR_FLOAT}, {"hidden_if", ATTR_INT}, {"nan_to_zero", ATTR_INT},
+};
+
+void attention_form_write(const struct attention_form *form, const struct shape *output,
+                          struct attention_attrs *written)
+{
+    *written = (struct attention_attrs){
+        .sizes = {form->batch, form->heads, form->queries, form->keys, form->size,
+                  form->value_size},
+        .shape = *output,
+        .attrs = {[SIZES] = {.count = FUSED_SIZES, .ints = written->sizes},
+                  [SHAPE] = {.count = (size_t)output->rank, .ints = written->shape.dims},
+                  [SCALE].f = form->scale,
+                  [FILL].f = form->fill,
+                  [HIDDEN_IF].i = form->hidden_if,
+                  [NAN_TO_ZERO].i = form->nan_to_zero},
+    };
+    for (int i = 0; i < FUSED_OPERANDS; i++) {
+        written->places[i][0] = form->places[i].offset;
+        memcpy(&written->places[i][1], form->places[i].steps, sizeof form->places[i].steps);
+        written->attrs[i] = (struct attr){.count = 1 + STRIDED_AXES, .ints = written->places[i]};
+    }
+    for (int i = 0; i < FUSED_ATTRS; i++) {
+        written->attrs[i].name = specs[i].name;
+        written->attrs[i].kind = specs[i].kind;
+    }
+}
+
+static const struct attr *attr_at(const struct node *n, int index)
+{
+    return attr_find(n, specs[index].name);
+}
+
+struct attention_form attention_form_read(const struct node *n)
+{
+    const int64_t *sizes = attr_at(n, SIZES)->ints;
+    struct attention_form form = {
+        sizes[0],
+        sizes[1],
+        sizes[2],
+        sizes[3],
+        sizes[4],
+        sizes[5],
+        .scale = attr_at(n, SCALE)->f,
+        .fill = attr_at(n, FILL)->f,
+        .hidden_if = attr_at(n, HIDDEN_IF)->i != 0,
+        .nan_to_zero = attr_at(n, NAN_TO_ZERO)->i != 0,
+    };
+    for (int i = 0; i < FUSED_OPERANDS; i++) {
+        const int64_t *place = attr_at(n, i)->ints;
+        form.places[i].offset = place[0];
+        memcpy(form.places[i].steps, place + 1, sizeof form.places[i].steps);
+    }
+    return form;
+}
+
+struct strided strided_broadcast(const struct shape *shape)
+{
+    struct strided place = {0};
+    for (int back = 1; back <= shape->rank; back++)
+        if (shape->dims[shape->rank - back] > 1)
+            place.steps[STRIDED_AXES - back] =
+                shape_span(shape, shape->rank - back + 1, shape->rank);
+    return place;
+}
+
+static bool fused_infer(struct node *n, struct error *err)
+{
+    const struct attr *shape = attr_at(n, SHAPE);
+    return shape_make(&n->out[0]->shape, shape->ints, shape->count, err);
+}
+
+struct job {
+    const struct node *node;
+    struct attention_form form;
+};
+
+struct query {
+    int64_t batch, head, token;
+};
+
+static int64_t place_of(const struct job *job, int operand, struct query at, int64_t row,
+                        int64_t column)
+{
+    const struct strided *place = &job->form.places[operand];
+    return strided_row(place, at.batch, at.head, row) + column * place->steps[AT_COLUMN];
+}
+
+static double element(const struct job *job, int input, struct query at, int64_t row,
+                      int64_t column)
+{
+    return tensor_get(job->node->in[input], place_of(job, input, at, row, column));
+}
+
+/* A mask's large value swallows the score in fp32, which decides the weights of a query whose keys
+ * are all masked. So the sum is rounded as the layer that it replaces would. */
+static double score(const struct job *job, struct query at, const double *vector, int64_t key)
+{
+    const struct attention_form *form = &job->form;
+    double sum = 0;
+    for (int64_t i = 0; i < form->size; i++)
+        sum += vector[i] * element(job, FUSED_K, at, key, i);
+    sum *= form->scale;
+    if (node_input(job->node, FUSED_HIDDEN) &&
+        (element(job, FUSED_HIDDEN, at, at.token, key) != 0) == form->hidden_if)
+        sum = form->fill;
+    if (node_input(job->node, FUSED_BIAS))
+        sum = (float)(sum + element(job, FUSED_BIAS, at, at.token, key));
+    return sum;
+}
+
+static void attend(const void *context, int64_t item, void *scratch)
+{
+    const struct job *job = context;
+    const struct attention_form *form = &job->form;
+    const struct query at = {item / form->queries / form->heads, item / form->queries % form->heads,
+                             item % form->queries};
+    double *vector = scratch;
+    double *weights = vector + form->size;
+    tensor_read(job->node->in[FUSED_Q], place_of(job, FUSED_Q, at, at.token, 0), form->size,
+                vector);
+    for (int64_t key = 0; key < form->keys; key++)
+        weights[key] = score(job, at, vector, key);
+    softmax_lane(weights, form->keys, 1);
+    if (form->nan_to_zero && isnan(weights[0]))
+        memset(weights, 0, reals_size(form->keys));
+    for (int64_t i = 0; i < form->value_size; i++) {
+        double sum = 0;
+        for (int64_t key = 0; key < form->keys; key++)
+            sum += weights[key] * element(job, FUSED_V, at, key, i);
+        tensor_set(job->node->out[0], place_of(job, FUSED_Y, at, at.token, i), sum);
+    }
+}
+
+static double query_products(const struct attention_form *form)
+{
+    return (double)form->keys * (double)(form->size + form->value_size);
+}
+
+static bool fused_reference(const struct descriptor *d, struct error *err)
+{
+    (void)err;
+    const struct job job = {&d->node, attention_form_read(&d->node)};
+    const struct attention_form *form = &job.form;
+    spread_items(d->team, form->batch * form->heads * form->queries, query_products(form), attend,
+                 &job);
+    return true;
+}
+
+static double fused_flops(const struct node *n)
+{
+    const struct attention_form form = attention_form_read(n);
+    return 2 * (double)(form.batch * form.heads * form.queries) * query_products(&form);
+}
+
+const struct op op_fused_attention = {
+    .name = "FusedAttention",
+    .min_inputs = 3,
+    .max_inputs = 5,
+    .flags = OP_INTERNAL,
+    .types = TYPES_FLOAT,
+    .attrs = specs,
+    .infer = fused_infer,
+    .reference = fused_reference,
+    .flops = fused_flops,
+};

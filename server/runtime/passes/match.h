@@ -1,0 +1,47 @@
+/* What the passes share that replace several layers with one. */
+#pragma once
+
+#include <math.h>
+
+#include "runtime/passes/pass.h"
+
+enum { MOST_MATCHED = 48 };
+
+/* The layers of a pattern, in any order. A zeroed one is empty. */
+struct match {
+    struct layer *layers[MOST_MATCHED];
+    int count;
+};
+
+/* False if there is no room. A layer may be added twice. */
+bool match_add(struct match *match, struct layer *layer);
+
+/* Adds and returns the layer that makes a slot, if it has this operator and computes plain fp32.
+ * Otherwise NULL. Accepts NULL. */
+struct layer *match_producer(struct match *match, const struct slot *slot, const struct op *op);
+
+/* Whether no layer outside the match, and no tap, reads any of it but `last`. */
+bool match_is_closed(const struct match *match, const struct layer *last);
+
+/* Puts a new layer in the place of `last`, and removes the layers of the match that are then left
+ * without a use. Inputs may be NULL. */
+struct layer *match_replace(struct pass_context *context, const struct match *match,
+                            struct layer *last, const struct op *op, struct slot *const *inputs,
+                            int input_count);
+
+static inline bool is_plain_fp32(const struct tensor *tensor)
+{
+    return tensor->type == DT_F32 && !tensor->quant;
+}
+
+/* Whether a slot is a constant with one element, and which. Accepts NULL. */
+bool slot_scalar(const struct slot *slot, double *value);
+
+/* If a slot is some tensor times or over a finite constant number, that tensor; otherwise NULL. */
+struct slot *scaled_source(const struct slot *slot, double *factor);
+
+/* The only layer that reads a slot, if it has this operator and gives a plain fp32 tensor of the
+ * same shape. Otherwise NULL. */
+struct layer *sole_reader(const struct slot *slot, const struct op *op);
+
+bool set_float(struct pass_context *context, struct layer *layer, const char *name, double value);

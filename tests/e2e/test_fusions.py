@@ -1,0 +1,254 @@
+"""What exporters spell out in many layers runs as one, and gives ONNX Runtime's answers."""
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from support.client import to_array
+from support.diagnosis import BACKENDS, compare, first_past_tolerance, tap
+from support.onnx_models import make_model, run_onnxruntime
+
+LOWEST = float(np.finfo(np.float32).min)
+BATCH, TOKENS, HEADS, SIZE = 2, 19, 3, 10
+WIDTH = HEADS * SIZE
+
+
+class Builder:
+    """`b.Add(x, 1)` adds a node and returns its output. Numbers and arrays become constants."""
+
+    def __init__(self):
+        self.rng = np.random.default_rng(1)
+        self.nodes, self.inputs, self.constants = [], {}, {}
+
+    def random(self, *shape):
+        return self.rng.standard_normal(shape, np.float32)
+
+    def input(self, value):
+        name = f"x{len(self.inputs)}"
+        self.inputs[name] = value
+        return name
+
+    def tokens(self):
+        return self.input(self.random(BATCH, TOKENS, WIDTH))
+
+    def operand(self, value):
+        if isinstance(value, str):
+            return value
+        name = f"c{len(self.constants)}"
+        self.constants[name] = np.float32(value) if np.isscalar(value) else np.asarray(value)
+        return name
+
+    def __getattr__(self, op):
+        def add(*operands, outputs=1, **attributes):
+            name = f"{op}{len(self.nodes)}"
+            results = [f"{name}_{i}" for i in range(outputs)]
+            names = [self.operand(operand) for operand in operands]
+            self.nodes.append(helper.make_node(op, names, results, name, **attributes))
+            return results if outputs > 1 else results[0]
+
+        return add
+
+
+def erf_gelu(b, x):
+    return b.Mul(b.Mul(x, b.Add(b.Erf(b.Div(x, 1.4142135)), 1)), 0.5)
+
+
+def tanh_gelu(b, x):
+    inner = b.Mul(b.Add(x, b.Mul(b.Pow(x, 3), 0.044715)), 0.7978846)
+    return b.Mul(b.Mul(x, 0.5), b.Add(b.Tanh(inner), 1))
+
+
+def multiplied_gelu(b, x):
+    inner = b.Mul(0.7978846, b.Add(x, b.Mul(x, b.Mul(x, b.Mul(0.044715, x)))))
+    return b.Mul(x, b.Mul(0.5, b.Add(1, b.Tanh(inner))))
+
+
+ACTIVATIONS = {
+    "erf gelu": (erf_gelu, "Gelu"),
+    "tanh gelu": (tanh_gelu, "Gelu"),
+    "multiplied gelu": (multiplied_gelu, "Gelu"),
+    "swish": (lambda b, x: b.Mul(b.Sigmoid(x), x), "Swish"),
+    "quick gelu": (lambda b, x: b.Mul(x, b.Sigmoid(b.Mul(x, 1.702))), "Swish"),
+    "hard swish": (lambda b, x: b.Mul(x, b.HardSigmoid(x, alpha=1 / 6)), "HardSwish"),
+    "clipped hard swish": (lambda b, x: b.Div(b.Mul(x, b.Clip(b.Add(x, 3), 0, 6)), 6), "HardSwish"),
+}
+
+LOOKALIKES = {
+    "another slope": lambda b, x: b.Mul(b.Mul(x, b.Add(b.Erf(b.Div(x, 1.41)), 1)), 0.5),
+    "another gate": lambda b, x: b.Mul(b.Add(x, x), b.Sigmoid(b.Add(b.tokens(), x))),
+    "another hard sigmoid": lambda b, x: b.Mul(x, b.HardSigmoid(x)),
+    "another clip": lambda b, x: b.Div(b.Mul(x, b.Clip(b.Add(x, 3), 0, 5)), 6),
+    "an inner axis": lambda b, x: normalised(b, x, axes=[1]),
+    "a cube": lambda b, x: b.Div(x, b.Sqrt(b.Add(b.ReduceMean(b.Pow(x, 3), [-1]), 99))),
+}
+
+
+def normalised(b, x, axes=(-1,), twice=False):
+    mean = b.ReduceMean(x, axes)
+    centred = b.Sub(x, mean)
+    deviation = b.Sqrt(b.Add(b.ReduceMean(b.Pow(centred, 2), axes), 1e-3))
+    return b.Div(b.Sub(x, mean) if twice else centred, deviation)
+
+
+def rms_norm(b, x, invert):
+    return b.Mul(b.random(WIDTH), b.Mul(x, invert(b.Add(b.ReduceMean(b.Mul(x, x), [-1]), 1e-3))))
+
+
+NORMS = {
+    "layer": lambda b, x: b.Add(b.Mul(normalised(b, x), b.random(WIDTH)), b.random(1, WIDTH)),
+    "layer, bare": normalised,
+    "layer, centred twice": lambda b, x: normalised(b, x, twice=True),
+    "layer, two axes": lambda b, x: b.Mul(normalised(b, x, [1, 2]), b.random(TOKENS, WIDTH)),
+    "rms, reciprocal": lambda b, x: rms_norm(b, x, lambda v: b.Reciprocal(b.Sqrt(v))),
+    "rms, quotient": lambda b, x: rms_norm(b, x, lambda v: b.Div(1, b.Sqrt(v))),
+    "rms, power": lambda b, x: rms_norm(b, x, lambda v: b.Pow(v, -0.5)),
+}
+
+
+def heads(b, x, perm=(0, 2, 1, 3)):
+    return b.Transpose(b.Reshape(x, [0, 0, HEADS, SIZE]), perm=perm)
+
+
+def merged(b, y):
+    return b.Reshape(b.Transpose(y, perm=[0, 2, 1, 3]), [0, 0, WIDTH])
+
+
+def padding(b, *shape):
+    """Whether each key is seen. The second row of the batch sees none."""
+    seen = b.rng.random((BATCH, *shape, TOKENS)) < 0.7
+    seen[1] = False
+    return seen
+
+
+def bert_attention(b):
+    scores = b.Div(b.MatMul(heads(b, b.tokens()), heads(b, b.tokens(), [0, 2, 3, 1])), 3.1)
+    mask = b.input(np.where(padding(b, 1, 1), 0, LOWEST).astype(np.float32))
+    return merged(b, b.MatMul(b.Softmax(b.Add(scores, mask)), heads(b, b.tokens())))
+
+
+def guarded_attention(b):
+    joined = b.input(b.random(BATCH, TOKENS, 3 * WIDTH))
+    q, k, v = (heads(b, x) for x in b.Split(joined, axis=2, num_outputs=3, outputs=3))
+    k = b.Transpose(b.Reshape(k, [-1, TOKENS, SIZE]), perm=[0, 2, 1])
+    scores = b.MatMul(b.Mul(q, 0.5), b.Mul(b.Reshape(k, [BATCH, HEADS, SIZE, TOKENS]), 0.6))
+    mask = b.input(np.where(padding(b, 1, TOKENS), 0, -np.inf).astype(np.float32))
+    weights = b.Softmax(b.Add(mask, scores))
+    return merged(b, b.MatMul(b.Where(b.IsNaN(weights), 0, weights), v))
+
+
+def unbound_attention(b):
+    joined = b.Transpose(b.input(b.random(BATCH, TOKENS, 3, HEADS, SIZE)), perm=[2, 0, 3, 1, 4])
+    q, k, v = (b.Gather(joined, np.array(i)) for i in (0, 1, -1))
+    scores = b.Mul(b.MatMul(q, b.Transpose(k, perm=[0, 1, 3, 2])), 0.3)
+    scores = b.Where(b.input(~padding(b, 1, 1)), -1e4, scores)
+    return merged(b, b.MatMul(b.Softmax(b.Add(scores, b.random(HEADS, TOKENS, TOKENS))), v))
+
+
+def tokens_first_attention(b):
+    q, k, v = (b.input(b.random(count, BATCH * HEADS, SIZE)) for count in (5, TOKENS, TOKENS))
+    scores = b.MatMul(b.Transpose(q, perm=[1, 0, 2]), b.Transpose(k, perm=[1, 2, 0]))
+    weights = b.Softmax(b.Where(np.tri(5, TOKENS, dtype=bool), scores, LOWEST))
+    return b.Transpose(b.MatMul(weights, b.Transpose(v, perm=[1, 0, 2])), perm=[1, 0, 2])
+
+
+def shared_keys_attention(b):
+    q, k = b.input(b.random(BATCH, HEADS, TOKENS, SIZE)), b.input(b.random(BATCH, 1, SIZE, 7))
+    return b.MatMul(b.Softmax(b.MatMul(q, k)), b.input(b.random(7, 4)))
+
+
+ATTENTIONS = [
+    bert_attention,
+    guarded_attention,
+    unbound_attention,
+    tokens_first_attention,
+    shared_keys_attention,
+]
+
+
+def check(client, b, backend="tuned", outputs=None):
+    """Compares with ONNX Runtime, and returns the operators of the layers that do any work."""
+    model = make_model(b.nodes, b.inputs, b.constants, outputs)
+    client.load(model, "fused")
+    report = client.optimize("fused", backend=backend)
+    results = client.execute("fused", b.inputs)
+    for name, expected in run_onnxruntime(model, b.inputs).items():
+        np.testing.assert_allclose(results[name], expected, rtol=1e-5, atol=1e-5)
+    layers = [layer for layer in report.layers if layer.kernel != "view"]
+    return [layer.op for layer in layers]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_an_activation_is_recognised(client, name, backend):
+    b = Builder()
+    spell, op = ACTIVATIONS[name]
+    spell(b, b.input(4 * b.random(BATCH, WIDTH)))
+    assert check(client, b, backend) == [op]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", NORMS)
+def test_a_norm_is_recognised(client, name, backend):
+    b = Builder()
+    NORMS[name](b, b.input(b.random(BATCH, TOKENS, WIDTH) + 2))
+    expected = "RMSNormalization" if name.startswith("rms") else "LayerNormalization"
+    assert check(client, b, backend) == [expected]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("spell", ATTENTIONS)
+def test_attention_is_recognised(client, spell, backend):
+    b = Builder()
+    spell(b)
+    assert check(client, b, backend) == ["FusedAttention"]
+
+
+@pytest.mark.parametrize("name", LOOKALIKES)
+def test_a_formula_that_only_looks_alike_is_left(client, name):
+    b = Builder()
+    LOOKALIKES[name](b, b.tokens())
+    assert set(check(client, b)) <= {node.op_type for node in b.nodes}
+
+
+def test_heads_that_are_not_evenly_spaced_are_moved_first(client):
+    b = Builder()
+    shuffled = b.Transpose(b.input(b.random(4, 3, SIZE)), perm=[1, 0, 2])
+    x = b.Reshape(shuffled, [2, 6, SIZE])
+    b.MatMul(b.Softmax(b.MatMul(x, b.Transpose(x, perm=[0, 2, 1]))), x)
+    assert check(client, b) == ["Transpose", "FusedAttention"]
+
+
+def test_attention_weights_that_are_an_output_are_computed(client):
+    b = Builder()
+    result = bert_attention(b)
+    weights = next(node.output[0] for node in b.nodes if node.op_type == "Softmax")
+    assert "Softmax" in check(client, b, outputs=[result, weights])
+
+
+def feed_forward(b):
+    x = b.tokens()
+    hidden = b.Gemm(b.Reshape(x, [-1, WIDTH]), b.random(WIDTH, 70) / 6, b.random(70))
+    hidden = tanh_gelu(b, b.Reshape(hidden, [BATCH, TOKENS, 70]))
+    result = b.Gemm(b.Reshape(hidden, [-1, 70]), b.random(70, WIDTH) / 8)
+    return b.Add(x, b.Reshape(result, [BATCH, TOKENS, WIDTH]))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_products_take_in_what_follows_a_reshape(client, backend):
+    b = Builder()
+    feed_forward(b)
+    assert check(client, b, backend) == ["Gemm", "Gemm"]
+
+
+@pytest.mark.parametrize("spell", [feed_forward, bert_attention])
+def test_fused_tensors_can_be_tapped_and_compared(client, spell):
+    b = Builder()
+    spell(b)
+    check(client, b)
+    inner = next(node.output[0] for node in b.nodes if node.op_type in ("Tanh", "Softmax"))
+    expected = run_onnxruntime(make_model(b.nodes, b.inputs, b.constants, [inner]), b.inputs)
+    (tapped,) = tap(client, "fused", b.inputs, inner).taps
+    np.testing.assert_allclose(to_array(tapped.tensor), expected[inner], atol=1e-6)
+    comparison = compare(client, "fused", b.inputs, tolerance=1e-5)
+    assert comparison.layers
+    assert first_past_tolerance(comparison) is None
