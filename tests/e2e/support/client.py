@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from support.daemon import PATIENCE_SECONDS
+from support.seeds import keep_seed
 from support.stubs import graph_pb2, runtime_pb2, runtime_pb2_grpc
 
 CHUNK_BYTES = 1 << 20
@@ -75,6 +76,7 @@ class Client:
             model = model.read_bytes()
         elif isinstance(model, onnx.ModelProto):
             model = model.SerializeToString()
+        keep_seed("tflite" if model[4:8] == b"TFL3" else "onnx", model)
         contents = {"": model, **(files or {})}
         requests = [runtime_pb2.LoadRequest(name=name, total_size=sum(map(len, contents.values())))]
         requests += [
@@ -86,6 +88,7 @@ class Client:
 
     def load_graph(self, graph: Any, name: str) -> Any:
         """Loads a graph_pb2.Graph. Returns the ModelInfo."""
+        keep_seed("native", graph.SerializeToString())
         request = runtime_pb2.LoadRequest(name=name, graph=graph)
         return self.stub.Load(iter([request]), PATIENCE_SECONDS).model
 
