@@ -21,6 +21,7 @@ BUILD_PACKAGES=(
 )
 PYTHON_PACKAGES=(python3-venv ca-certificates)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz)
+TEST_PACKAGES+=(haproxy systemd man-db procps)
 LINT_PACKAGES=("${TEST_PACKAGES[@]}" clang-format clang-tidy shellcheck git)
 
 die() {
