@@ -6,9 +6,11 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -52,13 +54,21 @@ def count_junit_report(report: str) -> Tally:
     return tally
 
 
-def run(title: str, command: list[str], report: Path, count: Callable[[str], Tally]) -> Tally:
+def run(
+    title: str,
+    command: list[str],
+    report: Path,
+    count: Callable[[str], Tally],
+    hold_output: bool = False,
+) -> Tally:
     """Running no test is a failure too: a selection that matches nothing must not look green."""
-    print(f"== {title}", flush=True)
     report.unlink(missing_ok=True)
     start = time.monotonic()
-    status = subprocess.run(command, check=False).returncode
-    print(f"== {title}: {time.monotonic() - start:.0f} s", flush=True)
+    with tempfile.TemporaryFile("w+", errors="replace") as held:
+        output = held if hold_output else None
+        status = subprocess.run(command, check=False, stdout=output, stderr=output).returncode
+        held.seek(0)
+        print(f"\n{held.read()}== {title}: {time.monotonic() - start:.0f} s", flush=True)
     tally = count(report.read_text()) if report.exists() else Counter()
     return with_exit_status(tally, status == 0 and tally["passed"] > 0)
 
@@ -68,7 +78,8 @@ def run_c_suites(build: Path, jobs: int, threaded: bool) -> Tally:
     # Check ends a hung case by itself, so meson's limit of 30 s a suite would only add flakes.
     command += [f"--num-processes={jobs}", "--timeout-multiplier=20"]
     command += ["--suite=threaded"] if threaded else []
-    return run("C suites", command, build / "meson-logs" / "testlog.json", count_meson_log)
+    report = build / "meson-logs" / "testlog.json"
+    return run("C suites", command, report, count_meson_log, hold_output=True)
 
 
 def run_python_tests(build: Path, jobs: int, threaded: bool) -> Tally:
@@ -88,8 +99,10 @@ def main() -> int:
     options = parser.parse_args()
     os.environ["INFERD_BUILD_DIR"] = str(options.build.resolve())
 
-    tally = run_c_suites(options.build, options.jobs, options.threaded)
-    tally += run_python_tests(options.build, options.jobs, options.threaded)
+    # Side by side, since one long suite, or tests that wait, would leave cores idle.
+    with ThreadPoolExecutor() as pool:
+        c_suites = pool.submit(run_c_suites, options.build, options.jobs, options.threaded)
+        tally = run_python_tests(options.build, options.jobs, options.threaded) + c_suites.result()
     skipped = f", {tally['skipped']} skipped" if tally["skipped"] else ""
     print(f"{tally['passed']} passed, {tally['failed']} failed{skipped}")
     return 1 if tally["failed"] else 0
