@@ -13,3 +13,4 @@ protobuf_c_command = [
 subdir('inferd/v1')
 subdir('inference')
 subdir('onnx')
+subdir('state')

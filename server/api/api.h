@@ -1,12 +1,13 @@
 /* The services that the daemon offers. */
 #pragma once
 
-#include "models/registry.h"
+#include "models/catalog.h"
 #include "net/call.h"
 
 /* The context of every call. */
 struct api {
     struct registry *registry;
+    struct catalog *catalog;
     bool stopping; /* read and written on the loop */
 };
 
@@ -17,4 +18,10 @@ static inline struct registry *registry_of(const struct call *call)
 {
     const struct api *api = call->context;
     return api->registry;
+}
+
+static inline struct catalog *catalog_of(const struct call *call)
+{
+    const struct api *api = call->context;
+    return api->catalog;
 }

@@ -32,3 +32,8 @@ void job_on_loader(struct call *call)
 {
     registry_submit_change(registry_of(call), task_for(call));
 }
+
+void job_on_searcher(struct call *call)
+{
+    registry_submit_search(registry_of(call), task_for(call));
+}

@@ -21,6 +21,7 @@ struct job_type {
 
 void job_on_worker(struct call *call);
 void job_on_loader(struct call *call);
+void job_on_searcher(struct call *call);
 
 /* A row of a method table. */
 #define JOB_METHOD(method_name, handler, answer)                                                   \

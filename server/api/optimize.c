@@ -61,6 +61,8 @@ static bool check_request(const struct optimization *work, const struct model *m
         options->precision == PRECISION_DEFAULT)
         return fail(err, ERR_INVALID, "keeping layers in fp32 needs a precision to keep them from");
     /* Checked now, as the search may take minutes. */
+    if (!catalog_check_changeable(catalog_of(work->job->call), err))
+        return false;
     if (*work->request->publish_as && !model_check_name(work->request->publish_as, err))
         return false;
     return program_check_layers(model->program, options->keep_fp32, options->keep_fp32_count, err);
@@ -80,8 +82,8 @@ static struct reply *publish(struct optimization *work, const struct model *befo
                              struct error *err)
 {
     struct job *job = work->job;
-    struct model *after = registry_optimize(registry_of(job->call), before, &work->options,
-                                            work->request->publish_as, err);
+    struct model *after = catalog_optimize(catalog_of(job->call), before, &work->options,
+                                           work->request->publish_as, err);
     if (!after)
         return NULL;
     Inferd__V1__OptimizeReport__Guard guard = INFERD__V1__OPTIMIZE_REPORT__GUARD__INIT;
@@ -114,4 +116,12 @@ struct reply *answer_optimize(struct job *job, struct error *err)
     arena_free(&work.guard.arena);
     model_unref(before);
     return reply;
+}
+
+/* Samples mean a search. A large request has them, and is not for the loop to look through. */
+void handle_optimize(struct call *call)
+{
+    bool searches = call->request.size > EXCHANGE_MAX_BYTES ||
+                    request_has(span_of(&call->request), TENSORS_FIELD);
+    (searches ? job_on_searcher : job_on_loader)(call);
 }

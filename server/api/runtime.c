@@ -12,7 +12,7 @@ static struct reply *unload(const struct api *api, const void *message, struct d
                             struct error *err)
 {
     const Inferd__V1__UnloadRequest *request = message;
-    if (!registry_unload(api->registry, request->model, request->version, err))
+    if (!catalog_unload(api->catalog, request->model, request->version, err))
         return NULL;
     Inferd__V1__UnloadResponse response = INFERD__V1__UNLOAD_RESPONSE__INIT;
     return draft_pack(draft, &response.base, err);
@@ -87,7 +87,7 @@ static struct reply *list(const struct api *api, const void *message, struct dra
 static const struct method methods[] = {
     RUN_METHOD("Execute", &execute_codec),
     UPLOAD_METHOD("Load"),
-    JOB_METHOD("Optimize", job_on_loader, answer_optimize),
+    JOB_METHOD("Optimize", handle_optimize, answer_optimize),
     JOB_METHOD("Compare", job_on_worker, answer_compare),
     CHANGE_METHOD("Unload", &inferd__v1__unload_request__descriptor, unload),
     EXCHANGE_METHOD("Describe", &inferd__v1__describe_request__descriptor, describe,

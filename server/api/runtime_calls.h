@@ -9,5 +9,6 @@ enum { TENSORS_FIELD = 15 };
 
 extern const struct run_codec execute_codec;
 
+void handle_optimize(struct call *call);
 struct reply *answer_optimize(struct job *job, struct error *err);
 struct reply *answer_compare(struct job *job, struct error *err);

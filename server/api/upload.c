@@ -132,7 +132,8 @@ static bool read_message(struct upload *upload, struct decoder *decoder, struct 
 bool upload_receive(struct call *call, struct message *message, struct error *err)
 {
     struct decoder decoder = {0};
-    bool accepted = read_message(call->state, &decoder, message, err);
+    bool accepted = catalog_check_changeable(catalog_of(call), err) &&
+                    read_message(call->state, &decoder, message, err);
     decoder_free(&decoder);
     return accepted;
 }
@@ -155,10 +156,12 @@ static bool join(struct upload_file *file, struct error *err)
     return true;
 }
 
-static struct blob *open_beside(void *context, const char *path, struct error *err)
+static struct blob *read_file(struct folder *folder, const char *path, const char *named_by,
+                              struct error *err)
 {
-    struct upload *upload = context;
-    struct upload_file *file = *path ? map_get(&upload->files, path) : NULL;
+    (void)named_by;
+    struct upload *upload = CONTAINER_OF(folder, struct upload, folder);
+    struct upload_file *file = map_get(&upload->files, path);
     if (!file) {
         error_set(err, ERR_INVALID, "the model needs the file \"%s\", which was not uploaded",
                   path);
@@ -167,32 +170,21 @@ static struct blob *open_beside(void *context, const char *path, struct error *e
     return join(file, err) ? blob_ref(file->joined) : NULL;
 }
 
-static bool prepare(struct upload *upload, struct load_request *request, struct error *err)
+static bool check_complete(const struct upload *upload, struct error *err)
 {
     if (upload->received_size < upload->announced_size && !upload->native)
         return fail_wrong_size(upload, err);
-    struct upload_file *file = map_get(&upload->files, "");
-    if (!file)
-        return fail(err, ERR_INVALID, "the upload has neither a model file nor a graph");
-    if (!join(file, err))
-        return false;
-    *request = (struct load_request){
-        .name = upload->name,
-        .native = upload->native,
-        .files = {.data = file->joined->data,
-                  .size = file->size,
-                  .open_beside = open_beside,
-                  .context = upload},
-    };
-    return true;
+    return map_get(&upload->files, "") ||
+           fail(err, ERR_INVALID, "the upload has neither a model file nor a graph");
 }
 
 static struct reply *load(struct upload *upload, struct error *err)
 {
-    struct load_request request;
-    if (!prepare(upload, &request, err) || !check_still_wanted(upload->call, err))
+    if (!check_complete(upload, err) || !check_still_wanted(upload->call, err))
         return NULL;
-    struct model *model = registry_load(registry_of(upload->call), &request, err);
+    upload->folder.read = read_file;
+    struct model *model = catalog_upload(catalog_of(upload->call), upload->name, &upload->folder,
+                                         upload->native, err);
     if (!model)
         return NULL;
     struct draft draft = {.arena = &upload->arena};

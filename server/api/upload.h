@@ -7,6 +7,7 @@
 
 struct upload {
     struct task task;
+    struct folder folder;
     struct call *call;
     struct arena arena;
     const char *name; /* NULL until the first message */

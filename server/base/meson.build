@@ -8,6 +8,8 @@ base_dep = declare_dependency(
     'limit.c',
     'log.c',
     'map.c',
+    'path.c',
+    'suggest.c',
     'text.c',
     include_directories: server_includes,
   ),

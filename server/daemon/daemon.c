@@ -5,7 +5,6 @@
 #include "daemon/life_cycle.h"
 #include "daemon/machine.h"
 #include "daemon/systemd.h"
-#include "models/repository.h"
 #include "ops/tuned/isa.h"
 
 enum { HEAP_SLACK_BYTES = 16 << 20 };
@@ -75,11 +74,17 @@ static bool load_models(struct daemon *daemon, struct error *err)
     daemon->api.registry = registry_new((int)settings->threads, err);
     if (!daemon->api.registry)
         return false;
-    for (size_t i = 0; i < settings->repositories.count; i++)
-        if (!repository_load(daemon->api.registry, settings->repositories.items[i],
-                             settings->model_name, err))
-            return false;
-    return true;
+    struct catalog_options options = {
+        .repositories = settings->repositories.items,
+        .repository_count = settings->repositories.count,
+        .model_name = settings->model_name,
+        .control_mode = settings->control_mode,
+        .load_models = settings->startup_models.items,
+        .load_model_count = settings->startup_models.count,
+        .state_dir = settings->state_dir,
+    };
+    daemon->api.catalog = catalog_open(daemon->api.registry, &options, err);
+    return daemon->api.catalog != NULL;
 }
 
 static bool open_listeners(struct daemon *daemon, struct error *err)
@@ -115,6 +120,7 @@ static void shut_down(struct daemon *daemon)
 {
     /* The workers go first: one may still be leaving the call that it ended last. */
     registry_free(daemon->api.registry);
+    catalog_free(daemon->api.catalog);
     server_free(daemon->server);
     life_cycle_close(&daemon->life_cycle);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);

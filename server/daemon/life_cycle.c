@@ -86,6 +86,7 @@ static void rescan_models(uv_work_t *work, int status)
     struct life_cycle *cycle = work->data;
     if (cycle->stopping)
         return;
+    catalog_rescan(cycle->api->catalog);
     cycle->after_rescan = (struct task){.run = after_rescan};
     registry_submit_change(cycle->api->registry, &cycle->after_rescan);
 }
@@ -115,6 +116,12 @@ static void on_reloaded(uv_async_t *handle)
     }
     log_info("finished reloading");
     systemd_notify("READY=1\nSTATUS=Serving");
+}
+
+static void on_poll(uv_timer_t *timer)
+{
+    struct life_cycle *cycle = timer->data;
+    catalog_poll(cycle->api->catalog);
 }
 
 static void on_trim(uv_timer_t *timer)
@@ -181,6 +188,7 @@ bool life_cycle_start(struct life_cycle *cycle, struct api *api, struct server *
     cycle->api = api;
     cycle->server = server;
     uv_update_time(cycle->reloaded.loop);
+    repeat(&cycle->timers[TIMER_POLL], on_poll, milliseconds(cycle->settings->poll_interval_ns));
     repeat(&cycle->timers[TIMER_TRIM], on_trim, TRIM_INTERVAL_MS);
     repeat(&cycle->timers[TIMER_WATCHDOG], on_watchdog, divide_up(systemd_watchdog_ms(), 3));
     return watch(cycle, SIGNAL_TERMINATE, on_stop_signal, err) &&

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "models/registry.h"
+#include "models/storage/folder.h"
 
 enum control_mode {
     CONTROL_POLL,     /* serve all that the repositories hold, and follow their changes */
@@ -42,6 +43,9 @@ void catalog_rescan(struct catalog *catalog);
 /* False while failures leave nothing to serve, or leave out one of `load_models`. */
 bool catalog_ready(const struct catalog *catalog);
 
+/* Fails if the control mode lets no call make a change. */
+bool catalog_check_changeable(const struct catalog *catalog, struct error *err);
+
 struct index_row {
     const char *name;
     int64_t version;    /* 0 if the row is about the model as a whole */
@@ -58,12 +62,6 @@ bool catalog_index(struct catalog *catalog, struct arena *arena, struct index_ro
  * instant or, on failure, not at all, and is in the state folder when it returns. Those that return
  * a model return a reference. */
 
-struct override_file {
-    const char *path; /* within the model's folder, such as "1/model.onnx"; not trusted */
-    const void *data;
-    size_t size;
-};
-
 /* All of it is borrowed for the call. */
 struct load_override {
     const Inference__ModelConfig *config; /* optional: in place of config.pbtxt */
@@ -75,6 +73,17 @@ struct load_override {
 bool catalog_load(struct catalog *catalog, const char *name, const struct load_override *override,
                   struct error *err);
 
-/* An empty or NULL version means all of them. ERR_NOT_FOUND if it is not served. */
+/* Serves the model whose file has the empty path in `files`, in place of all that had the name.
+ * With `native`, that file is an encoded inferd.v1.Graph. */
+struct model *catalog_upload(struct catalog *catalog, const char *name, struct folder *files,
+                             bool native, struct error *err);
+
+/* Optimises `source` afresh from its graph as loaded, and serves the result in its place, or under
+ * `new_name` if that is not empty. Fails if `source` has been replaced or unloaded. */
+struct model *catalog_optimize(struct catalog *catalog, const struct model *source,
+                               const struct program_options *options, const char *new_name,
+                               struct error *err);
+
+/* An empty or NULL version means all of them. ERR_NOT_FOUND if there is nothing to unload. */
 bool catalog_unload(struct catalog *catalog, const char *name, const char *version,
                     struct error *err);

@@ -3,7 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "models/blueprint.h"
+
 enum { MAX_NAME_LENGTH = 128 };
+
+static _Thread_local struct pool *disposer;
 
 bool model_check_name(const char *name, struct error *err)
 {
@@ -34,33 +38,38 @@ int64_t model_parse_version(const char *text)
 
 struct model *model_new(const struct model *description, struct error *err)
 {
-    struct model *model = calloc(1, sizeof *model);
+    struct model *model = malloc(sizeof *model);
     char *name = strdup(description->name);
     struct statistics *statistics =
         description->statistics ? statistics_ref(description->statistics) : statistics_new();
     if (!model || !name || !statistics) {
+        program_free(description->program);
         statistics_unref(statistics);
         free(model);
         free(name);
         (void)fail_memory(err);
         return NULL;
     }
-    model->name = name;
-    model->statistics = statistics;
-    model->scheduling = description->scheduling;
-    model->version = description->version;
-    model->format = description->format;
-    model->persistent = description->persistent;
-    model->loaded = graph_ref(description->loaded);
-    atomic_init(&model->references, 1);
-    model->program = description->program
-                         ? program_derive(description->program, &description->options, err)
-                         : program_new(model->loaded, &description->options, err);
-    if (!model->program) {
-        model_unref(model);
-        return NULL;
-    }
-    model->options = *program_options(model->program);
+    const struct signature *signature = &description->blueprint->signature;
+    *model = (struct model){
+        .name = name,
+        .version = description->version,
+        .format = description->format,
+        .persistent = description->persistent,
+        .load_ns = description->load_ns,
+        .blueprint = blueprint_ref(description->blueprint),
+        .loaded = graph_ref(description->loaded),
+        .options = *program_options(description->program),
+        .program = description->program,
+        .config = &model->own_config,
+        .inputs = signature->inputs,
+        .outputs = signature->outputs,
+        .scheduling = signature->scheduling,
+        .statistics = statistics,
+        .references = 1,
+        .own_config = *signature->config,
+    };
+    model->own_config.name = name;
     return model;
 }
 
@@ -70,13 +79,30 @@ struct model *model_ref(struct model *model)
     return model;
 }
 
+static void dispose(struct task *task, struct team *team)
+{
+    (void)team;
+    struct model *model = CONTAINER_OF(task, struct model, disposal);
+    program_free(model->program);
+    graph_unref(model->loaded);
+    blueprint_unref(model->blueprint);
+    statistics_unref(model->statistics);
+    free(model->name);
+    free(model);
+}
+
 void model_unref(struct model *model)
 {
     if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) != 1)
         return;
-    program_free(model->program);
-    graph_unref(model->loaded);
-    statistics_unref(model->statistics);
-    free(model->name);
-    free(model);
+    model->disposal.run = dispose;
+    if (disposer)
+        pool_submit(disposer, &model->disposal);
+    else
+        dispose(&model->disposal, NULL);
+}
+
+void model_delegate_freeing(struct pool *pool)
+{
+    disposer = pool;
 }

@@ -5,6 +5,7 @@
 #include "inference/model_config.pb-c.h"
 #include "models/queue.h"
 #include "models/statistics.h"
+#include "runtime/pool.h"
 #include "runtime/program.h"
 
 /* What clients are told of an input or output, beyond its port's name and type. */
@@ -18,8 +19,10 @@ struct port_view {
 struct model {
     char *name;
     int64_t version;
-    const char *format;   /* "onnx", "tflite" or "native" */
-    bool persistent;      /* it will be served again after a restart */
+    const char *format; /* "onnx", "tflite" or "native" */
+    bool persistent;    /* it will be served again after a restart */
+    int64_t load_ns;    /* that it took to load or to optimise */
+    struct blueprint *blueprint;
     struct graph *loaded; /* kept to be optimised again */
     struct program_options options;
     struct program *program;
@@ -29,6 +32,8 @@ struct model {
     struct queue queue; /* the scheduler's, and the one part that changes; it starts zeroed */
     struct statistics *statistics;
     atomic_size_t references;
+    Inference__ModelConfig own_config; /* the blueprint's, under this model's name */
+    struct task disposal;
 };
 
 /* Refuses a name that could not be a folder's or a URL's. */
@@ -37,10 +42,14 @@ bool model_check_name(const char *name, struct error *err);
 /* The number that a version's name stands for: decimal, positive, with no leading zero. Else 0. */
 int64_t model_parse_version(const char *text);
 
-/* Takes what it needs from `description`, and shares its `statistics` and the weights of its
- * `program` if it has them. Slow. */
+/* Takes over the `program` of `description`, on failure too. Shares its `blueprint`, its graph, and
+ * its `statistics` if it has any. */
 struct model *model_new(const struct model *description, struct error *err);
 
 /* Safe on any thread. model_unref accepts NULL. */
 struct model *model_ref(struct model *model);
 void model_unref(struct model *model);
+
+/* Freeing a model is slow. From now on, `pool` frees those whose last reference the calling thread
+ * drops; NULL ends that. */
+void model_delegate_freeing(struct pool *pool);

@@ -1,25 +1,25 @@
 #include "models/registry.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "models/scheduler.h"
 
 struct registry {
     int threads;
-    struct pool *workers, *loader;
+    struct pool *workers, *loader, *searcher;
     struct scheduler *scheduler;
     struct task trim;
     atomic_bool trim_queued;
 
     pthread_mutex_t lock;  /* for what follows */
     struct model **models; /* by name, then by version */
-    size_t count;
+    size_t count, capacity;
 };
 
 static void trim_models(struct task *task, struct team *team)
@@ -56,7 +56,12 @@ struct registry *registry_new(int threads, struct error *err)
         registry->loader = pool_new(
             &(struct pool_options){.threads = 1, .name = "inferd-loader", .background = true}, err);
     if (registry->loader)
+        registry->searcher = pool_new(
+            &(struct pool_options){.threads = 1, .name = "inferd-search", .background = true}, err);
+    if (registry->searcher) {
+        model_delegate_freeing(registry->loader);
         return registry;
+    }
     registry_free(registry);
     return NULL;
 }
@@ -65,6 +70,8 @@ void registry_free(struct registry *registry)
 {
     if (!registry)
         return;
+    model_delegate_freeing(NULL);
+    pool_free(registry->searcher);
     pool_free(registry->loader);
     scheduler_finish(registry->scheduler);
     pool_free(registry->workers);
@@ -81,6 +88,16 @@ void registry_submit_run(struct registry *registry, struct task *task)
 void registry_submit_change(struct registry *registry, struct task *task)
 {
     pool_submit(registry->loader, task);
+}
+
+void registry_submit_search(struct registry *registry, struct task *task)
+{
+    pool_submit(registry->searcher, task);
+}
+
+int registry_threads(const struct registry *registry)
+{
+    return registry->threads;
 }
 
 struct scheduler *registry_scheduler(struct registry *registry)
@@ -179,100 +196,44 @@ void model_list_free(struct model_list *list)
     *list = (struct model_list){0};
 }
 
-/* Serves `model`, if there is one, in place of a range. Only one change runs at a time, so it may
- * read the table without the lock. */
-static bool replace(struct registry *registry, struct range range, struct model *model,
-                    struct error *err)
+bool registry_reserve(struct registry *registry, size_t more, struct error *err)
 {
-    struct model **old = registry->models;
-    struct model **models = calloc(registry->count + 1, sizeof(struct model *));
-    if (!models)
-        return fail_memory(err);
-    size_t count = 0;
-    for (size_t i = 0; i < range.first; i++)
-        models[count++] = old[i];
-    if (model)
-        models[count++] = model_ref(model);
-    for (size_t i = range.end; i < registry->count; i++)
-        models[count++] = old[i];
-
     pthread_mutex_lock(&registry->lock);
-    registry->models = models;
-    registry->count = count;
+    size_t needed = registry->count + more;
+    struct model **models = needed > registry->capacity
+                                ? reallocarray(registry->models, needed * 2, sizeof(struct model *))
+                                : NULL;
+    if (models) {
+        registry->models = models;
+        registry->capacity = needed * 2;
+    }
+    bool ok = needed <= registry->capacity;
     pthread_mutex_unlock(&registry->lock);
-    for (size_t i = range.first; i < range.end; i++)
-        model_unref(old[i]);
-    free(old);
-    return true;
+    return ok || fail_memory(err);
 }
 
-static int64_t highest_version(const struct registry *registry, const char *name)
+/* Makes the models from place `from` on start at place `to`. */
+static void shift_tail(struct registry *registry, size_t from, size_t to)
 {
-    struct range range = range_of(registry, name, 0);
-    return range.first < range.end ? registry->models[range.end - 1]->version : 1;
+    size_t length = registry->count - from;
+    assert(to + length <= registry->capacity);
+    if (length > 0)
+        memmove(registry->models + to, registry->models + from, length * sizeof(struct model *));
+    registry->count = to + length;
 }
 
-static struct model *publish(struct registry *registry, struct model *description,
-                             struct error *err)
+void registry_replace(struct registry *registry, const char *name,
+                      struct model *(*next)(void *context), void *context)
 {
-    description->options.threads = registry->threads;
-    struct model *model = model_new(description, err);
-    if (model && replace(registry, range_of(registry, model->name, model->version), model, err))
-        return model;
-    model_unref(model);
-    return NULL;
-}
-
-struct model *registry_load(struct registry *registry, const struct load_request *request,
-                            struct error *err)
-{
-    if (!model_check_name(request->name, err))
-        return NULL;
-    struct model description = {
-        .name = (char *)request->name,
-        .version = request->version ? request->version : highest_version(registry, request->name),
-        .format = "native",
-        .persistent = request->persistent,
-    };
-    description.loaded = request->native
-                             ? import_native(request->files.data, request->files.size, err)
-                             : import_file(&request->files, &description.format, err);
-    struct model *model = description.loaded ? publish(registry, &description, err) : NULL;
-    graph_unref(description.loaded);
-    if (!model)
-        return NULL;
-    log_info("loaded model \"%s\", version %" PRId64, model->name, model->version);
-    const struct program_info *info = program_info(model->program);
-    for (size_t i = 0; i < info->warning_count; i++)
-        log_warning("model \"%s\": %s", model->name, info->warnings[i]);
-    return model;
-}
-
-struct model *registry_optimize(struct registry *registry, const struct model *source,
-                                const struct program_options *options, const char *new_name,
-                                struct error *err)
-{
-    bool renamed = new_name && *new_name && strcmp(new_name, source->name) != 0;
-    if (renamed && !model_check_name(new_name, err))
-        return NULL;
-    struct model description = {
-        .name = renamed ? (char *)new_name : source->name,
-        .version = renamed ? highest_version(registry, new_name) : source->version,
-        .format = source->format,
-        .persistent = source->persistent && !renamed,
-        .loaded = source->loaded,
-        .options = *options,
-        .program = source->program,
-    };
-    return publish(registry, &description, err);
-}
-
-bool registry_unload(struct registry *registry, const char *name, const char *version,
-                     struct error *err)
-{
-    struct range range;
-    if (!locate(registry, name, version, &range, err) || !replace(registry, range, NULL, err))
-        return false;
-    log_info("unloaded model \"%s\"", name);
-    return true;
+    pthread_mutex_lock(&registry->lock);
+    struct range old = range_of(registry, name, 0);
+    for (size_t i = old.first; i < old.end; i++)
+        model_unref(registry->models[i]);
+    shift_tail(registry, old.end, old.first);
+    size_t at = old.first;
+    for (struct model *model; (model = next(context)); at++) {
+        shift_tail(registry, at, at + 1);
+        registry->models[at] = model_ref(model);
+    }
+    pthread_mutex_unlock(&registry->lock);
 }

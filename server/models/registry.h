@@ -1,11 +1,11 @@
 /* What is served, and the threads that serve it. Every function is safe on any thread. */
 #pragma once
 
-#include "import/import.h"
 #include "models/model.h"
 #include "runtime/pool.h"
 
-/* Starts `threads` workers and one loader. */
+/* Starts `threads` workers, a loader and a searcher. Call it, and registry_free, on the loop's
+ * thread: in between, the loader frees the models that this thread lets go of. */
 struct registry *registry_new(int threads, struct error *err);
 
 /* Finishes all that was submitted, then unloads everything. Accepts NULL. */
@@ -27,31 +27,21 @@ void model_list_free(struct model_list *list);
 void registry_submit_run(struct registry *registry, struct task *task);
 void registry_submit_change(struct registry *registry, struct task *task);
 
+/* For work that may take minutes, and must keep neither requests nor loads waiting. */
+void registry_submit_search(struct registry *registry, struct task *task);
+
+int registry_threads(const struct registry *registry);
 struct scheduler *registry_scheduler(struct registry *registry);
 
 /* Lets idle working memory go. Call it every half minute or so; it returns at once. */
 void registry_trim(struct registry *registry);
 
-/* Changes. They are slow, and must not overlap: call them from a task on the loader, or before
- * serving starts. Each takes effect at one instant or, on failure, not at all. Those that return
- * a model return a reference. */
+/* For the catalog, whose changes take turns. */
 
-struct load_request {
-    const char *name;
-    int64_t version; /* 0 replaces the highest version, or makes version 1 */
-    bool persistent;
-    bool native; /* files.data is an encoded inferd.v1.Graph */
-    struct model_files files;
-};
-struct model *registry_load(struct registry *registry, const struct load_request *request,
-                            struct error *err);
+/* Makes room for `more` models. */
+bool registry_reserve(struct registry *registry, size_t more, struct error *err);
 
-/* Optimises `source` afresh from its graph as loaded, and serves the result in its place, or
- * under `new_name` if that is not empty. */
-struct model *registry_optimize(struct registry *registry, const struct model *source,
-                                const struct program_options *options, const char *new_name,
-                                struct error *err);
-
-/* An empty or NULL version means all of them. */
-bool registry_unload(struct registry *registry, const char *name, const char *version,
-                     struct error *err);
+/* At one instant, replaces all versions of `name` by those that `next` gives, lowest first, until
+ * it gives NULL. The caller holds references to the old ones, so none is freed under the lock. */
+void registry_replace(struct registry *registry, const char *name,
+                      struct model *(*next)(void *context), void *context);

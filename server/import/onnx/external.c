@@ -1,6 +1,7 @@
 /* Tensors whose bytes are in files beside the model. */
 #include <string.h>
 
+#include "base/path.h"
 #include "import/onnx/importer.h"
 #include "import/tensors.h"
 
@@ -30,20 +31,6 @@ static bool parse_size(const char *key, const char *text, size_t *size, struct e
            fail(err, ERR_INVALID, "expected a number as the external %s, got \"%.60s\"", key, text);
 }
 
-/* Both kinds of slash count, as the path may have been written on Windows. */
-static bool stays_inside(const char *path)
-{
-    if (*path == '/' || *path == '\\' || (*path && path[1] == ':'))
-        return false;
-    for (const char *part = path; *part; part += strspn(part, "/\\")) {
-        size_t length = strcspn(part, "/\\");
-        if (length == 2 && strncmp(part, "..", 2) == 0)
-            return false;
-        part += length;
-    }
-    return true;
-}
-
 static bool read_range(const Onnx__Tensor *message, const struct tensor *tensor,
                        struct range *range, struct error *err)
 {
@@ -59,7 +46,7 @@ static bool read_range(const Onnx__Tensor *message, const struct tensor *tensor,
     }
     if (!*range->path)
         return fail(err, ERR_INVALID, "its external data has no location");
-    if (!stays_inside(range->path))
+    if (!path_stays_inside(range->path))
         return fail(err, ERR_INVALID,
                     "external data must be inside the model's folder, but the path is \"%.200s\"",
                     range->path);

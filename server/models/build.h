@@ -1,0 +1,23 @@
+/* From files and a config to a model that is ready to serve. */
+#pragma once
+
+#include "models/blueprint.h"
+#include "models/storage/layout.h"
+
+struct recipe {
+    const char *name;
+    struct folder *folder;
+    struct version_file file;
+    bool native;                         /* the file is an encoded inferd.v1.Graph */
+    const struct config *config;         /* optional */
+    const Inferd__State__Tuning *tuning; /* optional: in place of the config's options */
+    struct statistics *statistics;       /* optional: to carry on with */
+    int threads;
+    bool persistent;
+};
+
+/* Slow. Logs the model's warnings. */
+struct model *model_build(const struct recipe *recipe, struct error *err);
+
+/* It borrows from `model`. */
+Inferd__State__Tuning tuning_of(const struct model *model);

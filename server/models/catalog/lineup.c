@@ -1,0 +1,335 @@
+#include "models/catalog/lineup.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+
+struct work {
+    const struct review *review;
+    struct lineup *lineup;
+    struct arena arena;
+    struct config config; /* without a message if there is none */
+    struct checksum config_checksum;
+    struct version_files versions;
+    struct error *err;
+};
+
+struct member *lineup_find(const struct lineup *lineup, int64_t version)
+{
+    for (size_t i = 0; i < lineup->count; i++)
+        if (version ? lineup->members[i].version == version : lineup->members[i].model != NULL)
+            return &lineup->members[i];
+    return NULL;
+}
+
+bool lineup_changed(const struct lineup *lineup)
+{
+    bool changed = watch_changed(&lineup->watch);
+    for (size_t i = 0; !changed && i < lineup->count; i++)
+        changed = lineup->members[i].attempt && watch_changed(&lineup->members[i].attempt->watch);
+    return changed;
+}
+
+void member_clear(struct member *member)
+{
+    model_unref(member->model);
+    if (member->attempt && --member->attempt->references == 0) {
+        watch_free(&member->attempt->watch);
+        free(member->attempt);
+    }
+    *member = (struct member){.version = member->version};
+}
+
+void lineup_free(struct lineup *lineup)
+{
+    for (size_t i = 0; i < lineup->count; i++)
+        member_clear(&lineup->members[i]);
+    free(lineup->members);
+    watch_free(&lineup->watch);
+    *lineup = (struct lineup){0};
+}
+
+bool lineup_of_one(struct lineup *lineup, struct model *model, struct error *err)
+{
+    *lineup = (struct lineup){.members = malloc(sizeof *lineup->members)};
+    if (!lineup->members)
+        return fail_memory(err);
+    lineup->members[lineup->count++] = (struct member){model->version, model_ref(model), NULL};
+    return true;
+}
+
+/* Finding the versions */
+
+static bool is_stored(const struct review *review)
+{
+    return !review->sent && review->record->n_stored > 0;
+}
+
+static bool read_config(struct work *work, struct folder *folder)
+{
+    struct blob *file = folder->read(folder, CONFIG_FILE, NULL, work->err);
+    if (!file)
+        return wrap(work->err, CONFIG_FILE);
+    work->config_checksum = checksum_of(file->data, file->size);
+    bool ok = config_parse(&work->config, file->data, file->size, work->err);
+    blob_unref(file);
+    return ok;
+}
+
+static bool search_folder(struct work *work, struct folder *folder)
+{
+    struct listing top;
+    if (!folder->list(folder, "", &work->arena, &top, work->err))
+        return false;
+    if (!work->config.message && listing_find(&top, CONFIG_FILE) && !read_config(work, folder))
+        return false;
+    const Inference__ModelConfig *config = work->config.message;
+    return layout_find_versions(folder, &top, config ? config->default_model_filename : "",
+                                &work->arena, &work->versions, work->err);
+}
+
+static bool find_versions(struct work *work)
+{
+    const struct review *review = work->review;
+    const Inferd__State__Record *record = review->record;
+    if (record->config && !config_adopt(&work->config, record->config, work->err))
+        return false;
+    if (review->sent)
+        return search_folder(work, review->sent);
+    if (!is_stored(review) && !review->place->file) {
+        struct disk_folder disk =
+            disk_folder(review->place->folder, &work->lineup->watch, review->mode == REVIEW_POLL);
+        return search_folder(work, &disk.folder);
+    }
+    size_t count = MAX(record->n_stored, 1);
+    struct version_file *items = arena_array(&work->arena, count, sizeof *items);
+    if (!items)
+        return fail_memory(work->err);
+    for (size_t i = 0; i < record->n_stored; i++)
+        items[i] = (struct version_file){record->stored[i]->version, record->stored[i]->path, NULL};
+    if (!is_stored(review))
+        *items = (struct version_file){1, review->place->file, NULL};
+    work->versions = (struct version_files){items, count};
+    return true;
+}
+
+/* Loading one */
+
+static const Inferd__State__Tuning *find_tuning(const Inferd__State__Record *record,
+                                                int64_t version)
+{
+    for (size_t i = 0; i < record->n_tunings; i++)
+        if (record->tunings[i]->version == version)
+            return record->tunings[i];
+    return NULL;
+}
+
+static struct model *build(const struct work *work, const struct version_file *file,
+                           const struct member *old, struct watch *watch, struct error *err)
+{
+    const struct review *review = work->review;
+    struct recipe recipe = {
+        .name = review->name,
+        .folder = review->sent,
+        .file = *file,
+        .config = work->config.message ? &work->config : NULL,
+        .tuning = find_tuning(review->record, file->version),
+        .statistics = old && old->model ? old->model->statistics : NULL,
+        .threads = review->threads,
+        .persistent = review->state || !review->sent,
+    };
+    struct stored_folder stored;
+    struct disk_folder disk;
+    if (is_stored(review)) {
+        stored = stored_folder(review->state, review->name,
+                               review->record->stored[file - work->versions.items]);
+        recipe.folder = &stored.folder;
+        recipe.native = stored.version->native;
+    } else if (!review->sent) {
+        disk = disk_folder(review->place->folder, watch, review->mode == REVIEW_POLL);
+        recipe.folder = &disk.folder;
+    }
+    if (!file->path) {
+        error_set(err, ERR_NOT_FOUND, "its folder has no model.onnx or model.tflite");
+        return NULL;
+    }
+    struct model *model = model_build(&recipe, err);
+    if (!model && *file->path)
+        error_prefix(err, "%s", file->path);
+    return model;
+}
+
+static bool still_stands(const struct work *work, const struct member *old, const char *path)
+{
+    enum review_mode mode = work->review->mode;
+    if (!old || mode == REVIEW_CALL)
+        return false;
+    if (is_stored(work->review))
+        return old->model != NULL;
+    const struct attempt *attempt = old->attempt;
+    return attempt && !(attempt->failure && mode == REVIEW_RESCAN) &&
+           strcmp(attempt->path, path) == 0 &&
+           checksum_equal(attempt->config, work->config_checksum) &&
+           !watch_changed(&attempt->watch);
+}
+
+static struct member member_copy(const struct member *member)
+{
+    if (member->attempt)
+        member->attempt->references++;
+    return (struct member){member->version, member->model ? model_ref(member->model) : NULL,
+                           member->attempt};
+}
+
+static bool note_failure(const struct work *work, const struct member *old, struct member *member,
+                         const struct error *cause)
+{
+    const struct review *review = work->review;
+    if (review->mode == REVIEW_CALL)
+        return fail(work->err, cause->code, "version %" PRId64 ": %s", member->version,
+                    cause->message);
+    struct attempt *attempt = member->attempt;
+    bool is_early = attempt->watch.unsettled;
+    bool is_repeat = review->mode == REVIEW_POLL && old && old->attempt && old->attempt->failure &&
+                     strcmp(old->attempt->failure, cause->message) == 0;
+    if (old && old->model)
+        member->model = model_ref(old->model);
+    if (!is_early && !is_repeat)
+        log_error("model \"%s\", version %" PRId64 ", %s: %s", review->name, member->version,
+                  member->model ? "stays as it was" : "is not served", cause->message);
+    attempt->watch.unsettled |= cause->code == ERR_UNAVAILABLE;
+    attempt->failure = arena_string(&attempt->watch.arena, cause->message);
+    return attempt->failure || fail_memory(work->err);
+}
+
+static bool fill_member(const struct work *work, const struct version_file *file,
+                        struct member *member)
+{
+    const struct member *old = lineup_find(work->review->old, file->version);
+    const char *path = file->path ? file->path : "";
+    if (still_stands(work, old, path)) {
+        *member = member_copy(old);
+        return true;
+    }
+    struct attempt *attempt = member->attempt = calloc(1, sizeof *attempt);
+    if (!attempt)
+        return fail_memory(work->err);
+    attempt->references = 1;
+    attempt->config = work->config_checksum;
+    attempt->path = arena_string(&attempt->watch.arena, path);
+    if (!attempt->path)
+        return fail_memory(work->err);
+    struct error cause;
+    member->model = build(work, file, old, &attempt->watch, &cause);
+    return member->model || note_failure(work, old, member, &cause);
+}
+
+/* Choosing among them */
+
+static bool holds(const int64_t *versions, size_t count, int64_t version)
+{
+    for (size_t i = 0; i < count; i++)
+        if (versions[i] == version)
+            return true;
+    return false;
+}
+
+struct policy {
+    size_t most;
+    const Inference__ModelVersionPolicy__Specific *only; /* or NULL */
+};
+
+static struct policy policy_of(const struct work *work)
+{
+    const Inference__ModelConfig *config = work->config.message;
+    const Inference__ModelVersionPolicy *policy = config ? config->version_policy : NULL;
+    if (is_stored(work->review)) /* they were chosen before they were stored */
+        return (struct policy){SIZE_MAX, NULL};
+    switch (policy ? policy->policy_choice_case : 0) {
+    case INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_LATEST:
+        return (struct policy){MAX(policy->latest->num_versions, 1), NULL};
+    case INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_ALL:
+        return (struct policy){SIZE_MAX, NULL};
+    case INFERENCE__MODEL_VERSION_POLICY__POLICY_CHOICE_SPECIFIC:
+        return (struct policy){SIZE_MAX, policy->specific};
+    default:
+        return (struct policy){1, NULL};
+    }
+}
+
+static int highest_first(const void *a, const void *b)
+{
+    int64_t first = ((const struct member *)a)->version;
+    int64_t second = ((const struct member *)b)->version;
+    return (first < second) - (first > second);
+}
+
+/* Versions that have gone from the disk serve on until one that replaces them works. */
+static void keep_departed(struct lineup *lineup, const struct lineup *old)
+{
+    for (size_t i = 0; i < old->count; i++) {
+        const struct member *member = &old->members[i];
+        if (member->model && !lineup_find(lineup, member->version))
+            lineup->members[lineup->count++] =
+                (struct member){member->version, model_ref(member->model), NULL};
+    }
+}
+
+static bool choose_members(struct work *work)
+{
+    const struct review *review = work->review;
+    struct lineup *lineup = work->lineup;
+    lineup->members =
+        calloc(work->versions.count + review->old->count + 1, sizeof *lineup->members);
+    if (!lineup->members)
+        return fail_memory(work->err);
+    struct policy policy = policy_of(work);
+    size_t filled = 0;
+    for (size_t i = 0; i < work->versions.count && filled < policy.most; i++) {
+        const struct version_file *file = &work->versions.items[i];
+        if (policy.only && !holds(policy.only->versions, policy.only->n_versions, file->version))
+            continue;
+        struct member *member = &lineup->members[lineup->count++];
+        member->version = file->version;
+        bool withheld = holds(review->record->withheld, review->record->n_withheld, file->version);
+        if (!withheld && !fill_member(work, file, member))
+            return false;
+        filled += withheld || member->model;
+    }
+    if (lineup->count == 0)
+        return fail(work->err, ERR_NOT_FOUND, "%s",
+                    work->versions.count
+                        ? "none of the versions that version_policy names is there"
+                        : "its folder has no VERSION/model.onnx or VERSION/model.tflite");
+    if (filled == 0)
+        keep_departed(lineup, review->old);
+    qsort(lineup->members, lineup->count, sizeof *lineup->members, highest_first);
+    return true;
+}
+
+static void check_name(const struct work *work)
+{
+    const struct review *review = work->review;
+    const char *stated = work->config.message ? work->config.message->name : "";
+    const struct member *now = lineup_find(work->lineup, 0);
+    const struct member *before = lineup_find(review->old, 0);
+    bool is_new = now && (!before || before->model != now->model);
+    if (is_new && *stated && strcmp(stated, review->name) != 0 &&
+        !(review->place && review->place->renamed))
+        log_warning("model \"%s\": its config names it \"%s\", which is ignored", review->name,
+                    stated);
+}
+
+bool lineup_review(struct lineup *lineup, const struct review *review, struct error *err)
+{
+    *lineup = (struct lineup){0};
+    struct work work = {.review = review, .lineup = lineup, .err = err};
+    bool ok = find_versions(&work) && choose_members(&work);
+    if (ok)
+        check_name(&work);
+    config_free(&work.config);
+    arena_free(&work.arena);
+    return ok;
+}

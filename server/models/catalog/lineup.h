@@ -1,0 +1,63 @@
+/* The versions of one model: those that are served, and why others are not. */
+#pragma once
+
+#include "models/build.h"
+#include "models/storage/disk.h"
+#include "models/storage/state.h"
+
+/* One try at loading a version. It stands until what it read changes. */
+struct attempt {
+    struct watch watch; /* its arena holds the strings */
+    const char *path;
+    struct checksum config;
+    const char *failure; /* NULL on success */
+    size_t references;
+};
+
+struct member {
+    int64_t version;
+    struct model *model;     /* NULL if it is not served; it may be older than a failed attempt */
+    struct attempt *attempt; /* NULL if the model came by a call, or was unloaded by one */
+};
+
+/* A zeroed one is empty. */
+struct lineup {
+    struct member *members; /* the highest version first */
+    size_t count;
+    struct watch watch; /* of the folders and the config */
+};
+
+enum review_mode {
+    REVIEW_POLL,   /* leave files that have not settled */
+    REVIEW_RESCAN, /* take files as they are, and retry failures */
+    REVIEW_CALL,   /* load afresh, and fail if any version does */
+};
+
+struct review {
+    const char *name;
+    enum review_mode mode;
+    /* The files are those of `sent` if it is set, else the record's if it has any, else those at
+     * `place`. */
+    struct folder *sent;
+    const Inferd__State__Record *record;
+    const struct place *place;
+    const struct state *state; /* optional */
+    const struct lineup *old;
+    int threads;
+};
+
+/* Loads what has changed, and keeps what works where its replacement does not. On failure the old
+ * members should stay, and of `lineup` only the watch has meaning. Free it either way. */
+bool lineup_review(struct lineup *lineup, const struct review *review, struct error *err);
+
+/* Takes a reference to the model. */
+bool lineup_of_one(struct lineup *lineup, struct model *model, struct error *err);
+
+/* Whether a review might find something new. It costs a stat for each file and folder. */
+bool lineup_changed(const struct lineup *lineup);
+
+/* NULL if there is none. Version 0 stands for the highest that is served. */
+struct member *lineup_find(const struct lineup *lineup, int64_t version);
+
+void member_clear(struct member *member);
+void lineup_free(struct lineup *lineup);

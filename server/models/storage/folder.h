@@ -1,0 +1,57 @@
+/* The files of one model, wherever they are: on disk, in a request or in the state folder. Paths
+ * are relative to the folder, and have passed path_stays_inside. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/blob.h"
+
+struct listed {
+    const char *name;
+    bool is_folder;
+};
+
+struct listing {
+    struct listed *items; /* in no order, and without hidden ones */
+    size_t count;
+};
+
+struct folder {
+    /* Returns a reference to a whole file. `named_by` is the path of the file that gave this path,
+     * or NULL if it was found in a listing. The error need not repeat the path. */
+    struct blob *(*read)(struct folder *folder, const char *path, const char *named_by,
+                         struct error *err);
+    /* Only where versions are looked for. "" is the folder itself. */
+    bool (*list)(struct folder *folder, const char *path, struct arena *arena,
+                 struct listing *listing, struct error *err);
+};
+
+bool listing_add(struct listing *listing, struct arena *arena, const char *name, size_t length,
+                 bool is_folder, struct error *err);
+
+/* NULL if there is none of that name. */
+const struct listed *listing_find(const struct listing *listing, const char *name);
+
+struct override_file {
+    const char *path; /* such as "1/model.onnx"; not trusted */
+    const void *data;
+    size_t size;
+};
+
+struct memory_folder {
+    struct folder folder;
+    const struct override_file *files; /* borrowed */
+    size_t count;
+};
+
+/* Refuses paths that would lead out of a folder. */
+bool memory_folder_init(struct memory_folder *memory, const struct override_file *files,
+                        size_t count, struct error *err);
+
+/* A file's size and CRC-32. */
+struct checksum {
+    uint64_t size;
+    uint32_t crc;
+};
+
+struct checksum checksum_of(const void *data, size_t size);
+bool checksum_equal(struct checksum a, struct checksum b);
