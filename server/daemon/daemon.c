@@ -89,13 +89,15 @@ static bool load_models(struct daemon *daemon, struct error *err)
 
 static bool open_listeners(struct daemon *daemon, struct error *err)
 {
-    size_t passed = 0;
+    size_t passed = (size_t)systemd_socket_count();
     struct strings named = daemon->settings->addresses;
     if (passed + named.count == 0)
         named = (struct strings){default_addresses, COUNT_OF(default_addresses)};
     struct arena arena = {0};
     struct address *addresses = arena_array(&arena, passed + named.count, sizeof *addresses);
     bool ok = addresses || fail_memory(err);
+    for (size_t i = 0; ok && i < passed; i++)
+        ok = server_adopt(daemon->server, SYSTEMD_FIRST_SOCKET + (int)i, &addresses[i], err);
     for (size_t i = 0; ok && i < named.count; i++)
         ok = address_parse(&addresses[passed + i], named.items[i], err) &&
              server_listen(daemon->server, &addresses[passed + i], err);

@@ -71,7 +71,10 @@ static void on_stop_signal(uv_signal_t *handle, int number)
 /* Not on the loader, where a revoked token would wait behind a model. */
 static void read_credentials(uv_work_t *work)
 {
-    (void)work;
+    struct life_cycle *cycle = work->data;
+    struct error err;
+    if (!server_reload(cycle->server, &err))
+        log_error("%s", err.message);
 }
 
 static void after_rescan(struct task *task, struct team *team)
