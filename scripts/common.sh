@@ -16,8 +16,7 @@ BUILD_PACKAGES=(
     libuv1-dev libnghttp2-dev libjson-c-dev libstb-dev libinih-dev
     libhttp-parser-dev libssl-dev zlib1g-dev
     protobuf-compiler libprotobuf-dev protobuf-c-compiler libprotobuf-c-dev
-    nanopb libnanopb-dev python3-protobuf zlib1g-dev
-    libssl-dev
+    nanopb libnanopb-dev python3-protobuf
 )
 PYTHON_PACKAGES=(python3-venv ca-certificates)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz)

@@ -8,10 +8,10 @@
 bool head_add(struct head *head, const char *name, size_t name_size, const char *value,
               size_t value_size, struct error *err)
 {
-    struct buffer *text = &head->text;
+    struct spool *text = &head->text;
     size_t before = text->size;
-    if (buffer_append(text, name, name_size, err) && buffer_append(text, "", 1, err) &&
-        buffer_append(text, value, value_size, err) && buffer_append(text, "", 1, err))
+    if (spool_append(text, name, name_size, err) && spool_append(text, "", 1, err) &&
+        spool_append(text, value, value_size, err) && spool_append(text, "", 1, err))
         return true;
     text->size = before;
     return false;
@@ -126,5 +126,5 @@ bool header_has_type(const char *value, const char *type)
 
 void head_free(struct head *head)
 {
-    buffer_free(&head->text);
+    spool_free(&head->text);
 }

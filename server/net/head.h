@@ -2,13 +2,13 @@
  * and :method and :path among them. */
 #pragma once
 
-#include "net/buffer.h"
+#include "net/spool.h"
 
 enum { HEAD_MAX_BYTES = 16 << 10 };
 
 /* A zeroed head is empty. */
 struct head {
-    struct buffer text; /* each name and each value, with a NUL after it */
+    struct spool text; /* each name and each value, with a NUL after it */
 };
 
 /* The headers that net/ acts on. Each is NULL if absent, and the last if it is repeated. */

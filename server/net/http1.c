@@ -16,7 +16,7 @@ enum {
 struct http1 {
     struct peer *peer;
     struct round *round; /* or NULL between requests */
-    struct buffer pipelined;
+    struct spool pipelined;
     size_t pipelined_at;
     enum ending ending;
     enum session_state outcome; /* SESSION_OPEN until the last response is produced */
@@ -104,16 +104,16 @@ static bool receive(void *self, const uint8_t *data, size_t size)
     size_t at = 0;
     struct error ignored;
     return (http1->pipelined.size > 0 || read_request(http1, data, size, &at)) &&
-           buffer_append(&http1->pipelined, data + at, size - at, &ignored);
+           spool_append(&http1->pipelined, data + at, size - at, &ignored);
 }
 
 static bool read_pipelined(struct http1 *http1)
 {
-    struct buffer *pipelined = &http1->pipelined;
+    struct spool *pipelined = &http1->pipelined;
     if (!read_request(http1, (uint8_t *)pipelined->data, pipelined->size, &http1->pipelined_at))
         return false;
     if (http1->pipelined_at == pipelined->size) {
-        buffer_free(pipelined);
+        spool_free(pipelined);
         http1->pipelined_at = 0;
     }
     return true;
@@ -207,7 +207,7 @@ static void close_session(void *self)
 {
     struct http1 *http1 = self;
     end_round(http1);
-    buffer_free(&http1->pipelined);
+    spool_free(&http1->pipelined);
     free(http1);
 }
 

@@ -13,7 +13,7 @@ void request_init(struct request *request)
 
 void request_release(struct request *request)
 {
-    buffer_free(&request->text);
+    spool_free(&request->text);
 }
 
 void request_fail(struct request *request, int http_status, const struct error *err)
@@ -91,7 +91,7 @@ static int on_target(http_parser *parser, const char *text, size_t size)
 {
     struct request *request = request_of(parser);
     struct error err;
-    return go_on_if(buffer_append(&request->text, text, size, &err), request, &err);
+    return go_on_if(spool_append(&request->text, text, size, &err), request, &err);
 }
 
 /* Trailers come here too, and are ignored. */
@@ -101,7 +101,7 @@ static int on_name(http_parser *parser, const char *text, size_t size)
     if (request->reading != READING_HEAD)
         return 0;
     struct error err;
-    bool is_sound = end_text(request, &err) && buffer_append(&request->text, text, size, &err);
+    bool is_sound = end_text(request, &err) && spool_append(&request->text, text, size, &err);
     request->name_size = request->text.size;
     return go_on_if(is_sound, request, &err);
 }
@@ -113,7 +113,7 @@ static int on_value(http_parser *parser, const char *text, size_t size)
         return 0;
     struct error err;
     request->in_value = true;
-    return go_on_if(buffer_append(&request->text, text, size, &err), request, &err);
+    return go_on_if(spool_append(&request->text, text, size, &err), request, &err);
 }
 
 static bool check_framing(const http_parser *parser, const struct known_headers *headers,
@@ -146,7 +146,7 @@ static int on_head_complete(http_parser *parser)
     head_survey(&request->dispatch.head, &headers);
     if (!check_framing(parser, &headers, &err))
         return go_on_if(false, request, &err);
-    buffer_free(&request->text);
+    spool_free(&request->text);
     request->reading = READING_BODY;
     request->line_bytes = 0;
     request->keeps_alive = http_should_keep_alive(parser);

@@ -19,7 +19,7 @@ struct request {
 
     /* Private. */
     http_parser parser;
-    struct buffer text; /* the target, or the current header's name and then its value */
+    struct spool text; /* the target, or the current header's name and then its value */
     size_t name_size;
     bool has_target, in_value;
     size_t line_bytes;  /* of the head, or since the last data of the body */

@@ -4,8 +4,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "net/keyring.h"
 #include "net/tls.h"
-#include "net/tokens.h"
 
 /* Setting up */
 
@@ -42,10 +42,10 @@ static bool reload_tokens(struct policy *policy, struct error *err)
 {
     if (!policy->options.tokens)
         return true;
-    struct tokens *tokens = tokens_read(policy->options.tokens, err);
+    struct keyring *tokens = keyring_read(policy->options.tokens, err);
     if (!tokens)
         return false;
-    tokens_free(atomic_exchange(&policy->new_tokens, tokens));
+    keyring_free(atomic_exchange(&policy->new_tokens, tokens));
     return true;
 }
 
@@ -83,8 +83,8 @@ bool policy_init(struct policy *policy, const struct server_options *options, st
 
 void policy_free(struct policy *policy)
 {
-    tokens_free(policy->tokens);
-    tokens_free(atomic_load(&policy->new_tokens));
+    keyring_free(policy->tokens);
+    keyring_free(atomic_load(&policy->new_tokens));
     tls_context_free(policy->tls);
     tls_context_free(atomic_load(&policy->new_tls));
 }
@@ -98,10 +98,10 @@ struct tls_context *policy_tls(struct policy *policy)
     return policy->tls;
 }
 
-static const struct tokens *current_tokens(struct policy *policy)
+static const struct keyring *current_tokens(struct policy *policy)
 {
     if (atomic_load(&policy->new_tokens)) {
-        tokens_free(policy->tokens);
+        keyring_free(policy->tokens);
         policy->tokens = atomic_exchange(&policy->new_tokens, NULL);
     }
     return policy->tokens;
@@ -123,7 +123,7 @@ struct rights policy_rights(struct policy *policy, struct channel channel,
 {
     if (policy->options.tls_cert && !channel.encrypted && channel.reach != REACH_UNIX)
         return (struct rights){ACCESS_OPEN, LACKS_TLS};
-    const struct tokens *tokens = current_tokens(policy);
+    const struct keyring *tokens = current_tokens(policy);
     if (!tokens) {
         bool is_trusted = channel.reach != REACH_NETWORK || policy->options.allow_remote_admin;
         return (struct rights){is_trusted ? ACCESS_ADMIN : ACCESS_INFER, LACKS_LOCALITY};
@@ -131,7 +131,7 @@ struct rights policy_rights(struct policy *policy, struct channel channel,
     const char *token = bearer_token(authorization);
     if (!token)
         return (struct rights){ACCESS_OPEN, LACKS_TOKEN};
-    enum access access = tokens_access(tokens, token);
+    enum access access = keyring_access(tokens, token);
     return (struct rights){access, access == ACCESS_OPEN ? LACKS_KNOWN_TOKEN : LACKS_ADMIN_TOKEN};
 }
 

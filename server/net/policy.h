@@ -15,12 +15,12 @@ struct channel {
 /* A zeroed one asks for no token and allows no origin. */
 struct policy {
     struct server_options options;
-    struct tokens *tokens;
+    struct keyring *tokens;
     struct tls_context *tls;
     char host_name[HOST_NAME_MAX + 1];
 
     /* From a reload, until the loop next needs them. */
-    _Atomic(struct tokens *) new_tokens;
+    _Atomic(struct keyring *) new_tokens;
     _Atomic(struct tls_context *) new_tls;
 };
 

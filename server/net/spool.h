@@ -1,17 +1,17 @@
 /* Bytes that grow at the end. Beyond a small size they count against the memory budget. A zeroed
- * buffer is empty. */
+ * spool is empty. */
 #pragma once
 
 #include <stddef.h>
 
 #include "base/error.h"
 
-struct buffer {
+struct spool {
     char *data;
     size_t size, capacity;
 };
 
-bool buffer_append(struct buffer *buffer, const void *data, size_t size, struct error *err);
+bool spool_append(struct spool *spool, const void *data, size_t size, struct error *err);
 
-/* Leaves the buffer empty. */
-void buffer_free(struct buffer *buffer);
+/* Leaves the spool empty. */
+void spool_free(struct spool *spool);

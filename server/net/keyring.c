@@ -1,4 +1,4 @@
-#include "net/tokens.h"
+#include "net/keyring.h"
 
 #include <errno.h>
 #include <openssl/crypto.h>
@@ -9,8 +9,8 @@
 enum { TOKEN_MAX_BYTES = 1024, FILE_MAX_BYTES = 1 << 20 };
 
 /* A list. Each text is padded, so that any candidate can be compared with it in full. */
-struct tokens {
-    struct tokens *next;
+struct keyring {
+    struct keyring *next;
     enum access access;
     size_t size;
     char text[TOKEN_MAX_BYTES];
@@ -71,7 +71,7 @@ static bool check_token(struct range token, struct error *err)
     return true;
 }
 
-static bool read_line(struct range line, struct tokens **tokens, struct error *err)
+static bool read_line(struct range line, struct keyring **tokens, struct error *err)
 {
     struct range scope = take_word(&line);
     if (size_of(scope) == 0 || starts_with(scope, "#"))
@@ -85,17 +85,17 @@ static bool read_line(struct range line, struct tokens **tokens, struct error *e
         return fail(err, ERR_INVALID, "expected \"infer TOKEN\" or \"admin TOKEN\"");
     if (!check_token(token, err))
         return false;
-    struct tokens *entry = malloc(sizeof *entry);
+    struct keyring *entry = malloc(sizeof *entry);
     if (!entry)
         return fail_memory(err);
-    *entry = (struct tokens){
+    *entry = (struct keyring){
         .next = *tokens, .access = is_admin ? ACCESS_ADMIN : ACCESS_INFER, .size = size_of(token)};
     memcpy(entry->text, token.at, entry->size);
     *tokens = entry;
     return true;
 }
 
-static bool read_lines(struct range text, struct tokens **tokens, struct error *err)
+static bool read_lines(struct range text, struct keyring **tokens, struct error *err)
 {
     if (memchr(text.at, '\0', size_of(text)))
         return fail(err, ERR_INVALID, "it has NUL bytes, as UTF-16 does; save it as UTF-8");
@@ -107,16 +107,16 @@ static bool read_lines(struct range text, struct tokens **tokens, struct error *
     return *tokens || fail(err, ERR_INVALID, "it has no token, so nobody could call");
 }
 
-struct tokens *tokens_parse(const char *text, size_t size, struct error *err)
+struct keyring *keyring_parse(const char *text, size_t size, struct error *err)
 {
-    struct tokens *tokens = NULL;
+    struct keyring *tokens = NULL;
     if (read_lines((struct range){text, text + size}, &tokens, err))
         return tokens;
-    tokens_free(tokens);
+    keyring_free(tokens);
     return NULL;
 }
 
-static bool read_file(FILE *file, struct tokens **tokens, struct error *err)
+static bool read_file(FILE *file, struct keyring **tokens, struct error *err)
 {
     char *text = malloc(FILE_MAX_BYTES + 1);
     if (!text)
@@ -127,15 +127,15 @@ static bool read_file(FILE *file, struct tokens **tokens, struct error *err)
     else if (size > FILE_MAX_BYTES)
         error_set(err, ERR_INVALID, "it is larger than %d bytes", FILE_MAX_BYTES);
     else
-        *tokens = tokens_parse(text, size, err);
+        *tokens = keyring_parse(text, size, err);
     explicit_bzero(text, size);
     free(text);
     return *tokens;
 }
 
-struct tokens *tokens_read(const char *path, struct error *err)
+struct keyring *keyring_read(const char *path, struct error *err)
 {
-    struct tokens *tokens = NULL;
+    struct keyring *tokens = NULL;
     FILE *file = fopen(path, "rbe");
     if (!file)
         error_set(err, ERR_INVALID, "%s", strerror(errno));
@@ -146,7 +146,7 @@ struct tokens *tokens_read(const char *path, struct error *err)
     return tokens;
 }
 
-enum access tokens_access(const struct tokens *tokens, const char *token)
+enum access keyring_access(const struct keyring *tokens, const char *token)
 {
     size_t size = strlen(token);
     if (size > TOKEN_MAX_BYTES)
@@ -160,10 +160,10 @@ enum access tokens_access(const struct tokens *tokens, const char *token)
                                    : ACCESS_OPEN;
 }
 
-void tokens_free(struct tokens *tokens)
+void keyring_free(struct keyring *tokens)
 {
     while (tokens) {
-        struct tokens *next = tokens->next;
+        struct keyring *next = tokens->next;
         explicit_bzero(tokens, sizeof *tokens);
         free(tokens);
         tokens = next;

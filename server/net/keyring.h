@@ -4,11 +4,11 @@
 #include "net/call.h"
 
 /* No error shows any part of a line. */
-struct tokens *tokens_parse(const char *text, size_t size, struct error *err);
-struct tokens *tokens_read(const char *path, struct error *err);
+struct keyring *keyring_parse(const char *text, size_t size, struct error *err);
+struct keyring *keyring_read(const char *path, struct error *err);
 
 /* ACCESS_OPEN for an unknown token. The time that it takes reveals nothing of the real ones. */
-enum access tokens_access(const struct tokens *tokens, const char *token);
+enum access keyring_access(const struct keyring *tokens, const char *token);
 
 /* Accepts NULL. */
-void tokens_free(struct tokens *tokens);
+void keyring_free(struct keyring *tokens);
