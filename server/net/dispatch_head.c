@@ -144,7 +144,7 @@ static bool check_access(struct dispatch *dispatch, const struct known_headers *
 {
     struct policy *policy = &dispatch->router->policy;
     struct channel channel = dispatch->peer->channel;
-    dispatch->rights = policy_rights(policy, channel, headers->authorization);
+    dispatch->rights = policy_rights(policy, channel, headers);
     if (dispatch->method->access == ACCESS_OPEN)
         return true;
     struct error err;

@@ -69,6 +69,8 @@ static const struct {
     KNOWN("origin", origin, false),
     KNOWN("sec-fetch-site", fetch_site, false),
     KNOWN("via", via, true),
+    KNOWN("forwarded", forwarded, true),
+    KNOWN("x-forwarded-for", forwarded, true),
 };
 
 static void note(struct known_headers *known, const struct header *header)

@@ -18,7 +18,8 @@ struct known_headers {
     const char *accept, *accept_encoding;
     const char *grpc_timeout, *grpc_encoding, *grpc_accept_encoding;
     const char *authorization, *origin, *fetch_site, *via;
-    const char *repeated; /* the name of one that came twice, although it is no list */
+    const char *forwarded; /* or X-Forwarded-For */
+    const char *repeated;  /* the name of one that came twice, although it is no list */
 };
 
 /* Neither string holds a NUL. A failure leaves the head as it was. */

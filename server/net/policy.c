@@ -119,16 +119,18 @@ static const char *bearer_token(const char *authorization)
 }
 
 struct rights policy_rights(struct policy *policy, struct channel channel,
-                            const char *authorization)
+                            const struct known_headers *headers)
 {
     if (policy->options.tls_cert && !channel.encrypted && channel.reach != REACH_UNIX)
         return (struct rights){ACCESS_OPEN, LACKS_TLS};
     const struct keyring *tokens = current_tokens(policy);
     if (!tokens) {
-        bool is_trusted = channel.reach != REACH_NETWORK || policy->options.allow_remote_admin;
+        /* A proxy on this machine does not make its clients local. */
+        bool is_local = channel.reach != REACH_NETWORK && !headers->via && !headers->forwarded;
+        bool is_trusted = is_local || policy->options.allow_remote_admin;
         return (struct rights){is_trusted ? ACCESS_ADMIN : ACCESS_INFER, LACKS_LOCALITY};
     }
-    const char *token = bearer_token(authorization);
+    const char *token = bearer_token(headers->authorization);
     if (!token)
         return (struct rights){ACCESS_OPEN, LACKS_TOKEN};
     enum access access = keyring_access(tokens, token);
@@ -147,9 +149,9 @@ bool rights_check(struct rights rights, enum access needed, struct error *err)
                          "this call needs a token, sent as \"authorization: Bearer TOKEN\""},
         [LACKS_KNOWN_TOKEN] = {ERR_UNAUTHENTICATED, "the token is not one that this server knows"},
         [LACKS_ADMIN_TOKEN] = {ERR_DENIED, "this needs an admin token, but an infer token came"},
-        [LACKS_LOCALITY] = {ERR_DENIED,
-                            "admin calls are served only on loopback and Unix listeners, unless "
-                            "the daemon has --tokens or --allow-remote-admin"},
+        [LACKS_LOCALITY] =
+            {ERR_DENIED, "admin calls are served only on loopback and Unix listeners, and not "
+                         "through a proxy, unless the daemon has --tokens or --allow-remote-admin"},
     };
     return rights.access <= needed ||
            fail(err, reasons[rights.lack].code, "%s", reasons[rights.lack].text);

@@ -40,9 +40,8 @@ struct rights {
     enum { LACKS_TLS, LACKS_TOKEN, LACKS_KNOWN_TOKEN, LACKS_ADMIN_TOKEN, LACKS_LOCALITY } lack;
 };
 
-/* `authorization` is the header, or NULL. */
 struct rights policy_rights(struct policy *policy, struct channel channel,
-                            const char *authorization);
+                            const struct known_headers *headers);
 bool rights_check(struct rights rights, enum access needed, struct error *err);
 
 /* Fails if a web page sent the request, unless its origin is allowed. */
