@@ -27,6 +27,16 @@ static void exit_at_once(int number)
     _exit(EXIT_SUCCESS);
 }
 
+/* On the calling thread, and on those that it then starts. */
+static void mask_signals(int how)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (int i = 0; i < SIGNAL_COUNT; i++)
+        sigaddset(&set, signal_numbers[i]);
+    pthread_sigmask(how, &set, NULL);
+}
+
 static void drain(struct life_cycle *cycle, uint64_t limit_ms)
 {
     uv_timer_stop(&cycle->timers[TIMER_DRAIN_DELAY]);
@@ -104,7 +114,9 @@ static void on_reload_signal(uv_signal_t *handle, int number)
     cycle->reloading = true;
     systemd_notify("RELOADING=1\nMONOTONIC_USEC=%" PRId64 "\nSTATUS=Reloading", clock_now() / 1000);
     log_info("reloading certificates, tokens and models");
+    mask_signals(SIG_BLOCK); /* libuv's threads outlast life_cycle_close */
     uv_queue_work(handle->loop, &cycle->read_credentials, read_credentials, rescan_models);
+    mask_signals(SIG_UNBLOCK);
 }
 
 static void on_reloaded(uv_async_t *handle)
@@ -207,11 +219,7 @@ static void close_handle(uv_handle_t *handle)
 void life_cycle_close(struct life_cycle *cycle)
 {
     /* Closing restores a signal's default, which would turn a clean exit into a death. */
-    sigset_t late;
-    sigemptyset(&late);
-    for (int i = 0; i < SIGNAL_COUNT; i++)
-        sigaddset(&late, signal_numbers[i]);
-    pthread_sigmask(SIG_BLOCK, &late, NULL);
+    mask_signals(SIG_BLOCK);
     for (int i = 0; i < SIGNAL_COUNT; i++) {
         close_handle((uv_handle_t *)&cycle->signals[i]);
         signal(signal_numbers[i], SIG_IGN);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/suggest.h"
 #include "daemon/machine.h"
 #include "models/model.h"
 #include "net/address.h"
@@ -44,7 +45,7 @@ const struct setting setting_table[] = {
      "The name to serve under, where a repository holds a single model."},
     {"model-control-mode", CHOICE("MODE", control_mode, control_modes),
      "With poll, follow changes to the repositories. With explicit, load only what load-model and "
-     "clients name. With none, load everything at the start and refuse calls that load or unload."},
+     "clients name. With none, load everything at the start and refuse calls that change a model."},
     {"load-model", LIST("NAME", startup_models, check_startup_model),
      "In explicit mode, load this model at the start; * is all of them."},
     {"repository-poll-interval", DURATION(poll_interval_ns),
@@ -177,24 +178,7 @@ static const struct {
     {"log-verbose", "log-level"},
 };
 
-/* Levenshtein's distance, for names of up to MAX_NAME_LENGTH. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t costs[MAX_NAME_LENGTH + 1], length = strlen(b);
-    for (size_t j = 0; j <= length; j++)
-        costs[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = costs[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            size_t replace = diagonal + (*a != b[j - 1]);
-            diagonal = costs[j];
-            costs[j] = MIN(replace, MIN(costs[j], costs[j - 1]) + 1);
-        }
-    }
-    return costs[length];
-}
-
-const struct setting *setting_nearest(const char *name)
+const struct setting *setting_nearest(const char *name, size_t most_edits)
 {
     char plain[MAX_NAME_LENGTH + 1] = {0};
     for (size_t i = 0; i < MAX_NAME_LENGTH && name[i]; i++)
@@ -203,14 +187,8 @@ const struct setting *setting_nearest(const char *name)
         if (strcmp(synonyms[i].theirs, plain) == 0)
             return setting_find(synonyms[i].ours);
 
-    const struct setting *nearest = NULL;
-    size_t too_far = 1 + MIN(strlen(plain) / 3, 2);
-    for (const struct setting *row = setting_table; row->name; row++) {
-        size_t distance = edit_distance(row->name, plain);
-        if (distance < too_far) {
-            nearest = row;
-            too_far = distance;
-        }
-    }
-    return nearest;
+    struct suggestion suggestion = {.given = plain};
+    for (const struct setting *row = setting_table; row->name; row++)
+        suggestion_consider(&suggestion, row->name);
+    return suggestion.best && suggestion.edits <= most_edits ? setting_find(suggestion.best) : NULL;
 }

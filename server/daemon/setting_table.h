@@ -28,7 +28,7 @@ struct settings settings_defaults(void);
 const struct setting *setting_find(const char *name);
 
 /* The setting that was probably meant, or NULL. Case and the choice of - or _ do not count. */
-const struct setting *setting_nearest(const char *name);
+const struct setting *setting_nearest(const char *name, size_t most_edits);
 
 /* INFERD_MODEL_NAME for model-name. */
 struct text setting_variable(const struct setting *row);

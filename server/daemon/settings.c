@@ -29,7 +29,7 @@ static bool assign(struct reader *reader, const struct setting *row, const char 
 
 static bool fail_unknown(const char *what, const char *dashes, const char *name, struct error *err)
 {
-    const struct setting *nearest = setting_nearest(name + strspn(name, "-"));
+    const struct setting *nearest = setting_nearest(name + strspn(name, "-"), SIZE_MAX);
     if (!nearest)
         return fail(err, ERR_INVALID, "unknown %s \"%s\"", what, name);
     return fail(err, ERR_INVALID, "unknown %s \"%s\"; did you mean %s%s?", what, name, dashes,
@@ -167,7 +167,7 @@ void settings_warn_of_misspelt_variables(char *const *environment)
         if (strncmp(name.chars, "INFERD_", strlen("INFERD_")) != 0 || find_variable(name.chars) ||
             strcmp(name.chars, "INFERD_TOKEN") == 0) /* which is inferctl's */
             continue;
-        const struct setting *nearest = setting_nearest(name.chars + strlen("INFERD_"));
+        const struct setting *nearest = setting_nearest(name.chars + strlen("INFERD_"), 2);
         if (nearest && nearest->reach != REACH_FLAG_ONLY)
             log_warning("the variable %s is not a setting; did you mean %s?", name.chars,
                         setting_variable(nearest).chars);

@@ -1,5 +1,5 @@
 /* systemd's two protocols, as sd_notify(3) and sd_listen_fds(3) define them. They take a few lines,
- * while libsystemd would bring five more libraries to every start and into every image. */
+ * while libsystemd would bring six more libraries to every start and into every image. */
 #pragma once
 
 #include <stddef.h>

@@ -115,7 +115,8 @@ def test_a_wrong_variable_is_named_even_where_a_flag_overrides_it():
 
 
 def test_only_near_misses_among_other_variables_are_mentioned():
-    others = ["PORT", "PORT_8000_TCP", "SERVICE_HOST", "SERVER", "TOKEN", "TLS_CA", "VERSION"]
+    others = ["PORT", "PORT_8000_TCP", "SERVICE_HOST", "SERVER", "TOKEN", "TOKEN_FILE", "VERSION"]
+    others += ["CLIENT_TLS_CA", "CLIENT_TLS_CERT", "BUILD_DIR", "BENCH_MODELS"]
     assert shown(env={f"INFERD_{name}": "x" for name in others}) == shown()
     result = run_inferd("--show-settings", env={"INFERD_THREAD": "2"})
     assert result.returncode == 0
