@@ -28,9 +28,9 @@ inference_proto_dep = declare_dependency(
     'inference_proto',
     inference_generated,
     include_directories: proto_includes,
-    dependencies: protobuf_c_dep,
+    dependencies: model_config_proto_dep,
   ),
   sources: inference_generated[1],
   include_directories: proto_includes,
-  dependencies: protobuf_c_dep,
+  dependencies: model_config_proto_dep,
 )

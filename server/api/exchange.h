@@ -1,18 +1,21 @@
-/* Calls that are one function from a small request to a response. */
+/* Calls that are one function from a request message to a response, over gRPC or REST. */
 #pragma once
 
 #include "api/api.h"
 #include "api/response.h"
 
-enum { EXCHANGE_MAX_BYTES = 16 << 10 };
+/* The limit on requests that have nothing large in them. */
+enum { SMALL_BYTES = 16 << 10 };
 
 /* Returns the response, or NULL with `err` set. */
 typedef struct reply *answer_fn(const struct api *api, const void *request, struct draft *draft,
                                 struct error *err);
 
 struct exchange_type {
-    const ProtobufCMessageDescriptor *request;
+    const ProtobufCMessageDescriptor *request; /* if NULL, `answer` gets the call itself */
     answer_fn *answer;
+    /* The request is a JSON body, which may be empty, with the model and version from the path. */
+    bool rest;
 };
 
 struct queued_exchange {
@@ -20,20 +23,17 @@ struct queued_exchange {
     struct call *call;
 };
 
+/* Handlers. The first is for what is quick. The second is for work in proportion to the number of
+ * models, and leaves the loop if there are many. On the loader a change waits its turn, and is
+ * dropped if it is cancelled before then. */
 void exchange_on_loop(struct call *call);
+void exchange_on_all_models(struct call *call);
 void exchange_on_loader(struct call *call);
 
-/* Rows of a method table. A query is answered on the loop, so it must be quick. A change waits
- * its turn on the loader, and is dropped if it is cancelled before then. */
-#define QUERY_METHOD(name, request, answer) EXCHANGE_METHOD(name, request, answer, exchange_on_loop)
-#define CHANGE_METHOD(name, request, answer)                                                       \
-    EXCHANGE_METHOD(name, request, answer, exchange_on_loader)
-#define EXCHANGE_METHOD(method_name, request, answer, handler)                                     \
-    {                                                                                              \
-        .name = (method_name), .max_message_size = EXCHANGE_MAX_BYTES,                             \
-        .state_size = sizeof(struct queued_exchange),                                              \
-        .detail = &(const struct exchange_type){(request), (answer)}, .handle = (handler),         \
-    }
+/* The members of a struct method, from a handler and the members of an exchange_type. */
+#define EXCHANGE(handler, ...)                                                                     \
+    .state_size = sizeof(struct queued_exchange),                                                  \
+    .detail = &(const struct exchange_type){__VA_ARGS__}, .handle = (handler)
 
 /* For work that has waited in a queue: fails if nobody wants its result any more. */
 bool check_still_wanted(const struct call *call, struct error *err);

@@ -5,9 +5,18 @@
 
 enum { TAP_DATA_LIMIT = 512 << 20 };
 
+static bool is_light(const struct call *call)
+{
+    static const uint32_t bulk_path[] = {TENSORS_FIELD, TENSOR_DATA_FIELD, 0};
+    return request_is_light(span_of(&call->request), bulk_path);
+}
+
 static bool read_taps(struct run *run, const Inferd__V1__TapRequest *request, struct error *err)
 {
     struct inference *inference = &run->inference;
+    /* A model that was optimised for debugging has taps unasked, but not for everyone. */
+    if (!request && inference->model->options.debug && !call_check_admin(run->call, err))
+        return true;
     tap_log_init(&inference->tap_log, request && request->with_data ? TAP_DATA_LIMIT : 0);
     if (!request)
         return true;
@@ -22,7 +31,11 @@ static bool read_execute(struct run *run, struct span message, struct error *err
     struct bulk inputs = {.number = TENSORS_FIELD};
     const Inferd__V1__ExecuteRequest *request = request_decode(
         &run->decoder, &inferd__v1__execute_request__descriptor, message, &inputs, err);
-    if (!request || !run_choose_model(run, request->model, request->version, err))
+    if (!request)
+        return false;
+    if ((request->taps || request->profile) && !call_check_admin(run->call, err))
+        return wrap(err, "taps and profiles");
+    if (!run_choose_model(run, request->model, request->version, err))
         return false;
     run->inference.priority = request->priority;
     for (size_t i = 0; i < inputs.count; i++) {
@@ -106,7 +119,7 @@ static struct reply *write_execute(const struct run *run, struct draft *draft, s
 }
 
 const struct run_codec execute_codec = {
-    .bulk_path = {TENSORS_FIELD, TENSOR_DATA_FIELD},
+    .is_light = is_light,
     .read = read_execute,
     .write = write_execute,
 };

@@ -1,121 +1,82 @@
-/* inference.GRPCInferenceService: the Open Inference Protocol. */
-#include <string.h>
-
-#include "api/exchange.h"
-#include "api/model_infer.h"
-#include "api/statistics.h"
+/* The Open Inference Protocol with Triton's extensions: its gRPC methods and its REST routes. */
+#include "api/inference_calls.h"
 #include "base/checked.h"
-#include "inference/inference.pb-c.h"
 
-static struct reply *server_live(const struct api *api, const void *message, struct draft *draft,
-                                 struct error *err)
+#define MODEL "/v2/models/{}[/versions/{}]"
+
+/* The method, the route, who may call, the limit on a request, where it is answered, the request's
+ * message and the answer. */
+// clang-format off
+#define FOR_EACH_EXCHANGE(X)                                                                       \
+    X("ServerLive", "GET", "/v2/health/live",                                                      \
+      ACCESS_OPEN, SMALL_BYTES, exchange_on_loop, server_live, server_live)                        \
+    X("ServerReady", "GET", "/v2/health/ready",                                                    \
+      ACCESS_OPEN, SMALL_BYTES, exchange_on_loop, server_ready, server_ready)                      \
+    X("ModelReady", "GET", MODEL "/ready",                                                         \
+      ACCESS_OPEN, SMALL_BYTES, exchange_on_loop, model_ready, model_ready)                        \
+    X("ServerMetadata", "GET", "/v2[/]",                                                           \
+      ACCESS_INFER, SMALL_BYTES, exchange_on_loop, server_metadata, server_metadata)               \
+    X("ModelStatistics", "GET", "/v2/models/stats",                                                \
+      ACCESS_INFER, SMALL_BYTES, exchange_on_all_models, model_statistics, model_statistics)       \
+    X("ModelMetadata", "GET", MODEL,                                                               \
+      ACCESS_INFER, SMALL_BYTES, exchange_on_loop, model_metadata, model_metadata)                 \
+    X("ModelConfig", "GET", MODEL "/config",                                                       \
+      ACCESS_INFER, SMALL_BYTES, exchange_on_loop, model_config, model_configuration)              \
+    X("RepositoryIndex", "POST", "/v2/repository/index",                                           \
+      ACCESS_INFER, SMALL_BYTES, exchange_on_all_models, repository_index, repository_index)       \
+    X("RepositoryModelLoad", "POST", "/v2/repository/models/{}/load",                              \
+      ACCESS_ADMIN, 0, exchange_on_loader, repository_model_load, repository_model_load)           \
+    X("RepositoryModelUnload", "POST", "/v2/repository/models/{}/unload",                          \
+      ACCESS_ADMIN, SMALL_BYTES, exchange_on_loader, repository_model_unload,                      \
+      repository_model_unload)
+// clang-format on
+
+#define REQUEST(name) &inference__##name##_request__descriptor
+#define AS_METHOD(name, verb, pattern, access, limit, handler, request, answer)                    \
+    {name, access, limit, EXCHANGE(handler, REQUEST(request), answer)},
+#define AS_ROUTE(name, verb, pattern, access, limit, handler, request, answer)                     \
+    {verb,                                                                                         \
+     pattern,                                                                                      \
+     {name, access, limit, EXCHANGE(handler, REQUEST(request), answer, .rest = true)}},
+
+static void refuse(struct call *call)
 {
-    (void)api, (void)message;
-    Inference__ServerLiveResponse response = INFERENCE__SERVER_LIVE_RESPONSE__INIT;
-    response.live = true;
-    return draft_pack(draft, &response.base, err);
+    struct error err;
+    error_set(&err, ERR_UNSUPPORTED, "inferd does not have Triton's %s", call->method->name);
+    call_end(call, NULL, &err);
 }
 
-static struct reply *server_ready(const struct api *api, const void *message, struct draft *draft,
-                                  struct error *err)
-{
-    (void)message;
-    Inference__ServerReadyResponse response = INFERENCE__SERVER_READY_RESPONSE__INIT;
-    response.ready = !api->stopping;
-    return draft_pack(draft, &response.base, err);
-}
-
-static struct reply *model_ready(const struct api *api, const void *message, struct draft *draft,
-                                 struct error *err)
-{
-    const Inference__ModelReadyRequest *request = message;
-    struct model *model = registry_find(api->registry, request->name, request->version, err);
-    if (!model && err->code != ERR_NOT_FOUND)
-        return NULL;
-    Inference__ModelReadyResponse response = INFERENCE__MODEL_READY_RESPONSE__INIT;
-    response.ready = model && !api->stopping;
-    model_unref(model);
-    return draft_pack(draft, &response.base, err);
-}
-
-static struct reply *server_metadata(const struct api *api, const void *message,
-                                     struct draft *draft, struct error *err)
-{
-    (void)api, (void)message;
-    Inference__ServerMetadataResponse response = INFERENCE__SERVER_METADATA_RESPONSE__INIT;
-    response.name = "inferd";
-    response.version = INFERD_VERSION;
-    return draft_pack(draft, &response.base, err);
-}
-
-static Inference__ModelMetadataResponse__TensorMetadata **
-write_ports(struct draft *draft, const struct port *ports, size_t count)
-{
-    static const struct shape unknown = {.rank = 1, .dims = {FREE_DIM}};
-    Inference__ModelMetadataResponse__TensorMetadata **messages = draft_messages(
-        draft, &inference__model_metadata_response__tensor_metadata__descriptor, count);
-    for (size_t i = 0; messages && i < count; i++) {
-        const struct declaration *declared = &ports[i].declared;
-        const struct shape *shape = declared->has_shape ? &declared->shape : &unknown;
-        messages[i]->name = draft_text(draft, ports[i].name);
-        messages[i]->datatype = (char *)dtype_name(declared->type);
-        messages[i]->shape = (int64_t *)shape->dims;
-        messages[i]->n_shape = (size_t)shape->rank;
+/* Over gRPC these are unknown methods, which get the same status. */
+#define MISSING(verb, pattern, what)                                                               \
+    {                                                                                              \
+        verb, pattern,                                                                             \
+        {                                                                                          \
+            what, ACCESS_INFER, SMALL_BYTES, .handle = refuse                                      \
+        }                                                                                          \
     }
-    return messages;
-}
 
-/* Lists the versions of `model` that are among `candidates`. */
-static struct reply *write_metadata(struct draft *draft, const struct model *model,
-                                    const struct model_list *candidates, struct error *err)
-{
-    const struct program_info *info = program_info(model->program);
-    Inference__ModelMetadataResponse response = INFERENCE__MODEL_METADATA_RESPONSE__INIT;
-    response.name = draft_text(draft, model->name);
-    response.platform = draft_text(draft, model->format);
-    response.inputs = write_ports(draft, info->inputs, info->input_count);
-    response.n_inputs = info->input_count;
-    response.outputs = write_ports(draft, info->outputs, info->output_count);
-    response.n_outputs = info->output_count;
-    response.versions = draft_array(draft, candidates->count, sizeof *response.versions);
-    for (size_t i = 0; response.versions && i < candidates->count; i++)
-        if (strcmp(candidates->models[i]->name, model->name) == 0)
-            response.versions[response.n_versions++] =
-                draft_decimal(draft, candidates->models[i]->version);
-    return draft_pack(draft, &response.base, err);
-}
-
-static struct reply *model_metadata(const struct api *api, const void *message, struct draft *draft,
-                                    struct error *err)
-{
-    const Inference__ModelMetadataRequest *request = message;
-    struct model *model = registry_find(api->registry, request->name, request->version, err);
-    if (!model)
-        return NULL;
-    struct reply *reply = NULL;
-    struct model_list served;
-    if (*request->version) {
-        reply = write_metadata(draft, model, &(struct model_list){&model, 1}, err);
-    } else if (registry_list(api->registry, &served, err)) {
-        reply = write_metadata(draft, model, &served, err);
-        model_list_free(&served);
-    }
-    model_unref(model);
-    return reply;
-}
-
+// clang-format off
 static const struct method methods[] = {
-    RUN_METHOD("ModelInfer", &model_infer_codec),
-    QUERY_METHOD("ServerLive", &inference__server_live_request__descriptor, server_live),
-    QUERY_METHOD("ServerReady", &inference__server_ready_request__descriptor, server_ready),
-    QUERY_METHOD("ModelReady", &inference__model_ready_request__descriptor, model_ready),
-    QUERY_METHOD("ServerMetadata", &inference__server_metadata_request__descriptor,
-                 server_metadata),
-    QUERY_METHOD("ModelMetadata", &inference__model_metadata_request__descriptor, model_metadata),
-    QUERY_METHOD("ModelStatistics", &inference__model_statistics_request__descriptor,
-                 model_statistics),
+    {"ModelInfer", RUN(&infer_grpc_codec)},
+    {"ModelStreamInfer", RUN(&infer_stream_codec), .call_per_message = true},
+    FOR_EACH_EXCHANGE(AS_METHOD)
 };
 
-const struct service inference_service = {.name = "inference.GRPCInferenceService",
-                                          .methods = methods,
-                                          .method_count = COUNT_OF(methods)};
+static const struct route routes[] = {
+    {"POST", MODEL "/infer", {"ModelInfer", RUN(&infer_rest_codec)}},
+    FOR_EACH_EXCHANGE(AS_ROUTE)
+    AS_ROUTE("ModelStatistics", "GET", MODEL "/stats",
+             ACCESS_INFER, SMALL_BYTES, exchange_on_loop, model_statistics, model_statistics)
+    MISSING("GET", "/v2/systemsharedmemory[/region/{}]/status", "shared memory"),
+    MISSING("POST", "/v2/systemsharedmemory[/region/{}]/{}", "shared memory"),
+    MISSING("GET", "/v2/cudasharedmemory[/region/{}]/status", "shared memory"),
+    MISSING("POST", "/v2/cudasharedmemory[/region/{}]/{}", "shared memory"),
+    MISSING("GET", "/v2[/models/{}]/trace/setting", "tracing"),
+    MISSING("POST", "/v2[/models/{}]/trace/setting", "tracing"),
+    MISSING("GET", "/v2/logging", "log settings"),
+    MISSING("POST", "/v2/logging", "log settings"),
+};
+// clang-format on
+
+const struct service inference_service = {"inference.GRPCInferenceService", methods,
+                                          COUNT_OF(methods), routes, COUNT_OF(routes)};

@@ -23,10 +23,7 @@ void job_on_worker(struct call *call);
 void job_on_loader(struct call *call);
 void job_on_searcher(struct call *call);
 
-/* A row of a method table. */
-#define JOB_METHOD(method_name, handler, answer)                                                   \
-    {                                                                                              \
-        .name = (method_name), .max_message_size = MESSAGE_MAX_BYTES,                              \
-        .state_size = sizeof(struct job), .detail = &(const struct job_type){(answer)},            \
-        .handle = (handler),                                                                       \
-    }
+/* The members of a struct method. */
+#define JOB(handler, answer)                                                                       \
+    .access = ACCESS_ADMIN, .state_size = sizeof(struct job),                                      \
+    .detail = &(const struct job_type){(answer)}, .handle = (handler)

@@ -121,7 +121,7 @@ struct reply *answer_optimize(struct job *job, struct error *err)
 /* Samples mean a search. A large request has them, and is not for the loop to look through. */
 void handle_optimize(struct call *call)
 {
-    bool searches = call->request.size > EXCHANGE_MAX_BYTES ||
-                    request_has(span_of(&call->request), TENSORS_FIELD);
+    bool searches =
+        call->request.size > SMALL_BYTES || request_has(span_of(&call->request), TENSORS_FIELD);
     (searches ? job_on_searcher : job_on_loader)(call);
 }

@@ -2,13 +2,9 @@
 
 #include <string.h>
 
-enum {
-    MAX_BULK_FIELDS = 1 << 16,
-    /* Some tens of microseconds of decoding at worst. */
-    LIGHT_BYTES = 4 << 10,
-};
+enum { MAX_BULK_FIELDS = 1 << 16 };
 
-static struct wire_reader read_span(struct span span)
+struct wire_reader read_span(struct span span)
 {
     return (struct wire_reader){.at = span.data, .end = span.data + span.size};
 }

@@ -15,6 +15,11 @@ static inline struct span span_of(const struct message *message)
     return (struct span){message->data, message->size};
 }
 
+struct wire_reader read_span(struct span span);
+
+/* What the loop may decode: some tens of microseconds of work at worst. */
+enum { LIGHT_BYTES = 4 << 10 };
+
 /* Every occurrence of one length-prefixed field, in order. */
 struct bulk {
     uint32_t number;

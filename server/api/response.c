@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "api/json/encode.h"
 #include "base/text.h"
 
 /* A tag and a length. */
@@ -83,45 +84,91 @@ static void append_header(struct reply *reply, struct field_header header)
     memcpy(reply_extend(reply, header.size), header.bytes, header.size);
 }
 
+static size_t payload_size(const struct attachment *attachment)
+{
+    size_t bytes = tensor_bytes(attachment->tensor);
+    if (!attachment->wrapper)
+        return bytes;
+    return protobuf_c_message_get_packed_size(attachment->wrapper) +
+           field_header(attachment->inner_number, bytes).size + bytes;
+}
+
+static void append_message(struct reply *reply, const ProtobufCMessage *message)
+{
+    protobuf_c_message_pack(message,
+                            reply_extend(reply, protobuf_c_message_get_packed_size(message)));
+}
+
 static void append_attachment(struct reply *reply, const struct attachment *attachment)
 {
     size_t bytes = tensor_bytes(attachment->tensor);
+    append_header(reply, field_header(attachment->number, payload_size(attachment)));
     if (attachment->wrapper) {
-        size_t packed = protobuf_c_message_get_packed_size(attachment->wrapper);
-        struct field_header inner = field_header(attachment->inner_number, bytes);
-        append_header(reply, field_header(attachment->number, packed + inner.size + bytes));
-        protobuf_c_message_pack(attachment->wrapper, reply_extend(reply, packed));
-        append_header(reply, inner);
-    } else {
-        append_header(reply, field_header(attachment->number, bytes));
+        append_message(reply, attachment->wrapper);
+        append_header(reply, field_header(attachment->inner_number, bytes));
     }
     reply_share(reply, attachment->tensor->data, bytes, attachment->tensor->blob);
 }
 
-struct reply *draft_pack_with(const struct draft *draft, const ProtobufCMessage *message,
-                              const struct attachment *attachments, size_t count, struct error *err)
+bool draft_check(const struct draft *draft, struct error *err)
 {
-    if (draft->failed) {
-        error_set(err, ERR_EXHAUSTED, "out of memory");
-        return NULL;
-    }
-    size_t packed = protobuf_c_message_get_packed_size(message);
-    size_t own_bytes = packed + count * 2 * FIELD_HEADER_MAX_BYTES;
-    for (size_t i = 0; i < count; i++)
-        if (attachments[i].wrapper)
-            own_bytes += protobuf_c_message_get_packed_size(attachments[i].wrapper);
+    return !draft->failed || fail_memory(err);
+}
 
-    struct reply *reply = reply_new(own_bytes, count, err);
+struct reply *draft_pack_inside(const struct draft *draft, uint32_t number,
+                                const ProtobufCMessage *message,
+                                const struct attachment *attachments, size_t count,
+                                struct error *err)
+{
+    if (!draft_check(draft, err))
+        return NULL;
+    size_t packed = protobuf_c_message_get_packed_size(message);
+    size_t size = packed, shared = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t payload = payload_size(&attachments[i]);
+        size += field_header(attachments[i].number, payload).size + payload;
+        shared += tensor_bytes(attachments[i].tensor);
+    }
+    struct reply *reply = reply_new(FIELD_HEADER_MAX_BYTES + size - shared, count, err);
     if (!reply)
         return NULL;
+    if (number != 0)
+        append_header(reply, field_header(number, size));
     protobuf_c_message_pack(message, reply_extend(reply, packed));
     for (size_t i = 0; i < count; i++)
         append_attachment(reply, &attachments[i]);
     return reply;
 }
 
+struct reply *draft_pack_with(const struct draft *draft, const ProtobufCMessage *message,
+                              const struct attachment *attachments, size_t count, struct error *err)
+{
+    return draft_pack_inside(draft, 0, message, attachments, count, err);
+}
+
+static struct reply *pack(const struct draft *draft, const ProtobufCMessage *message, bool bare,
+                          struct error *err)
+{
+    if (!draft->http)
+        return draft_pack_with(draft, message, NULL, 0, err);
+    if (!draft_check(draft, err))
+        return NULL;
+    struct buffer json = {0};
+    if (bare)
+        json_encode_field(&json, message, message->descriptor->fields);
+    else
+        json_encode(&json, message);
+    return buffer_reply(&json, 0, err);
+}
+
 struct reply *draft_pack(const struct draft *draft, const ProtobufCMessage *message,
                          struct error *err)
 {
-    return draft_pack_with(draft, message, NULL, 0, err);
+    return pack(draft, message, false, err);
+}
+
+struct reply *draft_pack_bare(const struct draft *draft, const ProtobufCMessage *message,
+                              struct error *err)
+{
+    return pack(draft, message, true, err);
 }

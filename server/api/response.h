@@ -4,7 +4,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "base/arena.h"
-#include "net/reply.h"
+#include "net/call.h"
 #include "ops/tensor.h"
 
 /* Memory for the parts of one response. When it runs out the functions below return NULL, or an
@@ -12,6 +12,7 @@
 struct draft {
     struct arena *arena;
     bool failed;
+    struct http_response *http; /* set for a route, whose messages are packed as JSON */
 };
 
 /* Initialised messages: one, and an array of pointers as a repeated field wants it. */
@@ -34,9 +35,24 @@ struct attachment {
     uint32_t inner_number;
 };
 
-/* Both return NULL on failure. */
+/* All of these return NULL on failure. */
 struct reply *draft_pack(const struct draft *draft, const ProtobufCMessage *message,
                          struct error *err);
+
+/* For a message of one field, which in JSON stands for the whole. */
+struct reply *draft_pack_bare(const struct draft *draft, const ProtobufCMessage *message,
+                              struct error *err);
+
+/* Only for gRPC. */
 struct reply *draft_pack_with(const struct draft *draft, const ProtobufCMessage *message,
                               const struct attachment *attachments, size_t count,
                               struct error *err);
+
+/* The same, as field `number` of a message that has no other. */
+struct reply *draft_pack_inside(const struct draft *draft, uint32_t number,
+                                const ProtobufCMessage *message,
+                                const struct attachment *attachments, size_t count,
+                                struct error *err);
+
+/* Fails if the draft has run out of memory. */
+bool draft_check(const struct draft *draft, struct error *err);

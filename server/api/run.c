@@ -1,6 +1,7 @@
 #include "api/run.h"
 
 #include "api/exchange.h"
+#include "base/budget.h"
 #include "base/checked.h"
 
 static const struct run_codec *codec_of(const struct run *run)
@@ -8,10 +9,14 @@ static const struct run_codec *codec_of(const struct run *run)
     return run->call->method->detail;
 }
 
-static void end(struct run *run, struct reply *reply, const struct error *err)
+static void end(struct run *run, struct reply *reply, struct error *err)
 {
+    if (!reply && codec_of(run)->write_failure)
+        reply =
+            codec_of(run)->write_failure(run, &(struct draft){.arena = &run->decoder.arena}, err);
     inference_release(&run->inference);
     decoder_free(&run->decoder);
+    budget_release(run->charged);
     call_end(run->call, reply, err);
 }
 
@@ -40,6 +45,24 @@ bool run_choose_model(struct run *run, const char *name, const char *version, st
     return check_still_wanted(run->call, err);
 }
 
+static bool charge(struct run *run, size_t size, struct error *err)
+{
+    if (!budget_take(size, err))
+        return false;
+    run->charged += size;
+    return true;
+}
+
+void *run_allocate(struct run *run, size_t size, struct error *err)
+{
+    if (!charge(run, size, err))
+        return NULL;
+    void *memory = arena_alloc(&run->decoder.arena, size);
+    if (!memory)
+        error_set(err, ERR_EXHAUSTED, "out of memory");
+    return memory;
+}
+
 void run_cancel(struct call *call)
 {
     struct run *run = call->state;
@@ -47,12 +70,22 @@ void run_cancel(struct call *call)
         inference_cancel(&run->inference);
 }
 
+static bool read_request(struct run *run, struct error *err)
+{
+    if (!codec_of(run)->read(run, span_of(&run->call->request), err))
+        return false;
+    /* Typed contents can decode to eight times their size, and wait in the queue like that. */
+    size_t decoded = 0;
+    for (size_t i = 0; i < run->decoder.blob_count; i++)
+        decoded += run->decoder.blobs[i]->size;
+    return decoded == 0 || charge(run, decoded, err);
+}
+
 static void start(struct run *run)
 {
     struct call *call = run->call;
     struct error err;
-    if (!check_still_wanted(call, &err) ||
-        !codec_of(run)->read(run, span_of(&call->request), &err) ||
+    if (!check_still_wanted(call, &err) || !read_request(run, &err) ||
         !inference_submit(&run->inference, registry_of(call), &err))
         end(run, NULL, &err);
 }
@@ -67,7 +100,7 @@ void run_handle(struct call *call)
 {
     struct run *run = call->state;
     run->call = call;
-    if (request_is_light(span_of(&call->request), codec_of(run)->bulk_path)) {
+    if (codec_of(run)->is_light(call)) {
         start(run);
         return;
     }

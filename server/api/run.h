@@ -8,34 +8,37 @@
 
 /* The state of such a call. */
 struct run {
+    struct call *call;
     struct inference inference;
     struct decoder decoder;
     const void *request; /* for the codec to keep its decoded message in */
 
     /* Private. */
-    struct call *call;
     struct task decoding;
+    size_t charged; /* to the memory budget */
     atomic_bool has_inference;
 };
 
 struct run_codec {
-    uint32_t bulk_path[3]; /* as request_is_light takes it */
+    bool (*is_light)(const struct call *call);
     /* Calls run_choose_model, then gives the inference its inputs and chooses its outputs. It runs
      * on the loop if the message is light, and otherwise on a worker. */
     bool (*read)(struct run *run, struct span message, struct error *err);
     /* Runs on a worker, after an inference that succeeded. */
     struct reply *(*write)(const struct run *run, struct draft *draft, struct error *err);
+    /* Optional. Tells of a failure in a reply, or returns NULL to end the call with `err`. */
+    struct reply *(*write_failure)(const struct run *run, struct draft *draft, struct error *err);
 };
 
 bool run_choose_model(struct run *run, const char *name, const char *version, struct error *err);
 
+/* Memory for a decoded input. It lasts as long as the run, and counts against the budget. */
+void *run_allocate(struct run *run, size_t size, struct error *err);
+
 void run_handle(struct call *call);
 void run_cancel(struct call *call);
 
-/* A row of a method table. */
-#define RUN_METHOD(method_name, codec)                                                             \
-    {                                                                                              \
-        .name = (method_name), .max_message_size = MESSAGE_MAX_BYTES,                              \
-        .state_size = sizeof(struct run), .detail = (codec), .handle = run_handle,                 \
-        .cancel = run_cancel,                                                                      \
-    }
+/* The members of a struct method. */
+#define RUN(codec)                                                                                 \
+    .access = ACCESS_INFER, .state_size = sizeof(struct run), .detail = (codec),                   \
+    .handle = run_handle, .cancel = run_cancel

@@ -55,16 +55,22 @@ static struct reply *describe(const struct api *api, const void *message, struct
     return reply;
 }
 
-/* Writing a graph out is too much work for the loop. */
+/* A graph reveals the model, and writing it out is too much work for the loop. */
 static void handle_describe(struct call *call)
 {
     struct wire_field field;
-    struct wire_reader reader = {.at = call->request.data,
-                                 .end = call->request.data + call->request.size};
+    struct wire_reader reader = read_span(span_of(&call->request));
     bool wants_graph = false;
     while (wire_next(&reader, &field))
-        wants_graph |= field.number == DESCRIBE_GRAPH_FIELD;
-    (wants_graph ? exchange_on_loader : exchange_on_loop)(call);
+        wants_graph |= field.number == DESCRIBE_GRAPH_FIELD &&
+                       (field.value != 0 || field.type != PROTOBUF_C_WIRE_TYPE_VARINT);
+    struct error err;
+    if (!wants_graph)
+        exchange_on_loop(call);
+    else if (call_check_admin(call, &err))
+        exchange_on_loader(call);
+    else
+        call_end(call, NULL, &err);
 }
 
 static struct reply *list(const struct api *api, const void *message, struct draft *draft,
@@ -85,14 +91,16 @@ static struct reply *list(const struct api *api, const void *message, struct dra
 }
 
 static const struct method methods[] = {
-    RUN_METHOD("Execute", &execute_codec),
-    UPLOAD_METHOD("Load"),
-    JOB_METHOD("Optimize", handle_optimize, answer_optimize),
-    JOB_METHOD("Compare", job_on_worker, answer_compare),
-    CHANGE_METHOD("Unload", &inferd__v1__unload_request__descriptor, unload),
-    EXCHANGE_METHOD("Describe", &inferd__v1__describe_request__descriptor, describe,
-                    handle_describe),
-    QUERY_METHOD("List", &inferd__v1__list_request__descriptor, list),
+    {"Execute", RUN(&execute_codec)},
+    {"Load", UPLOAD},
+    {"Optimize", JOB(handle_optimize, answer_optimize)},
+    {"Compare", JOB(job_on_worker, answer_compare)},
+    {"Unload", ACCESS_ADMIN, SMALL_BYTES,
+     EXCHANGE(exchange_on_loader, &inferd__v1__unload_request__descriptor, unload)},
+    {"Describe", ACCESS_INFER, SMALL_BYTES,
+     EXCHANGE(handle_describe, &inferd__v1__describe_request__descriptor, describe)},
+    {"List", ACCESS_INFER, SMALL_BYTES,
+     EXCHANGE(exchange_on_all_models, &inferd__v1__list_request__descriptor, list)},
 };
 
 const struct service runtime_service = {

@@ -1,8 +1,7 @@
-#include "api/statistics.h"
-
+/* Triton's ModelStatistics. */
 #include <string.h>
 
-#include "inference/inference.pb-c.h"
+#include "api/inference_calls.h"
 
 static Inference__StatisticDuration *write_duration(struct draft *draft, struct duration duration)
 {

@@ -5,9 +5,9 @@
 
 #include "api/exchange.h"
 #include "api/runtime_messages.h"
+#include "base/budget.h"
 #include "base/checked.h"
-
-#define UPLOAD_MAX_BYTES (UINT64_C(8) << 30)
+#include "base/limit.h"
 
 enum {
     GRAPH_FIELD = 14,
@@ -32,18 +32,19 @@ struct upload_file {
 
 /* Receiving */
 
-static bool fail_too_large(uint64_t size, struct error *err)
+bool upload_check_size(uint64_t size, struct error *err)
 {
-    return fail(err, ERR_EXHAUSTED, "an upload of %" PRIu64 " bytes is over the limit of %" PRIu64,
-                size, UPLOAD_MAX_BYTES);
+    if (size <= limits.upload_bytes)
+        return true;
+    return fail(err, ERR_EXHAUSTED,
+                "an upload of %" PRIu64 " bytes is over the limit of %zu (--max-upload-size)", size,
+                limits.upload_bytes);
 }
 
 static bool begin(struct upload *upload, const Inferd__V1__LoadRequest *request, struct error *err)
 {
-    if (!model_check_name(request->name, err))
+    if (!model_check_name(request->name, err) || !upload_check_size(request->total_size, err))
         return false;
-    if (request->total_size > UPLOAD_MAX_BYTES)
-        return fail_too_large(request->total_size, err);
     upload->announced_size = request->total_size;
     upload->name = arena_string(&upload->arena, request->name);
     return upload->name || fail_memory(err);
@@ -73,9 +74,10 @@ static struct upload_file *find_or_add_file(struct upload *upload, const char *p
 static bool keep_chunk(struct upload *upload, const char *path, struct message *message,
                        struct span bytes, struct error *err)
 {
-    upload->memory += message->size + MESSAGE_OVERHEAD_BYTES;
-    if (upload->memory > UPLOAD_MAX_BYTES)
-        return fail_too_large(upload->memory, err);
+    size_t size = upload->native ? bytes.size : upload->received_size;
+    if (!upload_check_size(size, err) || !budget_admit(MESSAGE_OVERHEAD_BYTES, err))
+        return false;
+    upload->charged += MESSAGE_OVERHEAD_BYTES;
     struct upload_file *file = find_or_add_file(upload, path, err);
     if (!file)
         return false;
@@ -141,7 +143,7 @@ bool upload_receive(struct call *call, struct message *message, struct error *er
 /* Loading */
 
 /* Each chunk is freed once it is copied, so that the file is not in memory twice. */
-static bool join(struct upload_file *file, struct error *err)
+static bool join(struct upload *upload, struct upload_file *file, struct error *err)
 {
     if (file->joined)
         return true;
@@ -153,6 +155,8 @@ static bool join(struct upload_file *file, struct error *err)
         end = mempcpy(end, chunk->bytes.data, chunk->bytes.size);
         message_free(&chunk->message);
     }
+    budget_add(file->size);
+    upload->charged += file->size;
     return true;
 }
 
@@ -167,7 +171,7 @@ static struct blob *read_file(struct folder *folder, const char *path, const cha
                   path);
         return NULL;
     }
-    return join(file, err) ? blob_ref(file->joined) : NULL;
+    return join(upload, file, err) ? blob_ref(file->joined) : NULL;
 }
 
 static bool check_complete(const struct upload *upload, struct error *err)
@@ -221,6 +225,7 @@ void upload_release(struct call *call)
             message_free(&chunk->message);
         blob_unref(file->joined);
     }
+    budget_release(upload->charged);
     map_free(&upload->files);
     arena_free(&upload->arena);
     *upload = (struct upload){.call = call};

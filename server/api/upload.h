@@ -12,7 +12,7 @@ struct upload {
     struct arena arena;
     const char *name; /* NULL until the first message */
     uint64_t announced_size, received_size;
-    uint64_t memory; /* that the messages take */
+    size_t charged; /* to the memory budget, beside the messages themselves */
     bool native;
     struct map files; /* by path; the model's own is "" */
     struct upload_file *newest_file;
@@ -22,10 +22,10 @@ bool upload_receive(struct call *call, struct message *message, struct error *er
 void upload_handle(struct call *call);
 void upload_release(struct call *call);
 
-/* A row of a method table. */
-#define UPLOAD_METHOD(method_name)                                                                 \
-    {                                                                                              \
-        .name = (method_name), .max_message_size = MESSAGE_MAX_BYTES,                              \
-        .state_size = sizeof(struct upload), .receive = upload_receive, .handle = upload_handle,   \
-        .release = upload_release,                                                                 \
-    }
+/* Holds the size of a model's files, however they came, to limits.upload_bytes. */
+bool upload_check_size(uint64_t size, struct error *err);
+
+/* The members of a struct method. */
+#define UPLOAD                                                                                     \
+    .access = ACCESS_ADMIN, .state_size = sizeof(struct upload), .receive = upload_receive,        \
+    .handle = upload_handle, .release = upload_release

@@ -9,8 +9,6 @@
 
 enum { HEAP_SLACK_BYTES = 16 << 20 };
 
-static const struct service *const services[] = {&inference_service, &runtime_service, NULL};
-
 /* Where Triton's clients and dashboards look. */
 static const char *default_addresses[] = {"127.0.0.1:8000", "127.0.0.1:8001", "127.0.0.1:8002"};
 
@@ -52,7 +50,7 @@ static bool make_server(struct daemon *daemon, struct error *err)
 {
     const struct settings *settings = daemon->settings;
     daemon->server_options = (struct server_options){
-        .services = services,
+        .services = api_services,
         .context = &daemon->api,
         .tls_cert = settings->tls_cert,
         .tls_key = settings->tls_key,

@@ -62,7 +62,7 @@ static void on_stop_signal(uv_signal_t *handle, int number)
         return;
     }
     cycle->stopping = true;
-    cycle->api->stopping = true;
+    api_stop(cycle->api);
     uv_timer_stop(&cycle->timers[TIMER_POLL]);
 
     /* Whoever presses Ctrl-C has no load balancer to wait for. */
@@ -129,6 +129,7 @@ static void on_reloaded(uv_async_t *handle)
         on_reload_signal(&cycle->signals[SIGNAL_HANG_UP], SIGHUP);
         return;
     }
+    api_tell_watchers(cycle->api);
     log_info("finished reloading");
     systemd_notify("READY=1\nSTATUS=Serving");
 }
@@ -136,12 +137,14 @@ static void on_reloaded(uv_async_t *handle)
 static void on_poll(uv_timer_t *timer)
 {
     struct life_cycle *cycle = timer->data;
+    api_tell_watchers(cycle->api);
     catalog_poll(cycle->api->catalog);
 }
 
 static void on_trim(uv_timer_t *timer)
 {
     struct life_cycle *cycle = timer->data;
+    api_tell_watchers(cycle->api);
     registry_trim(cycle->api->registry);
 }
 

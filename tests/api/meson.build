@@ -8,6 +8,7 @@ test(
   suite: 'threaded',
 )
 test('request', executable('test_request', 'test_request.c', dependencies: [suite_dep, api_dep]))
+test('json', executable('test_json', 'test_json.c', dependencies: [suite_dep, api_dep]))
 
 fake_server_dep = declare_dependency(
   link_with: static_library('fake_server', 'fake_server.c', dependencies: net_dep),

@@ -11,6 +11,7 @@ import pytest
 from support import TEST_DATA
 from support.client import Client
 from support.daemon import Daemon
+from support.serving_models import write_pair_repository
 
 
 @pytest.fixture(scope="session")
@@ -52,3 +53,13 @@ def test_data() -> Path:
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop(f"no published models at {TEST_DATA}; set INFERD_TEST_DATA")
     return TEST_DATA
+
+
+@pytest.fixture(scope="module")
+def pair_daemon(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Daemon]:
+    """A daemon of the test file's own, which serves write_pair_repository."""
+    repository = write_pair_repository(tmp_path_factory.mktemp("repository"))
+    log = tmp_path_factory.mktemp("daemon") / "log"
+    started = Daemon(log, "--threads", "2", "--model-repository", repository)
+    yield started
+    started.stop()

@@ -12,6 +12,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from support import serving_models
 from support.client import refused
 from support.onnx_models import one_node_model, run_onnxruntime
+from support.serving_models import extremes
 
 INVALID = grpc.StatusCode.INVALID_ARGUMENT
 X = serving_models.rows(3, 4)
@@ -86,7 +87,6 @@ def test_the_reply_has_the_id_and_the_outputs_asked_for(server):
     [
         ({"model_version": "9"}, "NOT_FOUND", "9"),
         ({"outputs": [triton.InferRequestedOutput("z")]}, "INVALID_ARGUMENT", "negated"),
-        ({"outputs": [triton.InferRequestedOutput("sum", 2)]}, "UNIMPLEMENTED", "classification"),
         ({"sequence_id": 5}, "UNIMPLEMENTED", "sequence_id"),
     ],
 )
@@ -94,13 +94,6 @@ def test_refusals_reach_the_client(server, options, status, phrase):
     with pytest.raises(InferenceServerException, match=phrase) as caught:
         server.infer("pair", [as_input("x", X)], **options)
     assert caught.value.status() == f"StatusCode.{status}"
-
-
-def extremes(dtype):
-    if dtype == np.bool_:
-        return np.array([True, False, True])
-    limits = np.iinfo(dtype) if np.issubdtype(dtype, np.integer) else np.finfo(dtype)
-    return np.array([limits.min, 1, limits.max], dtype)
 
 
 CONTENTS = {
@@ -177,3 +170,11 @@ def test_a_parameter_without_a_value_is_ignored(server, client):
     infer = client.channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
     response = service_pb2.ModelInferResponse.FromString(infer(encoded + entry_with_key_only))
     assert response.raw_output_contents[1] == (-X).tobytes()
+
+
+def test_a_failure_on_a_stream_has_the_id_of_its_request(server, stub):
+    bad = request("pair", "FP32", [1, 4], [bytes(15)])
+    bad.id = "the bad one"
+    (reply,) = stub.ModelStreamInfer(iter([bad]))
+    assert "15" in reply.error_message
+    assert reply.infer_response.id == bad.id

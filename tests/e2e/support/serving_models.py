@@ -1,5 +1,6 @@
 """Models whose answers are known exactly, for tests of serving rather than of arithmetic."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,3 +36,31 @@ def slow_roll(steps: int) -> onnx.ModelProto:
 def rows(count: int, width: int = SLOW_WIDTH, seed: int = 0) -> np.ndarray:
     """Whole numbers, which floats carry exactly."""
     return np.random.default_rng(seed).integers(-999, 999, (count, width)).astype(np.float32)
+
+
+def extremes(dtype: Any) -> np.ndarray:
+    if dtype == np.bool_:
+        return np.array([True, False, True])
+    limits = np.iinfo(dtype) if np.issubdtype(dtype, np.integer) else np.finfo(dtype)
+    return np.array([limits.min, 1, limits.max], dtype)
+
+
+LABELS = ["ant", "bée", 'c"at', "dog"]
+PAIR_CONFIG = """
+max_batch_size: 8
+input { name: "x" data_type: TYPE_FP32 dims: 4 }
+output { name: "sum" data_type: TYPE_FP32 dims: 4 label_filename: "labels.txt" }
+output { name: "negated" data_type: TYPE_FP32 dims: 4 }
+version_policy { all {} }
+dynamic_batching {}
+"""
+
+
+def write_pair_repository(folder: Path) -> Path:
+    """The model "pair", with a config and labels. Version 1 adds 100, and version 2 adds 1."""
+    for version, addend in ((1, 100), (2, 1)):
+        (folder / "pair" / str(version)).mkdir(parents=True)
+        onnx.save(add_and_negate(addend), folder / "pair" / str(version) / "model.onnx")
+    (folder / "pair" / "config.pbtxt").write_text(PAIR_CONFIG)
+    (folder / "pair" / "labels.txt").write_text("\n".join(LABELS) + "\n", "utf-8")
+    return folder

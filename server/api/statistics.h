@@ -1,6 +1,0 @@
-/* Triton's ModelStatistics. */
-#pragma once
-
-#include "api/exchange.h"
-
-answer_fn model_statistics;
