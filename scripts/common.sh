@@ -19,7 +19,7 @@ BUILD_PACKAGES=(
     nanopb libnanopb-dev python3-protobuf
 )
 PYTHON_PACKAGES=(python3-venv ca-certificates)
-TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz)
+TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz curl openssl)
 TEST_PACKAGES+=(haproxy systemd man-db procps)
 LINT_PACKAGES=("${TEST_PACKAGES[@]}" clang-format clang-tidy shellcheck git)
 

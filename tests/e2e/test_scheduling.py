@@ -232,7 +232,9 @@ def test_a_long_request_lets_a_more_urgent_one_through(stage):
     stage.client.load(serving_models.add_and_negate(), "urgent")
     x = rows(1, 4)
     with stage.busy(NORMAL):
-        assert_array_equal(stage.outputs(stage.start("urgent", {"x": x}, priority=HIGH))["sum"], x + 1)
+        assert_array_equal(
+            stage.outputs(stage.start("urgent", {"x": x}, priority=HIGH))["sum"], x + 1
+        )
 
 
 def test_a_long_request_lets_a_quick_model_through(stage):
@@ -279,7 +281,10 @@ def test_a_timeout_expires_in_the_queue(stage):
 
 @pytest.mark.parametrize("flag", ["--max-request-memory", "--max-memory"])
 def test_working_memory_is_limited(start_daemon, flag):
-    nodes = [make_node("ConstantOfShape", ["x"], ["zeros"]), make_node("Add", ["zeros", "z"], ["y"])]
+    nodes = [
+        make_node("ConstantOfShape", ["x"], ["zeros"]),
+        make_node("Add", ["zeros", "z"], ["y"]),
+    ]
     inputs = {"x": np.int64([1]), "z": np.float32([2])}
     with Client(start_daemon(flag, "16MiB").address) as client:
         client.load(make_model(nodes, inputs), "large")
