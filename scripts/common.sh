@@ -20,7 +20,7 @@ BUILD_PACKAGES=(
 )
 PYTHON_PACKAGES=(python3-venv ca-certificates)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz curl openssl)
-TEST_PACKAGES+=(haproxy systemd man-db procps)
+TEST_PACKAGES+=(haproxy systemd man-db procps strace)
 LINT_PACKAGES=("${TEST_PACKAGES[@]}" clang-format clang-tidy shellcheck git)
 
 die() {

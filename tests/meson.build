@@ -6,9 +6,18 @@ suite_dep = declare_dependency(
   dependencies: check_dep,
 )
 
+allocations_dep = declare_dependency(
+  link_whole: static_library('allocations', 'support/allocations.c'),
+  link_args: [
+    '-Wl,--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=aligned_alloc',
+    '-Wl,--wrap=reallocarray,--wrap=strdup',
+  ],
+)
+
 subdir('unit')
 subdir('kernels')
 subdir('import')
+subdir('models')
 subdir('api')
 subdir('daemon')
 subdir('client')

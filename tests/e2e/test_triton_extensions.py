@@ -193,7 +193,6 @@ def test_unload_and_load(triton):
 def test_a_config_that_was_read_can_be_loaded_with_files(triton):
     config = triton.config("pair") | {
         "name": "copy",
-        "platform": "",
         "parameters": {"é": {"stringValue": "😀"}},
     }
     files = {

@@ -25,6 +25,7 @@ foreach name, dependency : {
   'onnx': run_model_dep,
   'tflite': run_model_dep,
   'native': run_model_dep,
+  'model_config': models_dep,
 }
   fuzz_targets += executable('fuzz_' + name, name + '.c', dependencies: [dependency, fuzz_main])
 endforeach

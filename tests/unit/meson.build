@@ -17,13 +17,7 @@ test(
 
 test(
   'program',
-  executable(
-    'test_program',
-    'test_program.c',
-    dependencies: builder_dep,
-    # So that the test can count and fail allocations.
-    link_args: ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=aligned_alloc'],
-  ),
+  executable('test_program', 'test_program.c', dependencies: [builder_dep, allocations_dep]),
   suite: ['unit', 'threaded'],
   timeout: 300,
 )

@@ -34,8 +34,9 @@ static bool move_to(struct catalog *catalog, struct entry *entry, const struct p
     return true;
 }
 
-/* Of two places with one name, the first wins. */
-static bool note_place(struct catalog *catalog, const struct place *place, struct error *err)
+/* Of two places with one name, the first wins, even while its repository cannot be read. */
+static bool note_place(struct catalog *catalog, const struct place *place, bool may_move,
+                       struct error *err)
 {
     struct entry *entry = entry_find_or_add(catalog, place->name, err);
     if (!entry)
@@ -47,9 +48,12 @@ static bool note_place(struct catalog *catalog, const struct place *place, struc
         entry->has_twin = true;
         return true;
     }
+    bool stays = same_place(&entry->place, place);
+    if (!stays && entry->place.folder && !may_move)
+        return true;
     entry->seen = true;
     entry->missing_since = 0;
-    return same_place(&entry->place, place) || move_to(catalog, entry, place, err);
+    return stays || move_to(catalog, entry, place, err);
 }
 
 bool catalog_discover(struct catalog *catalog, struct error *err)
@@ -64,7 +68,7 @@ bool catalog_discover(struct catalog *catalog, struct error *err)
     for (size_t i = 0; i < catalog->count; i++)
         catalog->entries[i]->seen = false;
     for (size_t i = 0; i < places.count; i++)
-        complete &= note_place(catalog, &places.items[i], err);
+        complete &= note_place(catalog, &places.items[i], complete, err);
     arena_free(&arena);
 
     /* The models of a repository that cannot be read have not gone. */
@@ -121,11 +125,15 @@ static bool needs_review(const struct catalog *catalog, const struct entry *entr
 
 static void update(struct catalog *catalog, struct entry *entry, enum review_mode mode)
 {
+    /* Otherwise a poll only keeps the index true. */
+    bool follows = mode == REVIEW_RESCAN || catalog->options.control_mode == CONTROL_POLL;
+    if (!follows && entry->lineup.count > 0)
+        return;
     /* A folder that is being replaced is gone for a moment. */
     if (entry->missing_since &&
         (mode == REVIEW_RESCAN || clock_now() - entry->missing_since >= SETTLE_NS))
         depart(catalog, entry);
-    if (!needs_review(catalog, entry, mode))
+    if (!follows || !needs_review(catalog, entry, mode))
         return;
     struct review review = {.mode = mode, .record = entry->record};
     struct lineup lineup = {0};
@@ -155,7 +163,6 @@ void scan_task_run(struct task *task, struct team *team)
     if (!complete && (!catalog->unreadable || scan->mode == REVIEW_RESCAN))
         log_error("%s; the models that are served stay", err.message);
     catalog->unreadable = !complete;
-    if (scan->mode == REVIEW_RESCAN || catalog->options.control_mode == CONTROL_POLL)
-        catalog_update(catalog, scan->mode);
+    catalog_update(catalog, scan->mode);
     catalog_end(catalog);
 }

@@ -57,11 +57,12 @@ static const char *unsupported_field(const Inference__ModelConfig *m)
 
 static bool check_kind(const struct config *config, struct error *err)
 {
-    /* These run the kinds of file that inferd reads. */
+    /* Our own names, and the engines that run the kinds of file that we read. */
     static const char *const engines[] = {
-        "",         "inferd", "onnxruntime",     "onnxruntime_onnx",
-        "openvino", "tflite", "tensorflow_lite", "armnn_tflite",
-        NULL};
+        "inferd",           "onnx",     "native", "onnxruntime",
+        "onnxruntime_onnx", "openvino", "tflite", "tensorflow_lite",
+        "armnn_tflite",     "",         NULL,
+    };
     const Inference__ModelConfig *m = config->message;
     const char *field = unsupported_field(m);
     if (field)
