@@ -4,8 +4,10 @@
 
 #include "base/budget.h"
 #include "net/dispatch_parts.h"
+#include "net/recycler.h"
 
 enum {
+    FREE_ON_LOOP_MAX_BYTES = 4 << 10,
     COMPRESS_MIN_BYTES = 1024,
     COMPRESS_ON_LOOP_MAX_BYTES = 16 << 10,
 };
@@ -20,7 +22,7 @@ static struct dispatch *dispatch_of(const struct call *call)
 bool errand_open(struct errand *errand, struct dispatch *dispatch, struct error *err)
 {
     const struct method *method = dispatch->method;
-    if (method->state_size > 0 && !(errand->call.state = calloc(1, method->state_size)))
+    if (method->state_size > 0 && !(errand->call.state = recycler_take_zeroed(method->state_size)))
         return fail_memory(err);
     errand->dispatch = dispatch;
     errand->call.method = method;
@@ -33,7 +35,7 @@ void errand_close(struct errand *errand)
     struct call *call = &errand->call;
     if (call->method && call->method->release)
         call->method->release(call);
-    free(call->state);
+    recycler_give(call->state);
     message_free(&call->request);
 }
 
@@ -58,10 +60,10 @@ bool errand_start_for_message(struct dispatch *dispatch, struct message *message
 {
     if (!budget_admit(charge_for_message(dispatch), err))
         return false;
-    struct errand *errand = calloc(1, sizeof *errand);
+    struct errand *errand = recycler_take_zeroed(sizeof *errand);
     if (!errand || !errand_open(errand, dispatch, err)) {
         budget_release(charge_for_message(dispatch));
-        free(errand);
+        recycler_give(errand);
         return fail_memory(err);
     }
     errand->call.deadline = dispatch->own.call.deadline;
@@ -102,7 +104,7 @@ static void retire_first(struct dispatch *dispatch)
     free(errand->text);
     if (errand != &dispatch->own) {
         errand_close(errand);
-        free(errand);
+        recycler_give(errand);
         budget_release(charge_for_message(dispatch));
     }
 }
@@ -205,8 +207,10 @@ void call_end(struct call *call, struct reply *reply, const struct error *err)
         errand->code = err->code;
         errand->text = strdup(err->message);
     }
-    /* A large request is slow to free, which is better done here than on the loop. */
-    message_free(&call->request);
+    /* A large request is slow to free, which is better done here. A small one is best freed by the
+     * thread that allocated it. */
+    if (call->request.size > FREE_ON_LOOP_MAX_BYTES)
+        message_free(&call->request);
     errand->letter.deliver = deliver_outcome;
     mailbox_post(errand->dispatch->router->mailbox, &errand->letter);
 }

@@ -8,13 +8,14 @@
 bool head_add(struct head *head, const char *name, size_t name_size, const char *value,
               size_t value_size, struct error *err)
 {
-    struct spool *text = &head->text;
-    size_t before = text->size;
-    if (spool_append(text, name, name_size, err) && spool_append(text, "", 1, err) &&
-        spool_append(text, value, value_size, err) && spool_append(text, "", 1, err))
-        return true;
-    text->size = before;
-    return false;
+    char *place = spool_extend(&head->text, name_size + value_size + 2, err);
+    if (!place)
+        return false;
+    place = mempcpy(place, name, name_size);
+    *place++ = '\0';
+    place = mempcpy(place, value, value_size);
+    *place = '\0';
+    return true;
 }
 
 struct header {

@@ -5,6 +5,7 @@
 
 #include "base/limit.h"
 #include "net/http1_request.h"
+#include "net/recycler.h"
 #include "net/session.h"
 
 enum {
@@ -52,14 +53,14 @@ static void destroy(struct dispatch *dispatch)
 {
     struct round *round = round_of(dispatch);
     request_release(&round->request);
-    free(round);
+    recycler_give(round);
 }
 
 static const struct transport transport = {false, update, abort_response, destroy};
 
 static bool begin_round(struct http1 *http1)
 {
-    struct round *round = http1->round = malloc(sizeof *round);
+    struct round *round = http1->round = recycler_take(sizeof *round);
     if (!round)
         return false;
     *round = (struct round){.http1 = http1, .began_at = router_now(http1->peer->router)};

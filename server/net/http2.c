@@ -4,6 +4,7 @@
 
 #include "base/limit.h"
 #include "net/http2_stream.h"
+#include "net/recycler.h"
 
 enum {
     CONNECTION_WINDOW_BYTES = 64 << 20,
@@ -74,6 +75,30 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     return 0;
 }
 
+static void *take(size_t size, void *user)
+{
+    (void)user;
+    return recycler_take(size);
+}
+
+static void give(void *memory, void *user)
+{
+    (void)user;
+    recycler_give(memory);
+}
+
+static void *take_zeroed(size_t count, size_t size, void *user)
+{
+    (void)user;
+    return checked_mul(count, size, &size) ? recycler_take_zeroed(size) : NULL;
+}
+
+static void *resize(void *memory, size_t size, void *user)
+{
+    (void)user;
+    return realloc(memory, size);
+}
+
 static bool open_nghttp2(struct http2 *http2)
 {
     nghttp2_session_callbacks *callbacks = NULL;
@@ -90,7 +115,8 @@ static bool open_nghttp2(struct http2 *http2)
         nghttp2_option_set_stream_reset_rate_limit(option, RESET_BURST, RESETS_PER_SECOND);
 #endif
         nghttp2_session *session;
-        opened = nghttp2_session_server_new2(&session, callbacks, http2, option) == 0;
+        nghttp2_mem allocator = {NULL, take, give, take_zeroed, resize};
+        opened = nghttp2_session_server_new3(&session, callbacks, http2, option, &allocator) == 0;
         http2->session = opened ? session : NULL;
     }
     nghttp2_option_del(option);

@@ -1,10 +1,10 @@
 /* A call on an HTTP/2 stream. */
 #include "net/http2_stream.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/limit.h"
+#include "net/recycler.h"
 
 enum {
     FRAME_HEADER_BYTES = 9,
@@ -149,7 +149,7 @@ static void destroy(struct dispatch *dispatch)
 {
     struct stream *stream = stream_of(dispatch);
     http2_remove_stream(stream->http2, stream);
-    free(stream);
+    recycler_give(stream);
 }
 
 static const struct transport transport = {true, update, abort_response, destroy};
@@ -164,7 +164,7 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     struct http2 *http2 = user;
     if (!is_request(frame))
         return 0;
-    struct stream *stream = malloc(sizeof *stream);
+    struct stream *stream = recycler_take(sizeof *stream);
     if (!stream)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     *stream = (struct stream){.http2 = http2, .id = frame->hd.stream_id};

@@ -40,6 +40,7 @@ net_dep = declare_dependency(
     'mailbox.c',
     'message.c',
     'policy.c',
+    'recycler.c',
     'reply.c',
     'router.c',
     'server.c',

@@ -2,13 +2,13 @@
 
 #include <assert.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/budget.h"
 #include "base/checked.h"
 #include "base/limit.h"
+#include "net/recycler.h"
 
 enum {
     /* Never refused, so that health checks pass. The call that it belongs to was admitted. */
@@ -72,14 +72,14 @@ static void *map(const struct message *message, size_t capacity)
 static bool grow(struct message *message, size_t capacity, bool on_heap, struct error *err)
 {
     struct message old = *message;
-    void *memory = on_heap ? malloc(capacity + CACHE_LINE) : map(message, capacity);
+    void *memory = on_heap ? recycler_take(capacity + CACHE_LINE) : map(message, capacity);
     if (!memory)
         return fail_memory(err);
     place(message, memory, capacity);
     message->mapped = !on_heap;
     if (old.memory && !old.mapped) {
         memcpy(message->data, old.data, old.size);
-        free(old.memory);
+        recycler_give(old.memory);
     }
     return true;
 }
@@ -161,12 +161,16 @@ struct message message_move(struct message *source)
 
 void message_free(struct message *message)
 {
+    if (!message->memory && !message->reserved) {
+        *message = (struct message){0};
+        return;
+    }
     message_finish(message);
     if (message->size > 0)
         budget_release(message->size);
     if (message->mapped)
         munmap(message->memory, message->capacity + CACHE_LINE);
     else
-        free(message->memory);
+        recycler_give(message->memory);
     *message = (struct message){0};
 }

@@ -5,6 +5,7 @@
 
 #include "base/budget.h"
 #include "base/checked.h"
+#include "net/recycler.h"
 
 enum {
     FIRST_BYTES = 512,
@@ -25,7 +26,7 @@ static bool grow(struct spool *spool, size_t needed, struct error *err)
     size_t more = counted(capacity) - counted(spool->capacity);
     if (more > 0 && !budget_admit(more, err))
         return false;
-    char *data = realloc(spool->data, capacity);
+    char *data = spool->data ? realloc(spool->data, capacity) : recycler_take(capacity);
     if (!data) {
         budget_release(more);
         return fail_memory(err);
@@ -35,21 +36,28 @@ static bool grow(struct spool *spool, size_t needed, struct error *err)
     return true;
 }
 
+char *spool_extend(struct spool *spool, size_t size, struct error *err)
+{
+    if (size > spool->capacity - spool->size && !grow(spool, spool->size + size, err))
+        return NULL;
+    spool->size += size;
+    return spool->data + spool->size - size;
+}
+
 bool spool_append(struct spool *spool, const void *data, size_t size, struct error *err)
 {
     if (size == 0)
         return true;
-    if (size > spool->capacity - spool->size && !grow(spool, spool->size + size, err))
-        return false;
-    memcpy(spool->data + spool->size, data, size);
-    spool->size += size;
-    return true;
+    char *place = spool_extend(spool, size, err);
+    if (place)
+        memcpy(place, data, size);
+    return place;
 }
 
 void spool_free(struct spool *spool)
 {
     if (counted(spool->capacity) > 0)
         budget_release(spool->capacity);
-    free(spool->data);
+    recycler_give(spool->data);
     *spool = (struct spool){0};
 }

@@ -1,0 +1,13 @@
+/* malloc and free, with a larger cache of small blocks for each thread. One turn of the loop opens
+ * or closes dozens of calls, each with dozens of blocks. glibc caches seven of a size, and for the
+ * rest takes a lock that the workers want too. The blocks are malloc's own, so the two may be
+ * mixed. */
+#pragma once
+
+#include <stddef.h>
+
+void *recycler_take(size_t size);
+void *recycler_take_zeroed(size_t size);
+
+/* Accepts NULL. */
+void recycler_give(void *memory);
