@@ -100,7 +100,7 @@ void dispatch_detach(struct dispatch *dispatch)
 static void on_deadline(uv_timer_t *timer)
 {
     struct dispatch *dispatch = timer->data;
-    if (dispatch->unsent_bytes > 0)
+    if (dispatch->unsent_bytes > 0 && dispatch_can_respond(dispatch))
         dispatch->transport->abort(dispatch);
     else
         dispatch_decide(dispatch, 0, ERR_DEADLINE, "the deadline passed");

@@ -138,8 +138,9 @@ static void abort_response(struct dispatch *dispatch)
 void stream_on_response_sent(struct http2 *http2, int32_t id)
 {
     struct stream *stream = find_stream(http2->session, id);
-    /* The rest of the request is of no use, so ask the client to stop sending it. */
-    if (stream && !stream->input_ended)
+    /* The rest of the request is of no use, so ask the client to stop sending it. curl would drop
+     * the response for that, so other requests are discarded until they end or count as stalled. */
+    if (stream && !stream->input_ended && stream->dispatch.dialect == DIALECT_GRPC)
         reset(stream, NGHTTP2_NO_ERROR);
 }
 

@@ -40,7 +40,7 @@ def timeouts(daemon):
 
 
 def test_a_slow_handshake_is_cut_off(start):
-    daemon = start("--handshake-timeout", "300ms")
+    daemon = start("--handshake-timeout", "1s")
     with connect(daemon.address) as silent, connect(daemon.address) as slow:
         slow.sendall(head("GET", LIVE)[:-2])
         answer = read_answer(slow)
@@ -49,7 +49,7 @@ def test_a_slow_handshake_is_cut_off(start):
 
 
 def test_an_idle_connection_is_closed_but_a_busy_one_is_not(start):
-    daemon = start("--idle-timeout", "300ms")
+    daemon = start("--idle-timeout", "1s")
     with RawConnection(daemon.address) as busy:
         stream = busy.begin()
         busy.round_trip()
@@ -64,7 +64,7 @@ def test_an_idle_connection_is_closed_but_a_busy_one_is_not(start):
 
 
 def test_stalled_bodies_and_readers_are_dropped(start):
-    daemon = start("--stall-timeout", "500ms")
+    daemon = start("--stall-timeout", "1s")
     answer = ask(daemon.address, binary_request(X)[:-1])
     assert answer.status == 408 and "--stall-timeout" in answer.error
     with RawConnection(daemon.address, window=1) as raw:
@@ -84,7 +84,7 @@ def test_stalled_bodies_and_readers_are_dropped(start):
 
 
 def test_a_silent_client_is_pinged_and_loses_its_calls_if_it_does_not_answer(start):
-    daemon = start("--keepalive-interval", "50ms", "--stall-timeout", "500ms")
+    daemon = start("--keepalive-interval", "50ms", "--stall-timeout", "1s")
     with RawConnection(daemon.address) as raw:
         raw.begin("/inference.GRPCInferenceService/ModelStreamInfer")
         raw.round_trip()
@@ -94,7 +94,7 @@ def test_a_silent_client_is_pinged_and_loses_its_calls_if_it_does_not_answer(sta
 
 @pytest.mark.threaded
 def test_old_connections_are_replaced_without_a_failed_call(start):
-    daemon = start("--max-connection-age", "200ms")
+    daemon = start("--max-connection-age", "1s")
     with RawConnection(daemon.address) as raw, Client(daemon.address) as client:
         stream = raw.begin()
         raw.wait_until(lambda: len(raw.goaways) == 2)

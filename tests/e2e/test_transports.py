@@ -73,6 +73,12 @@ def test_a_refusal_reaches_a_client_that_is_still_sending(daemon):
     assert (answer.status, answer.error) == (404, "there is nothing at /nowhere")
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_curl_shows_a_refusal_that_comes_before_its_upload_ends(daemon, version):
+    done = curl(version, f"http://{daemon.address}/nowhere", body=bytes(8 << 20))
+    assert (done.returncode, done.stdout) == (0, b'{"error":"there is nothing at /nowhere"}')
+
+
 @pytest.mark.threaded
 @pytest.mark.parametrize(("name", "codec"), [("gzip", gzip), ("deflate", zlib)])
 def test_bodies_are_compressed_both_ways(daemon, name, codec):
