@@ -20,7 +20,6 @@ import grpc
 import numpy as np
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-import inputs
 from cache import BENCH, export_missing, model_path
 from machine import cpu_count, ping_pong_seconds, processor_name
 from support import serving_models
@@ -119,7 +118,10 @@ def h2load_rate(address: str, folder: Path, seconds: float) -> float:
 def generate_load(daemon: Daemon, clients: int, seconds: float, flags: Sequence[str] = ()) -> Any:
     command = [str(BUILD_DIR / "client" / "inferctl"), "--server", daemon.address, "--json"]
     command += ["bench", "bench", "--concurrency", str(clients), "--duration", str(seconds)]
-    return json.loads(subprocess.check_output([*command, *flags]))
+    result = json.loads(subprocess.check_output([*command, "--warmup", "0.5", *flags]))
+    if result["failed"]:
+        sys.exit(f"requests failed: {result['failures']}")
+    return result
 
 
 def request_rate(folder: Path, seconds: float) -> None:
@@ -139,7 +141,7 @@ def request_rate(folder: Path, seconds: float) -> None:
 def lone_request(folder: Path, seconds: float) -> None:
     with inferd(folder, trivial_model(folder)) as daemon:
         ours, bare = medians_in_turns(
-            lambda: generate_load(daemon, 1, seconds)["latency_ms"]["p50"] / 1000, ping_pong_seconds
+            lambda: generate_load(daemon, 1, seconds)["latency_ns"]["p50"] / 1e9, ping_pong_seconds
         )
     figures = f"{ours * 1e6:.1f} and {bare * 1e6:.1f} µs"
     report("a lone request, a TCP ping-pong", figures, ours / bare)
@@ -149,21 +151,14 @@ def compare_throughput(
     what: str, daemons: Sequence[Daemon], clients: int, seconds: float, flags: Sequence[str] = ()
 ) -> None:
     first, second = medians_in_turns(
-        lambda: generate_load(daemons[0], clients, seconds, flags)["requests_per_second"],
-        lambda: generate_load(daemons[1], clients, seconds, flags)["requests_per_second"],
+        lambda: generate_load(daemons[0], clients, seconds, flags)["throughput"],
+        lambda: generate_load(daemons[1], clients, seconds, flags)["throughput"],
     )
     report(what, f"{first:,.1f} and {second:,.1f} requests/s", first / second)
 
 
-def saved_inputs(folder: Path, arrays: inputs.Arrays) -> list[str]:
-    for name, value in arrays.items():
-        np.save(folder / f"{name}.npy", value)
-    return [f"--input={name}={folder / name}.npy" for name in arrays]
-
-
 def batching(folder: Path, seconds: float) -> None:
-    text = saved_inputs(folder, inputs.minilm_text(np.random.default_rng(0), length=16))
-    for name, flags in [("dense", []), ("minilm", text)]:
+    for name, flags in [("dense", []), ("minilm", ["--shape", "1,16"])]:
         with ExitStack() as stack:
             daemons = [
                 stack.enter_context(inferd(folder, model_path(name), *setting))

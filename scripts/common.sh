@@ -21,7 +21,12 @@ BUILD_PACKAGES=(
 PYTHON_PACKAGES=(python3-venv ca-certificates)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz curl openssl)
 TEST_PACKAGES+=(haproxy systemd man-db procps strace)
+FUZZ_PACKAGES=("${TEST_PACKAGES[@]}" clang libclang-rt-dev)
 LINT_PACKAGES=("${TEST_PACKAGES[@]}" clang-format clang-tidy shellcheck git)
+
+# Sanitizers older than GCC 14 crash at start on kernels that randomise 32 bits of an address.
+WITH_FIXED_ADDRESSES=(setarch --addr-no-randomize)
+"${WITH_FIXED_ADDRESSES[@]}" true 2>/dev/null || WITH_FIXED_ADDRESSES=()
 
 die() {
     echo "$0: $*" >&2

@@ -7,10 +7,10 @@ suite_dep = declare_dependency(
 )
 
 allocations_dep = declare_dependency(
-  link_whole: static_library('allocations', 'support/allocations.c'),
+  link_whole: static_library('allocations', 'support/allocations.c', include_directories: '.'),
   link_args: [
-    '-Wl,--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=aligned_alloc',
-    '-Wl,--wrap=reallocarray,--wrap=strdup',
+    '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray',
+    '-Wl,--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=strdup,--wrap=strndup',
   ],
 )
 

@@ -12,3 +12,10 @@ test(
   executable('test_log', 'test_log.c', dependencies: [suite_dep, base_dep]),
   suite: ['daemon', 'threaded'],
 )
+
+# Driven by tests/e2e/test_allocation_failures.py.
+executable(
+  'inferd_failing',
+  objects: inferd.extract_all_objects(recursive: false),
+  dependencies: [daemon_dep, allocations_dep],
+)

@@ -1,8 +1,6 @@
 """The order in which waiting requests run, and how they are joined."""
 
-import re
 import time
-import urllib.request
 from contextlib import contextmanager
 
 import grpc
@@ -18,6 +16,7 @@ from support.daemon import PATIENCE_SECONDS, Daemon
 from support.onnx_models import make_model, run_onnxruntime
 from support.published_onnx import INPUTS
 from support.raw_http2 import RawConnection, framed
+from support.rest import Rest
 from support.serving_models import rows
 from support.stubs import runtime_pb2
 
@@ -48,11 +47,9 @@ class Stage:
     def await_waiting(self, model, count):
         """Until so many of the requests that were sent are in the model's queue."""
         self.raw.round_trip()
-        pattern = rf'nv_inference_pending_request_count{{model="{model}"[^}}]*}} {count}\n'
+        name = f'nv_inference_pending_request_count{{model="{model}",version="1"}}'
         give_up = time.monotonic() + PATIENCE_SECONDS
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        url = f"http://{self.daemon.address}/metrics"
-        while not re.search(pattern, opener.open(url).read().decode()):
+        while Rest(self.daemon.address).metrics()[name] != count:
             assert time.monotonic() < give_up
 
     @contextmanager

@@ -134,14 +134,14 @@ static size_t observe(void)
 
 static bool has_failed_one(void)
 {
-    long number = atomic_exchange(&failing_allocation, -1);
-    return atomic_load(&allocations) > number;
+    long number = atomic_exchange(&allocations->failing, -1);
+    return atomic_load(&allocations->made) > number;
 }
 
 static void fail_allocation(long number)
 {
-    atomic_store(&allocations, 0);
-    atomic_store(&failing_allocation, number);
+    atomic_store(&allocations->made, 0);
+    atomic_store(&allocations->failing, number);
 }
 
 START_TEST(a_change_without_memory_happens_wholly_or_not_at_all)

@@ -1,9 +1,12 @@
-/* Counting and failing the allocations of our own libraries. Link allocations_dep. */
+/* Lets a test count the allocations of our own code, and fail one. Link allocations_dep. */
 #pragma once
 
 #include <stdatomic.h>
 
-extern atomic_long allocations;
+struct allocations {
+    atomic_long made;    /* those that failed too */
+    atomic_long failing; /* the value of `made` at which one fails; negative for none */
+};
 
-/* The one that fails, counted from 0; -1 for none. */
-extern atomic_long failing_allocation;
+/* Where INFERD_TEST_ALLOCATIONS names a file, this is that file, for another process to steer. */
+extern struct allocations *allocations;

@@ -45,9 +45,9 @@ static long allocations_of_run(struct program *program, const struct tensor *inp
 {
     struct error err;
     struct tensor output;
-    long before = allocations;
+    long before = allocations->made;
     bool ok = program_run(program, &(struct execution){input, &output}, lone_team(), &err);
-    long made = allocations - before;
+    long made = allocations->made - before;
     ASSERT_OK(ok, &err);
     blob_unref(output.blob);
     return made;
@@ -134,17 +134,17 @@ START_TEST(any_allocation_may_fail)
     add_output(graph, add_layer(graph, &op_neg, IN(found), NULL));
     struct tensor input = images(1, 2, 2);
     struct error err;
-    allocations = 0;
+    allocations->made = 0;
     ASSERT_OK(diagnose(graph, &input, &err), &err);
-    long total = allocations;
+    long total = allocations->made;
     /* Under AddressSanitizer each arena allocation is a real one, and there are far more. */
     long stride = total / 1500 + 1;
     long refused = 0;
     for (long failing = 0; failing < total; failing += stride) {
-        allocations = 0;
-        failing_allocation = failing;
+        allocations->made = 0;
+        allocations->failing = failing;
         bool ok = diagnose(graph, &input, &err);
-        failing_allocation = -1;
+        allocations->failing = -1;
         ck_assert_msg(ok || err.code == ERR_EXHAUSTED, "allocation %ld: %s", failing, err.message);
         refused += !ok;
     }

@@ -55,12 +55,13 @@ class Daemon:
         *args: str | Path,
         env: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
+        executable: Path = INFERD,
     ) -> None:
         arguments = [str(argument) for argument in args]
         if "--listen" not in arguments:
             arguments += ["--listen", "127.0.0.1:0"]
         self._launch(
-            log_path, [*wrapper, str(INFERD), *arguments], env={**os.environ, **(env or {})}
+            log_path, [*wrapper, str(executable), *arguments], env={**os.environ, **(env or {})}
         )
         self.addresses = self._await_listeners(arguments.count("--listen"))
         self.address = self.addresses[0]
