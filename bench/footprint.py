@@ -73,7 +73,10 @@ def large_model(folder: Path, case: Case) -> list[str]:
     np.savez(sample, allow_pickle=False, **case.samples[0])
     command = [sys.executable, "-c", PEER, str(case.path), str(sample)]
     rounds = [
-        [seconds_to_answer(folder, case.path), *map(float, subprocess.check_output(command).split())]
+        [
+            seconds_to_answer(folder, case.path),
+            *map(float, subprocess.check_output(command).split()),
+        ]
         for _ in range(ROUNDS)
     ]
     ours, theirs, bare, resident = np.median(rounds, axis=0)

@@ -135,7 +135,9 @@ def request_rate(folder: Path, seconds: float) -> None:
                 partial(h2load_rate, daemon.address, folder, seconds),
                 partial(h2load_rate, address, folder, seconds),
             )
-        report(f"h2load: inferd, {name}", f"{ours:,.0f} and {theirs:,.0f} requests/s", ours / theirs)
+        report(
+            f"h2load: inferd, {name}", f"{ours:,.0f} and {theirs:,.0f} requests/s", ours / theirs
+        )
 
 
 def lone_request(folder: Path, seconds: float) -> None:
@@ -188,7 +190,9 @@ def main() -> int:
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no part {unknown.pop()}; there are {', '.join(parts)}")
     export_missing(["dense", "minilm", "resnet50"])
-    print(f"\n{processor_name()}, {cpu_count()} CPUs. Medians of {ROUNDS} turns, and their ratio.\n")
+    print(
+        f"\n{processor_name()}, {cpu_count()} CPUs. Medians of {ROUNDS} turns, and their ratio.\n"
+    )
     with tempfile.TemporaryDirectory() as folder:
         for name in options.parts or parts:
             parts[name](Path(folder), options.seconds)

@@ -73,15 +73,15 @@ static bool is_before(uint64_t a, uint64_t b)
     return a - b > UINT64_MAX / 2;
 }
 
-static bool may_interrupt(const struct line *line, const struct line *running)
+static bool may_interrupt(const struct line *line, const struct running *running)
 {
-    bool much_quicker =
-        queue_expected_ns(line->queue) < queue_expected_ns(running->queue) / PRIORITY_RATIO;
-    return line->priority < running->priority ||
-           (line->priority == running->priority && much_quicker);
+    if (line->priority != running->line->priority)
+        return line->priority < running->line->priority;
+    int64_t length = MAX(queue_expected_ns(running->line->queue), running->ns);
+    return line != running->line && queue_expected_ns(line->queue) < length / PRIORITY_RATIO;
 }
 
-struct line *queues_next(const struct queues *queues, int64_t now, const struct line *running)
+struct line *queues_next(const struct queues *queues, int64_t now, const struct running *running)
 {
     struct line *best = NULL;
     struct line *line;

@@ -62,9 +62,15 @@ void queues_remove(struct waiter *waiter);
 /* When an occupied line stops waiting for company; 0 if it does not wait. */
 int64_t line_ready_at(const struct line *line);
 
+/* A turn that is under way. */
+struct running {
+    const struct line *line;
+    int64_t ns; /* so far */
+};
+
 /* The line whose turn it is, among those that are ready at `now`; NULL if none is. With `running`,
- * only among those that deserve to interrupt a turn of that line. */
-struct line *queues_next(const struct queues *queues, int64_t now, const struct line *running);
+ * only among those that deserve to interrupt it. */
+struct line *queues_next(const struct queues *queues, int64_t now, const struct running *running);
 
 /* Begins a turn of the line, and returns its first waiter. */
 struct waiter *queues_take(struct queues *queues, struct line *line);

@@ -98,7 +98,7 @@ static int64_t take_turn(struct turn *turn, int64_t now)
     count_departure(&first->waiter);
     watch_line(scheduler, turn->line);
     turn->has_company = turn->line->length > 0;
-    turn->resumed_at = now;
+    turn->began = turn->resumed_at = now;
     set_quick(turn, turn->depth == 0 && queue_expected_ns(queue) < QUICK_TURN_NS &&
                         first->input_bytes <= QUICK_INPUT_BYTES);
     unlock_and_dispatch(scheduler, now);
@@ -163,12 +163,13 @@ void turn_yield(struct turn *turn)
         return;
     /* Others get no more than their share, so this turn ends however many come. */
     const int64_t limit = start + (start - turn->resumed_at) * PRIORITY_RATIO;
+    const struct running running = {turn->line, start - turn->began - turn->interrupted_ns};
     int64_t now = start;
     pthread_mutex_lock(&scheduler->lock);
     set_quick(turn, false);
     while (now < limit && !scheduler->spare && scheduler->coming == 0) {
         struct turn inner = {.scheduler = scheduler, .team = turn->team, .depth = turn->depth + 1};
-        inner.line = queues_next(&scheduler->queues, now, turn->line);
+        inner.line = queues_next(&scheduler->queues, now, &running);
         if (!inner.line)
             break;
         now = take_turn(&inner, now);

@@ -32,7 +32,7 @@ struct turn {
     /* Private. */
     int depth;
     bool quick;
-    int64_t resumed_at;
+    int64_t began, resumed_at;
 };
 
 /* Moves waiters that can be joined with `first` to `company`, in all at most `rows` rows. */

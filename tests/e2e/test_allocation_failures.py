@@ -49,7 +49,14 @@ class Subject:
         self.counters[FAILING] = -1
         self.daemon = Daemon(
             folder / "log",
-            *("--threads", "1", "--state-dir", folder / "state", "--model-control-mode", "explicit"),
+            *(
+                "--threads",
+                "1",
+                "--state-dir",
+                folder / "state",
+                "--model-control-mode",
+                "explicit",
+            ),
             env={"INFERD_TEST_ALLOCATIONS": str(folder / "counters")},
             executable=BUILD_DIR / "tests" / "daemon" / "inferd_failing",
         )
@@ -65,7 +72,9 @@ class Subject:
         except grpc.RpcError as error:
             succeeded = False
             if error.code() != grpc.StatusCode.RESOURCE_EXHAUSTED:
-                assert error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.INTERNAL), error
+                assert error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.INTERNAL), (
+                    error
+                )
                 self.client.channel.close()  # with no memory for an answer, it can only hang up
                 self.client = Client(self.daemon.address)
         except (http.client.HTTPException, ConnectionError):
