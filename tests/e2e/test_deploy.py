@@ -1,5 +1,6 @@
 """The files in deploy/. scripts/package has the slower checks, of the packages and the image."""
 
+import ast
 import re
 import subprocess
 
@@ -9,6 +10,7 @@ import yaml
 
 from support import SOURCE_ROOT
 from support.daemon import BUILD_DIR, INFERD, program, run_inferd
+from support.outside_clients import kserve_python
 
 DEPLOY = SOURCE_ROOT / "deploy"
 KUBERNETES_VERSION = "1.33"
@@ -93,3 +95,28 @@ def test_the_serving_runtime_makes_a_valid_pod():
     pod = {"containers": manifests("serving-runtime.yaml")["ServingRuntime"]["spec"]["containers"]}
     assert_fits_the_schema({"apiVersion": "v1", "kind": "Pod", "spec": pod})
     assert_would_run(pod)
+
+
+def kserve_fields(model):
+    """Names and Python types, from the SDK that KServe generates from its schema. Its source is
+    only parsed, as importing it takes many seconds."""
+    (path,) = kserve_python().parents[1].glob(f"lib/*/site-packages/kserve/models/{model}.py")
+    tables = {
+        node.targets[0].id: ast.literal_eval(node.value)
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Dict) and node.value.keys
+    }
+    types = {key: re.match(r"\w+", name)[0] for key, name in tables["openapi_types"].items()}
+    return {
+        name: "dict" if types[key].startswith("V1") else types[key]
+        for key, name in tables["attribute_map"].items()
+    }
+
+
+def test_kserve_knows_every_field_of_the_serving_runtime():
+    runtime = manifests("serving-runtime.yaml")["ServingRuntime"]
+    parts = [("serving_runtime", runtime), ("serving_runtime_spec", runtime["spec"])]
+    parts += [("supported_model_format", item) for item in runtime["spec"]["supportedModelFormats"]]
+    for model, part in parts:
+        known = kserve_fields(f"v1alpha1_{model}")
+        assert {key: type(part[key]).__name__ for key in part} == {key: known[key] for key in part}
