@@ -1,4 +1,4 @@
-"""Keeps the small models that tests make, as seeds for fuzzing, where INFERD_SEEDS names a folder."""
+"""Keeps the small models that tests make as seeds for fuzzing, if INFERD_SEEDS names a folder."""
 
 import hashlib
 import os
