@@ -149,13 +149,13 @@ static bool read_request(struct run *run, struct span body, struct error *err)
         decode(run, (struct span){body.data, json_size}, err);
     if (!request)
         return false;
+    struct body_source from = {{read_data}, {body.data + json_size, body.size - json_size}};
+    if (!infer_read(run, &from.source, err))
+        return false;
     bool binary;
     for (size_t i = 0; i <= request->n_outputs; i++)
         if (!read_wants_binary(request, i, &binary, err))
             return false;
-    struct body_source from = {{read_data}, {body.data + json_size, body.size - json_size}};
-    if (!infer_read(run, &from.source, err))
-        return false;
     return from.binary.size == 0 ||
            fail(err, ERR_INVALID, "%zu bytes at the end of the body belong to no input",
                 from.binary.size);

@@ -4,8 +4,11 @@
 #include "api/inference_calls.h"
 #include "api/json/decode.h"
 #include "api/upload.h"
+#include "net/grpc_web.h"
 
 typedef Inference__RepositoryModelLoadRequest__ParametersEntry load_parameter;
+
+enum { HTTP_TOO_LARGE = 413 };
 
 static const char file_prefix[] = "file:";
 
@@ -47,42 +50,18 @@ struct reply *repository_index(const struct api *api, const void *message, struc
     return draft_pack_bare(draft, &response.base, err);
 }
 
-/* -1 for a character outside the alphabet. */
-static int base64_value(char c)
-{
-    if (c >= 'A' && c <= 'Z')
-        return c - 'A';
-    if (c >= 'a' && c <= 'z')
-        return c - 'a' + 26;
-    if (c >= '0' && c <= '9')
-        return c - '0' + 52;
-    return c == '+' ? 62 : c == '/' ? 63 : -1;
-}
-
-/* In place. Lines may be broken, as Triton's C++ client and base64(1) do. */
+/* In place: the bytes never catch up with the text. */
 static bool decode_base64(char *text, struct override_file *file, struct error *err)
 {
-    uint32_t bits = 0;
-    int bit_count = 0;
-    const char *at = text;
-    for (; *at; at++) {
-        int value = base64_value(*at);
-        if (value < 0 && *at != '\n' && *at != '\r')
-            break;
-        if (value < 0)
-            continue;
-        bits = bits << 6 | (uint32_t)value;
-        bit_count += 6;
-        if (bit_count >= 8) {
-            bit_count -= 8;
-            ((uint8_t *)text)[file->size++] = (uint8_t)(bits >> bit_count);
-        }
-    }
+    struct web_decoder decoder = {0};
     file->data = text;
-    if (at[strspn(at, "=\r\n")] != '\0' || bit_count == 6)
-        return fail(err, ERR_INVALID, "expected base64, which it is not at character %td",
-                    at - text);
-    return true;
+    file->size = strlen(text);
+    if (!web_decode_text(&decoder, file->data, &file->size, (uint8_t *)text, err)) {
+        err->code = ERR_INVALID;
+        return false;
+    }
+    return decoder.count == 0 ||
+           fail(err, ERR_INVALID, "the base64 is cut off, or lacks its padding");
 }
 
 static char *string_of(const Inference__ModelRepositoryParameter *value)
@@ -140,7 +119,11 @@ static bool read_override(const Inference__RepositoryModelLoadRequest *request, 
     uint64_t size = 0;
     for (size_t i = 0; i < override->file_count; i++)
         size += files[i].size;
-    return upload_check_size(size, err);
+    if (upload_check_size(size, err))
+        return true;
+    if (draft->http)
+        draft->http->status = HTTP_TOO_LARGE; /* the usual 429 would invite another try */
+    return false;
 }
 
 struct reply *repository_model_load(const struct api *api, const void *message, struct draft *draft,

@@ -12,7 +12,7 @@ struct span {
 
 static inline struct span span_of(const struct message *message)
 {
-    return (struct span){message->data, message->size};
+    return (struct span){message->data ? message->data : (const uint8_t *)"", message->size};
 }
 
 struct wire_reader read_span(struct span span);

@@ -134,4 +134,4 @@ def test_an_upload_over_the_limit_is_refused_however_it_comes(start_daemon):
             client.stub.Load(iter([runtime_pb2.LoadRequest(name="unannounced", chunk=model)] * 2))
     parameters = {"config": "{}", "file:1/model.onnx": base64.b64encode(model + b"1").decode()}
     answer = Rest(daemon.address).post("/v2/repository/models/m/load", {"parameters": parameters})
-    answer.check_refused(429, "--max-upload-size")
+    answer.check_refused(413, "--max-upload-size")

@@ -3,6 +3,7 @@
 import base64
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -91,7 +92,12 @@ def test_perf_analyzer(pair_daemon, tmp_path, options):
     report = tmp_path / "report.csv"
     load = ["-m", "pair", "-b", "2", "--concurrency-range", "2", "--request-count", "200"]
     command = [*outside_clients.perf_analyzer(), "-u", pair_daemon.address, *load, *options]
+    rest = Rest(pair_daemon.address)
+    rows = 'nv_inference_count{model="pair",version="2"}'
+    before = rest.metrics()[rows]
     printed = output_of([*command, "-f", report])
     (row,) = csv.DictReader(report.read_text().splitlines())
     assert float(row["Inferences/Second"]) > 0
-    assert "Successful request count: 200" in printed
+    assert rest.metrics()[rows] - before == 400
+    # It reads the statistics while its requests are under way, so its own count may be short.
+    assert re.search(r"Successful request count: [1-9]", printed), printed

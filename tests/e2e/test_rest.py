@@ -124,9 +124,12 @@ def test_a_binary_tensor_that_cannot_be_is_refused_by_name(rest, shape):
         (b'{"inputs": [],}', 400, "at byte 14"),
         (b'{"id": "\xff"}', 400, "UTF-8"),
         (b'{"id": 7}', 400, '"id": expected a string'),
+        (text_body("[1, 2 3, 4]", [1, 4]), 400, "expected ',' or ']'"),
+        (text_body("[[1, 2, 3, 4]", [1, 4]), 400, "expected ',' or ']'"),
+        (text_body("[" * 50 + "]" * 50, [0, 4]), 400, "nested more than 10 deep"),
         (b"{} {}", 400, "the end of the JSON"),
-        (b'{"a":' + b"[" * 100_000, 429, "--max-nesting"),
-        (b'{"inputs": [' + b"{}," * 300_000, 429, "values"),
+        (b'{"a":' + b"[" * 100_000, 400, "--max-nesting"),
+        (b'{"inputs": [' + b"{}," * 300_000, 400, "values"),
         (body(X.tolist(), outputs=[{"name": "z"}]), 400, '"sum", "negated"'),
         (body(X.tolist(), parameters={"priority": -1}), 400, '"priority"'),
         (body(X.tolist(), parameters={"binary_data_output": 1}), 400, "true or false"),
@@ -238,6 +241,7 @@ def test_a_file_for_a_load_is_base64(rest):
         return rest.post("/v2/repository/models/sent/load", {"parameters": parameters})
 
     load("not base64!").check_refused(400, "file:1/model.onnx", "base64")
+    load("QUJDR").check_refused(400, "cut off")
     in_lines = base64.encodebytes(serving_models.add_and_negate(3).SerializeToString())
     assert load(in_lines.decode()).status == 200
     assert (

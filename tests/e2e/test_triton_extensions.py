@@ -14,9 +14,11 @@ from numpy.testing import assert_array_equal
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from support import serving_models
-from support.client import Client
+from support.client import Client, to_tensor
 from support.daemon import PATIENCE_SECONDS
+from support.rest import Rest
 from support.serving_models import LABELS
+from support.stubs import runtime_pb2
 
 X = serving_models.rows(3, 4)
 
@@ -290,3 +292,26 @@ def test_a_stream_can_end_with_the_status_of_a_failure(pair_daemon):
     )
     assert_array_equal(first.as_numpy("sum"), X + 1)
     assert failed.status() == "StatusCode.NOT_FOUND"
+
+
+def test_priority_and_timeout_reach_the_queue(triton, runtime, pair_daemon):
+    """A request of one row waits for a second row of its own priority, for longer than any test."""
+    batching = {
+        "max_queue_delay_microseconds": 10**9,
+        "priority_levels": 2,
+        "default_priority_level": 2,
+        "default_queue_policy": {"allow_timeout_override": True},
+    }
+    config = json.dumps({"max_batch_size": 2, "dynamic_batching": batching})
+    model = serving_models.add_and_negate().SerializeToString()
+    triton.client.load_model("patient", config=config, files={"file:1/model.onnx": model})
+    request = runtime_pb2.ExecuteRequest(model="patient", inputs=[to_tensor("x", X[:1])])
+    waiting = runtime.stub.Execute.future(request, PATIENCE_SECONDS)
+    pending = 'nv_inference_pending_request_count{model="patient",version="1"}'
+    while Rest(pair_daemon.address).metrics()[pending] == 0:
+        assert not waiting.done()
+
+    with pytest.raises(InferenceServerException, match="timeout expired"):
+        triton.infer("patient", X[:1], priority=1, timeout=1000)
+    assert_array_equal(triton.infer("patient", X[1:2], priority=2), X[1:2] + 1)
+    assert waiting.result().outputs

@@ -21,7 +21,7 @@ static bool read_message(struct decoding *d, ProtobufCMessage *message);
 static bool count_value(struct decoding *d)
 {
     return ++d->values <= MAX_VALUES ||
-           fail(d->err, ERR_EXHAUSTED, "the JSON has more than %d values beside its tensors' data",
+           fail(d->err, ERR_INVALID, "the JSON has more than %d values beside its tensors' data",
                 MAX_VALUES);
 }
 
@@ -190,7 +190,7 @@ static bool is_spelling_of(const char *key, const char *name)
 static bool defer(struct decoding *d, ProtobufCMessage *message)
 {
     const char *start = d->json.at;
-    if (!json_skip(&d->json))
+    if (!json_skip_unread(&d->json))
         return false;
     ProtobufCMessageUnknownField kept = {.len = (size_t)(d->json.at - start),
                                          .data = (uint8_t *)start};

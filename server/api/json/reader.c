@@ -55,7 +55,7 @@ bool json_open(struct json *json, char bracket)
     if (json_peek(json) != bracket)
         return json_expected(json, bracket == '[' ? "an array" : "an object");
     if (json->depth >= limits.nesting)
-        return stop(json, ERR_EXHAUSTED, "the JSON is nested more than %zu deep (--max-nesting)",
+        return stop(json, ERR_INVALID, "the JSON is nested more than %zu deep (--max-nesting)",
                     limits.nesting);
     json->depth++;
     json->at++;
@@ -241,4 +241,23 @@ bool json_skip(struct json *json)
         json->at += number.length;
         return true;
     }
+}
+
+bool json_skip_unread(struct json *json)
+{
+    if (json_peek(json) != '[')
+        return json_skip(json);
+    const char *at = json->at;
+    size_t depth = 0;
+    do {
+        const char *closing = memchr(at, ']', (size_t)(json->end - at));
+        /* A string may have brackets in it. */
+        if (!closing || memchr(at, '"', (size_t)(closing - at)))
+            return json_skip(json);
+        for (; (at = memchr(at, '[', (size_t)(closing - at))); at++)
+            depth++;
+        at = closing + 1;
+    } while (--depth > 0);
+    json->at = at;
+    return true;
 }

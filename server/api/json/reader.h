@@ -59,3 +59,6 @@ bool json_integer(struct json *json, int64_t lowest, uint64_t highest, int64_t *
 
 /* Passes over a value of any kind, and checks its syntax. */
 bool json_skip(struct json *json);
+
+/* The same for a value that will be read later. Of an array of numbers it only finds the end. */
+bool json_skip_unread(struct json *json);
