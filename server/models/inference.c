@@ -59,13 +59,18 @@ static int64_t count_rows(const struct inference *inference)
     return rows;
 }
 
+bool inference_is_observed(const struct inference *inference)
+{
+    return inference->taps || inference->profile ||
+           program_options(inference->model->program)->debug;
+}
+
 static bool may_be_joined(const struct inference *inference)
 {
     const struct model *model = inference->model;
-    bool observed = inference->taps || inference->profile || program_options(model->program)->debug;
     bool allowed = model->scheduling.batching == BATCHING_DECLARED ||
                    (program_info(model->program)->rows_independent && limits.batch_rows > 1);
-    return allowed && !observed;
+    return allowed && !inference_is_observed(inference);
 }
 
 /* As in Triton, a request can shorten the model's timeout but not lengthen it. */

@@ -17,7 +17,8 @@ struct inference {
     uint64_t priority;                /* as in struct scheduling; 0 for the model's default */
     int64_t queue_timeout_ns;         /* where the model's queue policy allows one; 0 for none */
     const struct tap_selection *taps; /* optional; it must last until `done` */
-    /* Called once, off the loop. Nothing else touches the inference from then on. */
+    /* Called once, on any thread: for a slight model, perhaps by inference_submit.
+     * Nothing else touches the inference from then on. */
     void (*done)(struct inference *inference);
 
     /* For `done` to read. */
@@ -64,6 +65,9 @@ void inference_cancel(struct inference *inference);
 void inference_release(struct inference *inference);
 
 /* For the scheduler and batch.c. */
+
+/* Whether it has taps or a profile, which are of one request alone. */
+bool inference_is_observed(const struct inference *inference);
 
 bool inference_is_wanted(const struct inference *inference, struct error *err);
 

@@ -13,8 +13,9 @@ enum {
     QUICK_TURN_NS = 25 * 1000,
     QUICK_INPUT_BYTES = 16 << 10,
     YIELD_INTERVAL_NS = 1000 * 1000,
-    MAX_INTERRUPTIONS = 2, /* one inside another */
-    MAX_PASSED_OVER = 256, /* in looking for company */
+    LONE_GAP_NS = 15 * 1000, /* requests that come closer together are a burst */
+    MAX_INTERRUPTIONS = 2,   /* one inside another */
+    MAX_PASSED_OVER = 256,   /* in looking for company */
     EXPIRY_STEP_NS = 1000 * 1000,
 };
 
@@ -35,6 +36,10 @@ struct scheduler {
     struct waiters dropped;
     int64_t alarm; /* when the keeper wakes by itself */
     int coming;    /* tickets that will look at the queues in a moment */
+    int idle;      /* spare tickets */
+    int threads;
+    int64_t last_arrival;
+    void *own_scratch; /* for a turn on the submitting thread; NULL while one has it */
     bool finishing;
     struct ticket *spare;
     struct ticket tickets[];
@@ -64,6 +69,7 @@ static void unlock_and_dispatch(struct scheduler *scheduler, int64_t now)
     struct ticket *ticket = scheduler->coming == 0 ? scheduler->spare : NULL;
     if (ticket && queues_next(&scheduler->queues, scheduler->finishing ? NEVER : now, NULL)) {
         scheduler->spare = ticket->next;
+        scheduler->idle--;
         scheduler->coming++;
     } else {
         ticket = NULL;
@@ -129,6 +135,7 @@ static void use_ticket(struct task *task, struct team *team)
     } while (!pool_has_tasks(scheduler->workers));
     ticket->next = scheduler->spare;
     scheduler->spare = ticket;
+    scheduler->idle++;
     /* The keeper may have looked while this ticket was out, at a later time than `now`. */
     unlock_and_dispatch(scheduler, LIST_EMPTY(&scheduler->queues.occupied) ? now : clock_now());
 }
@@ -192,6 +199,30 @@ static bool check_room(const struct inference *inference, struct error *err)
     return true;
 }
 
+/* Waking a worker, and being woken by it, takes several times as long as a slight plan. So on an
+ * idle daemon such a request runs where it arrived. A burst goes to the workers. */
+static bool may_run_here(struct scheduler *scheduler, const struct inference *inference)
+{
+    const struct waiter *waiter = &inference->waiter;
+    bool is_lone = waiter->arrived - scheduler->last_arrival >= LONE_GAP_NS &&
+                   scheduler->idle == scheduler->threads && scheduler->own_scratch;
+    scheduler->last_arrival = waiter->arrived;
+    return is_lone && waiter->line->length == 1 && line_ready_at(waiter->line) == 0 &&
+           inference->input_bytes <= QUICK_INPUT_BYTES && !inference_is_observed(inference) &&
+           program_is_slight(inference->model->program, inference->inputs);
+}
+
+static void run_here(struct scheduler *scheduler, const struct waiter *waiter)
+{
+    struct team team = {.scratch = scheduler->own_scratch};
+    struct turn turn = {
+        .scheduler = scheduler, .team = &team, .line = waiter->line, .depth = MAX_INTERRUPTIONS};
+    scheduler->own_scratch = NULL;
+    scheduler->last_arrival = take_turn(&turn, waiter->arrived);
+    scheduler->own_scratch = team.scratch;
+    pthread_mutex_unlock(&scheduler->lock);
+}
+
 bool scheduler_submit(struct scheduler *scheduler, struct inference *inference, struct error *err)
 {
     struct model *model = inference->model;
@@ -205,6 +236,10 @@ bool scheduler_submit(struct scheduler *scheduler, struct inference *inference, 
     queues_add(&scheduler->queues, &model->queue,
                priority_of(&model->scheduling, inference->priority), waiter);
     statistics_add_waiting(model->statistics, 1);
+    if (may_run_here(scheduler, inference)) {
+        run_here(scheduler, waiter);
+        return true;
+    }
     watch_line(scheduler, waiter->line);
     set_alarm(scheduler, waiter->expires_at);
     unlock_and_dispatch(scheduler, waiter->arrived);
@@ -308,7 +343,10 @@ struct scheduler *scheduler_new(struct pool *workers, int threads, struct error 
 {
     struct scheduler *scheduler =
         malloc(sizeof *scheduler + (size_t)threads * sizeof(struct ticket));
-    if (!scheduler) {
+    void *scratch = aligned_alloc(CACHE_LINE, TILE_SCRATCH_BYTES);
+    if (!scheduler || !scratch) {
+        free(scheduler);
+        free(scratch);
         (void)fail_memory(err);
         return NULL;
     }
@@ -318,6 +356,9 @@ struct scheduler *scheduler_new(struct pool *workers, int threads, struct error 
         .keeper_wake = PTHREAD_COND_INITIALIZER,
         .dropped = TAILQ_HEAD_INITIALIZER(scheduler->dropped),
         .alarm = NEVER,
+        .idle = threads,
+        .threads = threads,
+        .own_scratch = scratch,
     };
     for (int i = 0; i < threads; i++) {
         scheduler->tickets[i] = (struct ticket){{.run = use_ticket}, scheduler, scheduler->spare};
@@ -327,7 +368,7 @@ struct scheduler *scheduler_new(struct pool *workers, int threads, struct error 
     if (status == 0)
         return scheduler;
     error_set(err, ERR_EXHAUSTED, "cannot start a thread: %s", strerror(status));
-    free(scheduler);
+    scheduler_free(scheduler);
     return NULL;
 }
 
@@ -344,5 +385,7 @@ void scheduler_finish(struct scheduler *scheduler)
 
 void scheduler_free(struct scheduler *scheduler)
 {
+    if (scheduler)
+        free(scheduler->own_scratch);
     free(scheduler);
 }

@@ -15,7 +15,8 @@ struct scheduler *scheduler_new(struct pool *workers, int threads, struct error 
 void scheduler_finish(struct scheduler *scheduler);
 void scheduler_free(struct scheduler *scheduler);
 
-/* Fails if the model's queue is full, or the inference has been cancelled. */
+/* Fails if the model's queue is full, or the inference has been cancelled. A slight one may have
+ * ended by the time that this returns. */
 bool scheduler_submit(struct scheduler *scheduler, struct inference *inference, struct error *err);
 
 /* Ends the inference as cancelled, if it is still waiting. */

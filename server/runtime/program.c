@@ -300,6 +300,11 @@ bool program_plan(struct program *program, const struct tensor *inputs, struct p
     return true;
 }
 
+bool program_is_slight(struct program *program, const struct tensor *inputs)
+{
+    return variant_is_slight(program->served, inputs);
+}
+
 static bool run_variant(struct program *program, struct run *run, struct error *err)
 {
     run->memory = memory_stock_take(&program->memories);

@@ -101,6 +101,9 @@ struct plan_facts {
 bool program_plan(struct program *program, const struct tensor *inputs, struct plan_facts *facts,
                   struct error *err);
 
+/* Whether a run on these inputs has a plan already, and would take a few microseconds. */
+bool program_is_slight(struct program *program, const struct tensor *inputs);
+
 /* Runs on the calling thread, with the team's help. Any number of runs may overlap. */
 bool program_run(struct program *program, const struct execution *execution, struct team *team,
                  struct error *err);

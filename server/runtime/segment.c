@@ -1,5 +1,6 @@
 #include "runtime/segment.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +9,9 @@
 
 /* Each segment holds a copy of all that comes after it, so a chain costs its length squared. */
 enum { MAX_CHAIN_LAYERS = 3 * MAX_LAYERS };
+
+/* In operations and bytes, of which a core does some ten thousand in a microsecond. */
+enum { SLIGHT_WORK = 100 * 1000, STEP_WORK = 2000, REFERENCE_SLOWNESS = 50 };
 
 static bool make_key(struct segment *segment, const struct tensor *inputs, struct error *err)
 {
@@ -44,6 +48,30 @@ bool segment_matches(const struct segment *segment, const struct graph *source,
     return true;
 }
 
+static double step_work(const struct step *step, enum backend backend)
+{
+    const struct node *n = &step->layer->node;
+    if (n->op->flags & OP_SHAPED_BY_DATA)
+        return INFINITY;
+    if (!step->workload.run)
+        return 0;
+    double work = node_flops(n);
+    for (int i = 0; i < n->input_count + n->output_count; i++) {
+        const struct tensor *tensor = i < n->input_count ? n->in[i] : n->out[i - n->input_count];
+        work += tensor ? (double)tensor_bytes(tensor) : 0;
+    }
+    bool is_tuned = backend == BACKEND_TUNED && !step->layer->fallback;
+    return STEP_WORK + work * (is_tuned ? 1 : REFERENCE_SLOWNESS);
+}
+
+static bool is_slight(const struct segment *segment, enum backend backend)
+{
+    double work = 0;
+    for (size_t i = 0; i < segment->step_count && work <= SLIGHT_WORK; i++)
+        work += step_work(&segment->steps[i], backend);
+    return !segment->rest && work <= SLIGHT_WORK;
+}
+
 static bool build(struct segment *segment, const struct planner *planner,
                   const struct tensor *inputs, struct error *err)
 {
@@ -64,8 +92,10 @@ static bool build(struct segment *segment, const struct planner *planner,
     if (!graph_cut(segment->graph, &segment->rest, err) || !passes_lower(&context))
         return false;
     memcpy(segment->rewrites, context.rewrites, sizeof segment->rewrites);
-    return make_key(segment, inputs, err) && segment_prepare_steps(segment, planner, err) &&
-           segment_place_values(segment, err);
+    if (!make_key(segment, inputs, err) || !segment_prepare_steps(segment, planner, err))
+        return false;
+    segment->is_slight = is_slight(segment, planner->options->backend);
+    return segment_place_values(segment, err);
 }
 
 struct segment *segment_new(const struct planner *planner, struct graph *source,

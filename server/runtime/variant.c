@@ -103,6 +103,18 @@ static struct segment *find(struct variant *variant, const struct graph *source,
     return found;
 }
 
+bool variant_is_slight(struct variant *variant, const struct tensor *inputs)
+{
+    bool slight = false;
+    pthread_mutex_lock(&variant->cache_lock);
+    /* One from the older half could be evicted before it runs. */
+    for (size_t i = 0; !slight && i < MIN(variant->segment_count, CACHED_SEGMENTS / 2); i++)
+        slight = variant->segments[i]->is_slight &&
+                 segment_matches(variant->segments[i], variant->graph, inputs);
+    pthread_mutex_unlock(&variant->cache_lock);
+    return slight;
+}
+
 /* Without memory, the cache stays as large as it is. */
 static void reserve(struct variant *variant, size_t capacity)
 {

@@ -35,6 +35,10 @@ void variant_unref(struct variant *variant);
 
 bool variant_has_taps(const struct variant *variant, const struct tap_selection *taps);
 
+/* Whether the first segment for these inputs is in the cache, and is slight. Never waits for a
+ * plan, and never frees one. */
+bool variant_is_slight(struct variant *variant, const struct tensor *inputs);
+
 /* Returns a reference to the segment for these inputs. `source` is the variant's graph, or the rest
  * of one of its segments. Sets `planned` if the cache did not have it. */
 struct segment *variant_segment(struct variant *variant, const struct planner *planner,
