@@ -138,7 +138,7 @@ def server(tmp_path_factory):
     root = tmp_path_factory.mktemp("configs")
     configs = SPELLINGS | {name: text for name, (text, _) in MISTAKES.items()} | {"gpu": FOR_A_GPU}
     for name, text in configs.items():
-        labels = "\ufeff" + LABELS.replace("\n", "\r\n") if name == "bom-crlf" else LABELS
+        labels = "\ufeff" + LABELS.replace("\n", " \r\n") if name == "bom-crlf" else LABELS
         write(root / name, {"config.pbtxt": text, "labels.txt": labels, "1/model.onnx": adder(0)})
     for path, model, text in other_models():
         write(root, {path: model.SerializeToString(), f"{path.split('/')[0]}/config.pbtxt": text})

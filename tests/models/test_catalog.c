@@ -127,7 +127,8 @@ static size_t observe(void)
     ck_assert(registry_list(registry, &list, &err));
     size_t marks = list.count;
     for (size_t i = 0; i < list.count; i++)
-        marks += 10 * list.models[i]->options.debug + 100 * list.models[i]->outputs->label_count;
+        marks +=
+            (list.models[i]->options.debug ? 10 : 0) + 100 * list.models[i]->outputs->label_count;
     model_list_free(&list);
     return marks;
 }

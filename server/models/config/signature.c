@@ -221,9 +221,12 @@ bool labels_parse(struct port_view *view, const void *data, size_t size, struct 
         view->labels = arena_grow(arena, view->labels, view->label_count, sizeof *view->labels);
         if (!view->labels)
             return fail_memory(err);
-        view->labels[view->label_count++] = text;
+        const char *label = text;
+        view->labels[view->label_count++] = label;
         char *end = text + strcspn(text, "\r\n");
         text = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
+        while (end > label && (end[-1] == ' ' || end[-1] == '\t'))
+            end--;
         *end = '\0';
     }
     return true;

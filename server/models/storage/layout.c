@@ -72,7 +72,8 @@ bool layout_find_versions(struct folder *folder, const struct listing *top, cons
     *versions = (struct version_files){.items = items};
     if (!items)
         return fail_memory(err);
-    for (const struct listed *item = top->items; item && item < top->items + top->count; item++) {
+    for (size_t i = 0; i < top->count; i++) {
+        const struct listed *item = &top->items[i];
         if (!version_of(item))
             continue;
         struct version_file *version = &items[versions->count++];
