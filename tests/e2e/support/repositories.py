@@ -21,7 +21,7 @@ NO_POLL = ("--repository-poll-interval", "0")
 
 def adder(addend: float) -> bytes:
     """A model that `addend_of` can tell from others."""
-    return serving_models.add_and_negate(addend).SerializeToString()
+    return bytes(serving_models.add_and_negate(addend).SerializeToString())
 
 
 def external_adder(addend: float, location: str = "weights.bin") -> tuple[bytes, bytes]:
