@@ -22,6 +22,7 @@ PYTHON_PACKAGES=(python3-venv ca-certificates)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz curl openssl)
 TEST_PACKAGES+=(haproxy systemd man-db procps strace)
 FUZZ_PACKAGES=("${TEST_PACKAGES[@]}" clang libclang-rt-dev)
+TEST_PACKAGES+=(clang libnewlib-dev groff-base) # for the tests of the clients
 LINT_PACKAGES=("${TEST_PACKAGES[@]}" clang-format clang-tidy shellcheck git)
 
 # Sanitizers older than GCC 14 crash at start on kernels that randomise 32 bits of an address.

@@ -11,6 +11,7 @@ struct option_spec {
     const char *help;
     bool repeats;
     const char *variable; /* of the environment, which stands in for it; or NULL */
+    const char *choices;  /* its values, parted by spaces, for completion; or NULL */
 };
 
 struct arguments {

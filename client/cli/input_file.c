@@ -77,6 +77,10 @@ static bool place(const struct source *source, struct inferd_tensor tensor,
     struct inferd_tensor *slot = &source->tensors[input - source->model->inputs];
     if (slot->name)
         return problem("input \"%s\" is given twice", input->name);
+    /* Text that says 16777217 means a float as much as text that says 0.1 does, so it may round. */
+    if (source->is_untyped && type_is_float(input->type) &&
+        !convert_type(&tensor, INFERD_FP64, NULL))
+        return false;
     if (!fit_to_input(&tensor, input,
                       source->is_untyped && !input->quantization ? NULL : source->path))
         return false;

@@ -19,7 +19,10 @@ struct numbers {
     int64_t shape[MAX_DEPTH];
     long double *values; /* NULL while they are only counted */
     size_t count;
-    bool any_fraction, any_negative, any_above_int64;
+    bool any_negative, any_above_int64;
+    bool any_float;       /* as it is written */
+    bool any_fraction;    /* or anything else that no integer type holds */
+    bool any_past_double; /* an integer that fp64 would round */
 };
 
 bool is_json(struct bytes content)
@@ -38,7 +41,7 @@ static bool is_list(json_object *value)
 
 static bool refuse_element(json_object *value, size_t index)
 {
-    const char *text = json_object_to_json_string(value);
+    const char *text = json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
     return problem("element %zu is %s, not a number", index, shortened(valid_utf8(text), 40));
 }
 
@@ -86,7 +89,9 @@ static bool walk(json_object *value, int32_t depth, struct numbers *numbers)
     long double number = 0;
     if (!read_number(value, numbers->count, &number))
         return false;
-    numbers->any_fraction |= json_object_is_type(value, json_type_double) || !isfinite(number);
+    numbers->any_float |= json_object_is_type(value, json_type_double) || !isfinite(number);
+    numbers->any_fraction |= number != truncl(number) || number < INT64_MIN || number > UINT64_MAX;
+    numbers->any_past_double |= (double)number != number;
     numbers->any_negative |= number < 0;
     numbers->any_above_int64 |= number > INT64_MAX;
     if (numbers->values)
@@ -97,7 +102,8 @@ static bool walk(json_object *value, int32_t depth, struct numbers *numbers)
 
 static enum inferd_type type_of(const struct numbers *numbers)
 {
-    if (numbers->any_fraction || (numbers->any_negative && numbers->any_above_int64))
+    if (numbers->any_fraction || (numbers->any_float && !numbers->any_past_double) ||
+        (numbers->any_negative && numbers->any_above_int64))
         return INFERD_FP64;
     return numbers->any_above_int64 ? INFERD_UINT64 : INFERD_INT64;
 }

@@ -6,6 +6,22 @@ inferctl_deps = [
   nanopb_dep,
 ]
 
+inferctl_commands = [
+  'bench',
+  'describe',
+  'diff',
+  'graph',
+  'list',
+  'load',
+  'optimize',
+  'run',
+  'unload',
+]
+command_sources = []
+foreach name : inferctl_commands
+  command_sources += 'commands' / name + '.c'
+endforeach
+
 # All of inferctl but main(), for its tests too. It sees only the library's public header.
 inferctl_dep = declare_dependency(
   link_with: static_library(
@@ -13,15 +29,6 @@ inferctl_dep = declare_dependency(
     'arguments.c',
     'bench/histogram.c',
     'bench/load.c',
-    'commands/bench.c',
-    'commands/describe.c',
-    'commands/diff.c',
-    'commands/graph.c',
-    'commands/list.c',
-    'commands/load.c',
-    'commands/optimize.c',
-    'commands/run.c',
-    'commands/unload.c',
     'convert.c',
     'diff/charts.c',
     'diff/findings.c',
@@ -57,6 +64,7 @@ inferctl_dep = declare_dependency(
     'taps.c',
     'text.c',
     'trace.c',
+    command_sources,
     include_directories: [client_includes, client_public_includes],
     dependencies: inferctl_deps,
   ),

@@ -37,6 +37,11 @@ static bool read_token(const struct arguments *arguments, const char **token)
     return true;
 }
 
+static bool advise_tls(void)
+{
+    return advise("If the daemon uses TLS, add --tls or --tls-ca FILE.");
+}
+
 static bool refuse_connection(const struct server *server, enum inferd_status status,
                               bool inherited)
 {
@@ -46,7 +51,7 @@ static bool refuse_connection(const struct server *server, enum inferd_status st
         return advise(
             "--tls-ca and --tls-name say whom to trust, and --tls-cert and --tls-key who you are.");
     if (strstr(message, "without TLS"))
-        return advise("If it uses TLS, add --tls or --tls-ca FILE.");
+        return advise_tls();
     if (strstr(message, "TLS") || strstr(message, "token"))
         return false;
     if (status != INFERD_UNAVAILABLE)
@@ -120,6 +125,8 @@ bool server_refuse(const struct server *server, enum inferd_status status, const
     problem_set(format("%s", message));
     switch (status) {
     case INFERD_UNAUTHENTICATED:
+        if (strstr(message, "TLS"))
+            return advise_tls();
         return advise("Set INFERD_TOKEN to a token that the daemon knows, or use --token-file.");
     case INFERD_NOT_FOUND:
         problem_set(format("%s%s", problem_message(), suggest_model(server)));

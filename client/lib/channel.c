@@ -258,19 +258,18 @@ bool channel_connect(struct channel *channel, struct failure *failure)
     return failure->status == INFERD_OK;
 }
 
-/* Nobody need read while there are no calls, so news that the server has gone may be waiting,
- * behind whatever it sent before. */
+/* Nobody need read while there are no calls, so news that the server has gone may be waiting behind
+ * whatever it sent before, or an attempt to connect may have been left to go stale. */
 static void catch_up(struct channel *channel)
 {
     struct connection *connection = current(channel);
-    if (!connection || connection_state(connection) != CONNECTION_READY ||
+    if (!connection || channel->waiting.count > 0 ||
         connection_session(connection)->calls.count > 0 ||
         now_ms() - channel->polled_ms <= FRESH_MS)
         return;
     for (int reads = 0; reads < MAX_CATCH_UP_READS && receive(channel, 0) > 0;)
         reads++;
-    drop_broken(channel);
-    settle_ended(channel);
+    channel_advance(channel);
 }
 
 void channel_start(struct channel *channel, struct call *call)

@@ -6,12 +6,12 @@ foreach name : ['connection', 'graph', 'replies']
       'test_' + name + '.c',
       name == 'connection' ? 'mock_server.c' : [],
       # protobuf-c is the independent judge of what nanopb reads and writes.
-      dependencies: [suite_dep, client_core_dep, runtime_proto_dep],
+      dependencies: [suite_dep, client_core_dep, runtime_proto_dep, threads_dep],
     ),
   )
 endforeach
 
-foreach name : ['element', 'image', 'npy', 'text']
+foreach name : ['element', 'histogram', 'image', 'npy', 'text']
   test(
     'inferctl_' + name,
     executable(
@@ -21,6 +21,15 @@ foreach name : ['element', 'image', 'npy', 'text']
     ),
   )
 endforeach
+
+test(
+  'client_tiny',
+  executable(
+    'test_tiny',
+    'test_tiny.c',
+    dependencies: [suite_dep, libinferd_tiny_dep, runtime_proto_dep],
+  ),
+)
 
 test(
   'client_surface',
@@ -35,6 +44,12 @@ executable(
   link_with: libinferd_shared,
   include_directories: client_public_includes,
   dependencies: suite_dep,
+)
+executable(
+  'failing_memory',
+  'failing_memory.c',
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup',
+  dependencies: [suite_dep, libinferd_dep],
 )
 executable('reconnect', 'reconnect.c', dependencies: libinferd_dep)
 executable(

@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -170,6 +171,37 @@ START_TEST(a_call_that_goaway_refused_moves_to_a_new_connection)
     inferd_close(client);
 }
 
+static void *upload(void *status)
+{
+    struct inferd_client *own = NULL;
+    void *data = calloc(LARGE, 1);
+    inferd_connect(address, NULL, &own);
+    *(enum inferd_status *)status = inferd_load_memory(own, "m", data, LARGE, NULL, NULL);
+    inferd_close(own);
+    free(data);
+    return NULL;
+}
+
+START_TEST(a_refused_upload_starts_again)
+{
+    serve();
+    enum inferd_status status = INFERD_UNKNOWN;
+    pthread_t uploader;
+    ck_assert_int_eq(pthread_create(&uploader, NULL, upload, &status), 0);
+    int old = mock_accept(MANY_STREAMS);
+    struct frame first_time = mock_read(old, FRAME_DATA);
+    mock_go_away(old, 0);
+
+    int new = mock_accept(MANY_STREAMS);
+    struct frame second_time = mock_read_request(new);
+    ck_assert_mem_eq(second_time.head, first_time.head, sizeof first_time.head);
+    ck_assert(second_time.size > LARGE && second_time.size < LARGE + 1000);
+    mock_answer(new, second_time.stream, "\x0A\3\x0A\1m", 5);
+    pthread_join(uploader, NULL);
+    ck_assert_int_eq(status, INFERD_OK);
+    inferd_close(client);
+}
+
 START_TEST(refusals_are_not_repeated_for_ever)
 {
     struct outcome call = {0};
@@ -321,6 +353,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_token_cannot_forge_a_header);
     tcase_add_test(tests, answers_may_come_in_any_order_and_streams_are_rationed);
     tcase_add_test(tests, a_call_that_goaway_refused_moves_to_a_new_connection);
+    tcase_add_test(tests, a_refused_upload_starts_again);
     tcase_add_test(tests, refusals_are_not_repeated_for_ever);
     tcase_add_test(tests, a_call_that_may_have_run_is_not_repeated);
     tcase_add_test(tests, attempts_to_connect_are_spaced_out);

@@ -119,6 +119,43 @@ START_TEST(expired_calls_leave_the_client_usable)
     inferd_free(result);
 }
 
+struct job {
+    float sum[COUNT];
+    struct inferd_result *result;
+};
+
+static void keep_result(void *context, enum inferd_status status, const char *message,
+                        struct inferd_result *result)
+{
+    ck_assert_msg(status == INFERD_OK, "%s", message);
+    ((struct job *)context)->result = result;
+}
+
+START_TEST(blocking_and_asynchronous_calls_share_a_connection)
+{
+    static struct job jobs[4];
+    load_graph("shared");
+    struct inferd_buffer buffer = {0};
+    struct inferd_execute_options options = {sizeof options, .buffers = &buffer, 1, .priority = 3};
+    for (int i = 0; i < COUNT_OF(jobs); i++) {
+        buffer = (struct inferd_buffer){jobs[i].sum, sizeof jobs[i].sum};
+        expect_status(inferd_execute_async(client, "shared", &input, 1, &options, keep_result,
+                                           &jobs[i], NULL),
+                      INFERD_OK);
+    }
+    buffer.capacity--;
+    expect_status(inferd_execute(client, "shared", &input, 1, &options, NULL), INFERD_OUT_OF_RANGE);
+    ck_assert_ptr_null(jobs[0].result);
+    while (inferd_process(client, -1) > 0)
+        continue;
+    for (int i = 0; i < COUNT_OF(jobs); i++) {
+        ck_assert(jobs[i].result && jobs[i].result->outputs[0].data == jobs[i].sum);
+        expect_doubled(&jobs[i].result->outputs[0], 1);
+        expect_doubled(&jobs[i].result->outputs[1], 0.25F);
+        inferd_free(jobs[i].result);
+    }
+}
+
 struct progress {
     uint64_t sent, total, stop_at;
     int calls;
@@ -234,6 +271,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_native_graph_lives_its_whole_life);
     tcase_add_test(tests, expired_calls_leave_the_client_usable);
+    tcase_add_test(tests, blocking_and_asynchronous_calls_share_a_connection);
     tcase_add_test(tests, an_upload_from_memory_reports_progress);
     tcase_add_test(tests, a_cancelled_or_refused_upload_loads_nothing);
     tcase_add_test(tests, a_search_reports_progress_and_can_be_cancelled);

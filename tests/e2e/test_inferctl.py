@@ -305,14 +305,6 @@ def test_mistakes_are_explained(inferctl, tmp_path, command, complaint):
     assert complaint in inferctl.error(*command.split())
 
 
-def test_help_needs_no_daemon(tmp_path):
-    inferctl = Inferctl("unix:absent", tmp_path)
-    assert inferctl("--version").stdout.startswith("inferctl ")
-    for command in ["load", "optimize", "run", "describe", "list", "unload"]:
-        assert f"\n  {command} " in inferctl("--help").stdout
-        assert f"\n  inferctl {command}" in inferctl(command, "--help").stdout
-
-
 def test_against_a_grpc_server_that_misbehaves(tmp_path):
     released = threading.Event()
     methods = {

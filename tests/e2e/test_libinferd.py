@@ -30,6 +30,13 @@ def test_the_library_drives_the_daemon(start_daemon, tmp_path, transport):
     )
 
 
+def test_each_allocation_may_fail(daemon):
+    settings = os.environ | {"INFERD_SERVER": daemon.address}
+    subprocess.run(
+        [PROGRAMS / "failing_memory"], env=settings, check=True, timeout=PATIENCE_SECONDS
+    )
+
+
 def test_a_client_outlives_its_daemon(start_daemon, tmp_path):
     address = f"unix:{tmp_path}/s"
     with subprocess.Popen(
@@ -59,18 +66,3 @@ def test_the_manuals_example_works(daemon):
         check=False,
     )
     assert (result.stdout, result.stderr, result.returncode) == (b"-1 0 5\n", b"", 0)
-
-
-def test_the_depthwise_example_checks_out(daemon):
-    result = subprocess.run(
-        [BUILD_DIR / "examples" / "depthwise", daemon.address],
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE_SECONDS,
-        check=False,
-    )
-    assert (result.stderr, result.returncode) == ("", 0)
-    filters, features, verdict = result.stdout.splitlines()
-    assert filters.startswith("dequantize makes filters: fp16")
-    assert features.startswith("convolve makes features: fp16")
-    assert verdict == "0 of 120 values are wrong"

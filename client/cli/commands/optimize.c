@@ -126,11 +126,13 @@ const struct command optimize_command = {
     .summary = "Optimise a model again, and show how it will run",
     .options =
         (const struct option_spec[]){
-            {"--precision", "P", "fp16-weights, bf16-weights, bf16 or fp16"},
+            {"--precision", "P", "fp16-weights, bf16-weights, bf16 or fp16",
+             .choices = "fp16-weights bf16-weights bf16 fp16"},
             {"--keep-fp32", "LAYER", "leave this layer in fp32; may be repeated", true},
             {"--samples", "DIR", "find the layers to keep, by running these inputs"},
             {"--tolerance", "T", "the relative error that an output may have on the samples"},
-            {"--backend", "BACKEND", "tuned (the default), or reference: slow, plain loops"},
+            {"--backend", "BACKEND", "tuned (the default), or reference: slow, plain loops",
+             .choices = "tuned reference"},
             {"--debug", NULL, "make every run report every tensor"},
             {"--as", "NEW_NAME", "serve the result under this name, and leave NAME as it is"},
             IMAGE_OPTION_SPECS,
@@ -139,7 +141,7 @@ const struct command optimize_command = {
     .details =
         "A model is optimised when it is loaded. Use this to change how, or to see the plan.\n"
         "It starts afresh each time: an option that you leave out goes back to its default.\n"
-        "A sample is a .npy file or an image, or a subfolder with a TENSOR.npy for each input.\n",
+        "A sample is a file as for --input, or a subfolder with a TENSOR.npy for each input.\n",
     .examples =
         "inferctl optimize resnet18 --precision fp16-weights\n"
         "inferctl optimize resnet18 --precision fp16 --samples cats --imagenet --tolerance 0.01\n"

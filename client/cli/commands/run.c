@@ -218,11 +218,13 @@ const struct command run_command = {
     .details =
         "With no --input the data is random, and the same every time. An image is stretched\n"
         "to the model's input, unless an option crops it; its channels and their place come\n"
-        "from the input's shape. An 8-bit input takes the pixels as they are.\n",
+        "from the input's shape. An 8-bit input takes the pixels as they are. A .npz or JSON\n"
+        "file may hold several inputs by name. Raw bytes need a name that ends in .bin or .raw.\n",
     .examples =
         "inferctl run resnet18 --input cat.jpg --imagenet --labels labels.txt\n"
         "inferctl run detector --input street.png --resize 320x240 --mean 0.5 --std 0.5\n"
         "inferctl run bert --input input_ids=ids.npy --input attention_mask=mask.npy --out out\n"
+        "inferctl run bert --input sentence.npz\n"
         "inferctl run resnet18 --debug '*layer4*' --out tensors\n"
         "inferctl run resnet18 --profile trace.json\n",
     .run = run_model,
