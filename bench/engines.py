@@ -130,7 +130,7 @@ class Inferd:
         times = self.statistics().inference_stats
         before = self._spent_ns
         self._spent_ns = times.compute_input.ns + times.compute_infer.ns + times.compute_output.ns
-        return (self._spent_ns - before) / 1e9
+        return float(self._spent_ns - before) / 1e9
 
     def flops(self, inputs: Arrays) -> float:
         """By the operators' definitions, whatever the kernels save."""

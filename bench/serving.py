@@ -67,7 +67,12 @@ def other_server(name: str, model: Path) -> Iterator[str | None]:
         yield None
         return
     port = free_port()
-    command = [python, BENCH / "servers" / f"with_{name.lower()}.py", model, str(port)]
+    command: list[str | Path] = [
+        python,
+        BENCH / "servers" / f"with_{name.lower()}.py",
+        model,
+        str(port),
+    ]
     with (
         (model.parent / f"{name}.log").open("w") as log,
         subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True) as server,
@@ -118,7 +123,9 @@ def h2load_rate(address: str, folder: Path, seconds: float) -> float:
 def generate_load(daemon: Daemon, clients: int, seconds: float, flags: Sequence[str] = ()) -> Any:
     command = [str(BUILD_DIR / "client" / "inferctl"), "--server", daemon.address, "--json"]
     command += ["bench", "bench", "--concurrency", str(clients), "--duration", str(seconds)]
-    result = json.loads(subprocess.check_output([*command, "--warmup", "0.5", *flags]))
+    result = json.loads(
+        subprocess.check_output([*command, "--warmup", "0.5", *flags], stderr=subprocess.DEVNULL)
+    )
     if result["failed"]:
         sys.exit(f"requests failed: {result['failures']}")
     return result

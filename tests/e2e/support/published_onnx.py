@@ -50,7 +50,10 @@ def sung_note(pitch: int) -> np.ndarray:
 
 
 def speech_chunks() -> list[dict[str, np.ndarray]]:
-    rest = {"state": np.zeros((2, 1, 128), np.float32), "sr": np.array(16000, np.int64)}
+    rest: dict[str, np.ndarray] = {
+        "state": np.zeros((2, 1, 128), np.float32),
+        "sr": np.array(16000, np.int64),
+    }
     return [{"input": chunk[None], **rest} for chunk in np.split(voiced(120, 16000, 2880), 5)]
 
 

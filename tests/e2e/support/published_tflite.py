@@ -22,7 +22,7 @@ def pictures(low: float, high: float) -> Maker:
         mode = "L" if shape[3] == 1 else "RGB"
         size = (shape[2], shape[1])
         images = [Image.open(samples / name).convert(mode).resize(size) for name in PICTURES]
-        return [np.reshape(image, shape) * ((high - low) / 255) + low for image in images]
+        return [np.asarray(image).reshape(shape) * ((high - low) / 255) + low for image in images]
 
     return make
 
