@@ -13,6 +13,7 @@ from support.client import Client, refused
 from support.daemon import Daemon
 from support.onnx_models import make_model, one_node_model
 from support.repositories import NO_POLL, X, adder, index, triton_client, write
+from support.seeds import keep_seed
 from support.stubs import runtime_pb2
 
 PLAIN = """
@@ -143,6 +144,8 @@ def server(tmp_path_factory):
     for path, model, text in other_models():
         write(root, {path: model.SerializeToString(), f"{path.split('/')[0]}/config.pbtxt": text})
     write(root, {"bare/1/model.onnx": adder(0)})
+    for path in root.glob("*/config.pbtxt"):
+        keep_seed("model_config", path.read_bytes())
     daemon = Daemon(root / ".log", "--model-repository", root, "--max-batch-size", "16", *NO_POLL)
     yield daemon
     daemon.stop()

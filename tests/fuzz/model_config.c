@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct override_file files[] = {
         {"m", adder_onnx, sizeof adder_onnx - 1},
         {"w", &adder_addend, sizeof adder_addend},
-        {"labels", data, size},
+        {"labels.txt", data, size},
     };
     struct error err = {0};
     struct memory_folder memory;
