@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/pages.h"
 
 /* The header fills the cache line before the data. */
 static_assert(sizeof(struct blob) <= CACHE_LINE, "the header must fit before the data");
@@ -15,17 +16,23 @@ static uint64_t new_id(void)
     return atomic_fetch_add_explicit(&last_id, 1, memory_order_relaxed) + 1;
 }
 
-struct blob *blob_new(size_t size)
+struct blob *blob_init(void *memory, size_t size, enum blob_place place)
 {
-    void *memory;
-    if (size > PTRDIFF_MAX / 2 || posix_memalign(&memory, CACHE_LINE, CACHE_LINE + size) != 0)
-        return NULL;
     struct blob *blob = memory;
     blob->data = (char *)memory + CACHE_LINE;
     blob->size = size;
     blob->id = new_id();
     atomic_init(&blob->references, 1);
+    atomic_init(&blob->place, place);
     return blob;
+}
+
+struct blob *blob_new(size_t size)
+{
+    void *memory;
+    if (size > PTRDIFF_MAX / 2 || posix_memalign(&memory, CACHE_LINE, CACHE_LINE + size) != 0)
+        return NULL;
+    return blob_init(memory, size, BLOB_HEAP);
 }
 
 struct blob *blob_copy(const void *data, size_t size)
@@ -50,6 +57,10 @@ struct blob *blob_ref(struct blob *blob)
 
 void blob_unref(struct blob *blob)
 {
-    if (blob && atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) == 1)
+    if (!blob || atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) != 1)
+        return;
+    if (atomic_load(&blob->place) == BLOB_HEAP)
         free(blob);
+    else
+        blob_free_pages(blob);
 }

@@ -8,6 +8,7 @@ base_dep = declare_dependency(
     'limit.c',
     'log.c',
     'map.c',
+    'pages.c',
     'path.c',
     'suggest.c',
     'text.c',

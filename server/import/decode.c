@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/limit.h"
 #include "base/text.h"
 
 enum {
-    MAX_DEPTH = 100,      /* as in Google's own decoders */
     LARGE_SIZE = 1 << 12, /* an allocation from this size on is a blob */
     MAX_FIELD_NUMBER = (1 << 29) - 1,
 
@@ -117,10 +117,11 @@ struct survey {
 };
 
 static bool survey_message(struct survey *survey, const ProtobufCMessageDescriptor *type,
-                           const uint8_t *data, size_t size, int depth)
+                           const uint8_t *data, size_t size, size_t depth)
 {
-    if (depth > MAX_DEPTH)
-        return fail(survey->err, ERR_INVALID, "messages are nested more than %d deep", MAX_DEPTH);
+    if (depth > limits.nesting)
+        return fail(survey->err, ERR_INVALID,
+                    "messages are nested more than %zu deep (--max-nesting)", limits.nesting);
     if (size == 0)
         return true;
     struct wire_reader reader = {.at = data, .end = data + size};

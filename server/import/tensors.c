@@ -1,5 +1,7 @@
 #include "import/tensors.h"
 
+#include "base/limit.h"
+
 bool constant_check_size(const struct tensor *tensor, size_t size, struct error *err)
 {
     if (size == tensor_bytes(tensor))
@@ -38,8 +40,9 @@ bool constant_adopt(struct tensor *tensor, struct blob *blob, struct error *err)
 bool declare_shape(struct declaration *declared, const int64_t *dims, size_t rank,
                    struct error *err)
 {
-    if (rank > MAX_RANK)
-        return fail(err, ERR_UNSUPPORTED, "rank %zu, where the most is %d", rank, MAX_RANK);
+    if (rank > limits.rank)
+        return fail(err, ERR_UNSUPPORTED, "rank %zu, where the most is %zu (--max-rank)", rank,
+                    limits.rank);
     int64_t smallest[MAX_RANK] = {0};
     for (size_t i = 0; i < rank; i++)
         smallest[i] = dims[i] == FREE_DIM ? 1 : dims[i];

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/limit.h"
 #include "ops/codec.h"
 
 static const struct {
@@ -43,8 +44,9 @@ enum dtype dtype_parse(const char *name)
 
 bool shape_make(struct shape *shape, const int64_t *dims, size_t rank, struct error *err)
 {
-    if (rank > MAX_RANK)
-        return fail(err, ERR_INVALID, "rank %zu is above the limit of %d", rank, MAX_RANK);
+    if (rank > limits.rank || rank > MAX_RANK)
+        return fail(err, ERR_INVALID, "rank %zu is above the limit of %zu (--max-rank)", rank,
+                    limits.rank);
     struct shape made = {.rank = (int)rank};
     for (size_t i = 0; i < rank; i++)
         made.dims[i] = dims[i];

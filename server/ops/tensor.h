@@ -62,7 +62,7 @@ struct shape {
     int64_t dims[MAX_RANK];
 };
 
-/* Refuses a rank above MAX_RANK, a negative dimension, and more than MAX_ELEMENTS. */
+/* Refuses a rank above the limit, a negative dimension, and more than MAX_ELEMENTS. */
 bool shape_make(struct shape *shape, const int64_t *dims, size_t rank, struct error *err);
 bool shape_equal(const struct shape *a, const struct shape *b);
 

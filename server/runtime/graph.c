@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/limit.h"
 #include "base/text.h"
 #include "ops/quant/convert.h"
 #include "runtime/edit.h"
@@ -87,8 +88,9 @@ static const char *own_string(struct graph *graph, const char *string, struct er
 struct layer *graph_add_layer(struct graph *graph, const struct op *op, const char *name,
                               int input_count, int output_count, struct error *err)
 {
-    if (graph->layer_count >= MAX_LAYERS) {
-        error_set(err, ERR_EXHAUSTED, "the graph has more than %d layers", MAX_LAYERS);
+    if (graph->layer_count >= limits.layers) {
+        error_set(err, ERR_EXHAUSTED, "the graph has more than %zu layers (--max-layers)",
+                  limits.layers);
         return NULL;
     }
     if (input_count < 0 || input_count > ANY_COUNT || output_count < 0 ||

@@ -6,7 +6,7 @@
 #include "base/checked.h"
 #include "ops/op.h"
 
-enum { FREE_DIM = -1, MAX_LAYERS = 1 << 18 };
+enum { FREE_DIM = -1 };
 
 /* What a model says about a tensor, before any input is seen. */
 struct declaration {

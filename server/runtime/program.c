@@ -151,6 +151,7 @@ static bool finish(struct program *program, const struct program_options *option
     };
     return own_options(program, options, err) &&
            report_warnings(&program->info, &program->arena, program->survey.notes, err) &&
+           report_warnings(&program->info, &program->arena, program->served->graph, err) &&
            plan_sample(program, err) &&
            report_passes(&program->info, &program->arena, program->served, program->sample, err);
 }

@@ -4,11 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/limit.h"
 #include "runtime/rows.h"
 #include "runtime/specialise.h"
 
 /* Each segment holds a copy of all that comes after it, so a chain costs its length squared. */
-enum { MAX_CHAIN_LAYERS = 3 * MAX_LAYERS };
+#define MAX_CHAIN_LAYERS (3 * limits.layers)
 
 /* In operations and bytes, of which a core does some ten thousand in a microsecond. */
 enum { SLIGHT_WORK = 100 * 1000, STEP_WORK = 2000, REFERENCE_SLOWNESS = 50 };
@@ -84,7 +85,7 @@ static bool build(struct segment *segment, const struct planner *planner,
     if (segment->graph->inherited_layers > MAX_CHAIN_LAYERS)
         return fail(err, ERR_EXHAUSTED,
                     "too many layers in a row have shapes that depend on data: their plans would "
-                    "hold more than %d layers",
+                    "hold more than %zu layers (three times --max-layers)",
                     MAX_CHAIN_LAYERS);
     if (!graph_specialise(&context, inputs))
         return false;

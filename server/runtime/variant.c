@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/residence.h"
+
 /* Takes over the reference to the graph. */
 static struct variant *allocate(struct graph *graph, struct error *err)
 {
@@ -41,6 +43,7 @@ struct variant *variant_new(struct graph *loaded, const struct tap_selection *ta
         variant_unref(variant);
         return NULL;
     }
+    page_out_unused(loaded, variant->graph);
     memcpy(variant->rewrites, context.rewrites, sizeof variant->rewrites);
     return variant;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/pages.h"
 #include "ops/codec.h"
 #include "ops/half.h"
 
@@ -28,6 +29,7 @@ struct entry {
 struct weight_store {
     pthread_mutex_t lock; /* held while packing, so that nothing is packed twice */
     struct entry *buckets[BUCKETS];
+    struct huge_region region;
     size_t bytes;
     atomic_size_t references;
 };
@@ -52,8 +54,10 @@ struct weight_store *weight_store_ref(struct weight_store *store)
 
 void weight_store_unref(struct weight_store *store)
 {
-    if (store && atomic_fetch_sub(&store->references, 1) == 1)
-        free(store);
+    if (!store || atomic_fetch_sub(&store->references, 1) != 1)
+        return;
+    huge_region_free(&store->region);
+    free(store);
 }
 
 static bool same_constant(const struct identity *a, const struct identity *b)
@@ -106,8 +110,8 @@ static bool convert(const struct slot *constant, struct tensor *result, size_t *
     return true;
 }
 
-static bool make(const struct slot *constant, const struct packing *packing, struct weight *weight,
-                 struct error *err)
+static bool make(struct weight_store *store, const struct slot *constant,
+                 const struct packing *packing, struct weight *weight, struct error *err)
 {
     struct tensor source = constant->tensor;
     if (constant->conversion.stored == DT_NONE)
@@ -118,7 +122,7 @@ static bool make(const struct slot *constant, const struct packing *packing, str
         weight->blob = source.blob;
         return true;
     }
-    weight->blob = blob_new(packing->bytes);
+    weight->blob = blob_new_huge(&store->region, packing->bytes);
     if (weight->blob)
         packing->pack(packing, &source, weight->blob->data);
     blob_unref(source.blob);
@@ -143,7 +147,7 @@ static struct entry *find_or_make(struct weight_store *store, const struct slot 
     }
 
     struct entry *entry = malloc(sizeof *entry);
-    if (!(entry ? make(constant, &wanted.packing, &wanted.weight, err) : fail_memory(err))) {
+    if (!(entry ? make(store, constant, &wanted.packing, &wanted.weight, err) : fail_memory(err))) {
         free(entry);
         return NULL;
     }
@@ -151,6 +155,8 @@ static struct entry *find_or_make(struct weight_store *store, const struct slot 
     entry->next = *bucket;
     *bucket = entry;
     store->bytes += entry->weight.blob->size;
+    /* At once, so that a model is never resident in both forms. */
+    blob_page_out(constant->tensor.blob);
     return entry;
 }
 

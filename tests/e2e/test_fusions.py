@@ -156,7 +156,14 @@ def shared_keys_attention(b):
     return b.MatMul(b.Softmax(b.MatMul(q, k)), b.input(b.random(7, 4)))
 
 
+def einsum_attention(b):
+    q, k, v = (b.input(b.random(BATCH, TOKENS, HEADS, SIZE)) for _ in range(3))
+    weights = b.Softmax(b.Mul(b.Einsum(q, k, equation="bqhd,bkhd->bhqk"), 0.3))
+    return b.Einsum(weights, v, equation="bhqk,bkhd->bqhd")
+
+
 ATTENTIONS = [
+    einsum_attention,
     bert_attention,
     guarded_attention,
     unbound_attention,
@@ -223,6 +230,24 @@ def test_attention_weights_that_are_an_output_are_computed(client):
     result = bert_attention(b)
     weights = next(node.output[0] for node in b.nodes if node.op_type == "Softmax")
     assert "Softmax" in check(client, b, outputs=[result, weights])
+
+
+@pytest.mark.parametrize(
+    ("equation", "op"),
+    [
+        ("abc,cde->abde", "MatMul"),
+        ("abcd,cde->abe", "MatMul"),
+        ("abc,dc->abd", "Gemm"),
+        ("abc,dce->abde", "Einsum"),
+        ("abb,bc->ac", "Einsum"),
+    ],
+)
+def test_an_einsum_with_weights_is_a_product_unless_they_would_move(client, equation, op):
+    b = Builder()
+    sizes = {"a": 2, "b": 5, "c": 7, "d": 3, "e": 19}
+    x, weights = (b.random(*map(sizes.get, term)) for term in equation.split("->")[0].split(","))
+    b.Einsum(b.input(x), weights, equation=equation)
+    assert check(client, b) == [op]
 
 
 def feed_forward(b):

@@ -377,7 +377,7 @@ def test_the_expansion_of_functions_is_bounded(client):
     assert run(client, tower(8, 2), x=X) == {"y": X.tolist()}
     with refused(grpc.StatusCode.RESOURCE_EXHAUSTED, "functions", "expand"):
         client.load(tower(20, 10), "m")
-    with refused(grpc.StatusCode.UNIMPLEMENTED, "nested more than 32 deep"):
+    with refused(grpc.StatusCode.UNIMPLEMENTED, "nested more than 33 deep", "--max-nesting"):
         client.load(tower(40, 1), "m")
 
 

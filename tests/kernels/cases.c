@@ -281,7 +281,7 @@ static void add_parameters(struct trial *t, const struct op *op)
 
 static void unary(struct trial *t, const struct kernel_case *c)
 {
-    static const double ranges[] = {1e-3, 1, 6, 100};
+    static const double ranges[] = {1e-3, 1, 6, 100, 5000};
     static const double edges[] = {NAN,  INFINITY, -INFINITY, 0,     -0.0,  1e-30,
                                    1e30, -1e30,    88.72,     88.73, -87.3, FLT_MAX};
     plant(t, trial_input(t, 0, DT_F32, any_shape(t, 0), PICK_FROM(t, ranges)), edges,
@@ -312,6 +312,34 @@ static void binary(struct trial *t, const struct kernel_case *c)
         add_epilogue(t, 2, false);
     if (t->node.epilogue.residual)
         t->tolerance.terms = 3;
+}
+
+/* Whole numbers from a small range, so that many are equal. */
+static void comparison(struct trial *t, const struct kernel_case *c)
+{
+    static const enum dtype types[] = {DT_F32, DT_I32, DT_I64};
+    const enum dtype type = PICK_FROM(t, types);
+    const struct shape whole = any_shape(t, 0);
+    for (int i = 0; i < 2; i++) {
+        const struct tensor *x = trial_input(t, i, type, broadcast_part(t, &whole), 0);
+        for (int64_t at = tensor_count(x) - 1; at >= 0; at--)
+            tensor_set(x, at, (double)pick(t, -2, 2));
+        if (type == DT_F32)
+            maybe_plant_faults(t, x);
+    }
+    trial_infer(t, c->op);
+}
+
+static void cast_to_float(struct trial *t, const struct kernel_case *c)
+{
+    static const enum dtype types[] = {DT_BOOL, DT_U8, DT_I32};
+    const enum dtype type = PICK_FROM(t, types);
+    const struct tensor *x = trial_input(t, 0, type, any_shape(t, 0), 0);
+    for (int64_t at = tensor_count(x) - 1; at >= 0; at--)
+        tensor_set_int(x, at,
+                       type == DT_BOOL ? pick(t, 0, 1) : pick(t, dtype_min(type), dtype_max(type)));
+    trial_int(t, "to", DT_F32);
+    trial_infer(t, c->op);
 }
 
 static void transpose(struct trial *t, const struct kernel_case *c)
@@ -429,6 +457,11 @@ const struct kernel_case checked_cases[] = {
     {"rms norm", layer_norm, &op_rms_normalization, 16, {.absolute = 1e-6}},
     {"abs", unary, &op_abs, 8},
     {"clip", unary, &op_clip, 40, {FLUSHED}},
+    {"cos", unary, &op_cos, 16, {.absolute = 3e-7}},
+    {"elu", unary, &op_elu, 16, {FUNCTION}},
+    {"mish", unary, &op_mish, 16, {GATED}},
+    {"sin", unary, &op_sin, 16, {.absolute = 3e-7}},
+    {"softplus", unary, &op_softplus, 16, {FUNCTION}},
     {"erf", unary, &op_erf, 16, {FUNCTION}},
     {"exp", unary, &op_exp, 16, {FUNCTION}},
     {"gelu", unary, &op_gelu, 32, {GATED}},
@@ -451,6 +484,12 @@ const struct kernel_case checked_cases[] = {
     {"prelu", binary, &op_prelu, 16},
     {"sub", binary, &op_sub, 16},
     {"sum", binary, &op_sum, 8},
+    {"equal", comparison, &op_equal, 24},
+    {"less", comparison, &op_less, 16},
+    {"greater", comparison, &op_greater, 16},
+    {"less or equal", comparison, &op_less_or_equal, 16},
+    {"greater or equal", comparison, &op_greater_or_equal, 16},
+    {"cast to float", cast_to_float, &op_cast, 16},
     {"transpose", transpose, &op_transpose, 100},
     {"fp16 to fp32", converter, &op_convert_fp16_to_fp32, 8},
     {"bf16 to fp32", converter, &op_convert_bf16_to_fp32, 8},

@@ -222,6 +222,9 @@ static struct image spell_attention(struct maker *maker, struct image x)
     if (pick(maker, 0, 1))
         slot = commute(maker, &op_add, slot, floats(maker, SHAPE(x.height, 1, x.channels), -1, 1));
     slot = add_layer(graph, &op_softmax, IN(slot), WITH(INT("axis", pick(maker, 0, 4) ? 3 : 2)));
+    const struct attr equation = {"equation", ATTR_STRING, .s = "bhqk,bkhd->bqhd"};
+    if (pick(maker, 0, 2) == 0)
+        return through(maker, x, &op_einsum, IN(slot, bounded), WITH(equation));
     slot = add_layer(graph, &op_matmul, IN(slot, heads), NULL);
     return through(maker, x, &op_transpose, IN(slot), WITH(INTS("perm", 0, 2, 1, 3)));
 }

@@ -1,7 +1,9 @@
 /* The edges of a graph: its initializers, inputs and outputs. */
+#include "base/limit.h"
 #include "import/onnx/importer.h"
 
-enum { MAX_NESTING = 32 };
+/* A branch is a graph in an attribute of a node, and a function counts as much. */
+enum { MESSAGES_PER_SCOPE = 3 };
 
 bool onnx_scope_enter(struct scope *inner, const struct scope *outer, struct graph *graph)
 {
@@ -14,10 +16,12 @@ bool onnx_scope_enter(struct scope *inner, const struct scope *outer, struct gra
         .depth = outer->depth + 1,
     };
     inner->emitter.graph = graph;
-    if (inner->depth <= MAX_NESTING)
+    const size_t most = limits.nesting / MESSAGES_PER_SCOPE;
+    if ((size_t)inner->depth <= most)
         return true;
     problem_add(inner->emitter.problems, PROBLEM_FEATURE,
-                "branches and functions nested more than %d deep", MAX_NESTING);
+                "branches and functions nested more than %zu deep (a third of --max-nesting)",
+                most);
     return false;
 }
 

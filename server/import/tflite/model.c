@@ -2,13 +2,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/limit.h"
 #include "import/tflite/importer.h"
 #include "import/tflite/tflite.h"
 
 enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS };
 enum { SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS };
 
-enum { SCHEMA_VERSION = 3, MAX_TENSORS = 2 * MAX_LAYERS };
+enum { SCHEMA_VERSION = 3 };
 
 /* Weights are read once and may be rearranged, unpacked or made dense. */
 enum { BASE_ALLOWANCE = 256 << 20, ALLOWANCE_PER_BYTE = 8 };
@@ -66,9 +67,10 @@ static void visit_operators(struct tfl_importer *importer, struct fb_table subgr
                             void (*visit)(struct tfl_importer *, struct fb_table))
 {
     struct fb_vector operators = fb_vector(subgraph, SUBGRAPH_OPERATORS, FB_OFFSET);
-    if (operators.count > MAX_LAYERS)
+    if (operators.count > limits.layers)
         error_set(&importer->reader.error, ERR_EXHAUSTED,
-                  "the model has %zu operators, where the most is %d", operators.count, MAX_LAYERS);
+                  "the model has %zu operators, where the most is %zu (--max-layers)",
+                  operators.count, limits.layers);
     for (size_t i = 0; i < operators.count && !tfl_has_stopped(importer); i++)
         visit(importer, fb_table_at(operators, i));
 }
@@ -78,9 +80,10 @@ static void import_subgraph(struct tfl_importer *importer, struct fb_table subgr
     struct fb_vector inputs = fb_vector(subgraph, SUBGRAPH_INPUTS, sizeof(int32_t));
     struct fb_vector outputs = fb_vector(subgraph, SUBGRAPH_OUTPUTS, sizeof(int32_t));
     struct fb_vector tensors = fb_vector(subgraph, SUBGRAPH_TENSORS, FB_OFFSET);
-    if (tensors.count > MAX_TENSORS) {
+    if (tensors.count > 2 * limits.layers) {
         error_set(&importer->reader.error, ERR_EXHAUSTED,
-                  "the model has %zu tensors, where the most is %d", tensors.count, MAX_TENSORS);
+                  "the model has %zu tensors, where the most is %zu (twice --max-layers)",
+                  tensors.count, 2 * limits.layers);
         return;
     }
     importer->values = emit_alloc(&importer->emitter, tensors.count, sizeof(struct tfl_value *));

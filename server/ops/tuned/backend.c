@@ -2,6 +2,7 @@
 
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/isa.h"
+#include "ops/tuned/logic.h"
 
 static const struct family *const families[] = {
     &family_attention, &family_binary, &family_conv,      &family_conv_transpose,
@@ -14,6 +15,9 @@ static const struct family *family_of(const struct node *n)
     const struct family *integer = integer_family_of(n);
     if (integer)
         return integer;
+    const struct family *logic = logic_family_of(n);
+    if (logic)
+        return logic;
     for (size_t i = 0; i < COUNT_OF(families); i++)
         if (families[i]->covers(n->op))
             return families[i];

@@ -49,6 +49,7 @@ tuned_dep = declare_dependency(
     'family.c',
     'image.c',
     'isa.c',
+    'logic.c',
     'matmul.c',
     'pool.c',
     'product.c',

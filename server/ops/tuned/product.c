@@ -1,9 +1,9 @@
 #include "ops/tuned/product.h"
 
 enum {
-    /* The weights that all rows meet before any moves on. The second-level cache holds two such
-     * blocks, as the next is fetched meanwhile. */
-    BLOCK_BYTES = 128 << 10,
+    /* The weights that all rows meet before any moves on. The second-level cache holds the rows and
+     * two such blocks, as the next is fetched meanwhile. */
+    BLOCK_BYTES = 64 << 10,
     /* The rows that share one reading of the weights. */
     BAND_ROWS = 256,
     /* With more rows than this, 16-bit weights are widened once and not for each row tile. */
@@ -59,7 +59,8 @@ static gemm_kernel *kernel_for(const struct kernels *kernels, enum dtype type)
 /* Spreads the fetching of some bytes over some periods. */
 static struct lookahead lookahead_over(const void *next, size_t bytes, size_t periods)
 {
-    return (struct lookahead){next, periods ? MIN(bytes / periods, CACHE_LINE) : 0};
+    return (struct lookahead){
+        (uintptr_t)next, periods ? MIN(divide_up(bytes / 2, periods), CACHE_LINE) : 0, bytes / 2};
 }
 
 /* Takes the band through a job that has its weights, a few rows at a time. */
@@ -86,7 +87,7 @@ static void run_row_tiles(const struct band *band, gemm_kernel *kernel, struct g
         job.c = band->c + offset;
         job.finish = finish_at(band->finish, column, offset);
         if (fetches_rows)
-            job.lookahead.next = (const char *)job.a[tile + 1 < tiles ? job.rows : 0];
+            job.lookahead.next = (uintptr_t)job.a[tile + 1 < tiles ? job.rows : 0];
         kernel(&job);
         activation_run(&product->activation, job.c, job.rows, job.columns, job.c_step);
         job.lookahead.next += periods * job.lookahead.step;
@@ -132,6 +133,10 @@ static void run_band(const struct band *band, struct range columns)
     for (size_t first = columns.first; first < columns.end; first += block_panels * width) {
         size_t end = MIN(columns.end, first + block_panels * width);
         size_t panels_after = weights->panels - divide_up(end, width);
+        /* Packed weights lie in the order of their use, so the last block fetches a layer's first.
+         */
+        if (!panels_after && first > 0 && weights->packed)
+            panels_after = block_panels;
         run_block(band, (struct range){first, end}, MIN(block_panels, panels_after));
     }
 }

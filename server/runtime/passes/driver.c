@@ -2,12 +2,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/limit.h"
 #include "runtime/passes/pass.h"
 
 static_assert(PASS_COUNT <= 64, "skipped_passes has a bit for each pass");
 
-/* What a plan folds is kept for each set of input shapes, so it gets far less room. */
-enum { MODEL_FOLD_GROWTH = 1 << 30, PLAN_FOLD_GROWTH = 4 << 20 };
+static struct fold_allowance model_allowance(void)
+{
+    return (struct fold_allowance){limits.fold_bytes, (double)limits.fold_work, .warns = true};
+}
+
+/* What a plan folds is kept for each set of input shapes, and a request waits for it. */
+static struct fold_allowance plan_allowance(void)
+{
+    return (struct fold_allowance){MIN(limits.fold_bytes, 4 << 20),
+                                   MIN((double)limits.fold_work, 2e9)};
+}
 
 const struct pass *const pass_list[PASS_COUNT] = {
 #define PASS(id) &pass_##id,
@@ -50,9 +60,9 @@ static bool run_pass(struct pass_context *context, enum pass_id id)
 }
 
 static bool run_passes(struct pass_context *context, const enum pass_id *ids, size_t count,
-                       size_t fold_growth)
+                       struct fold_allowance allowance)
 {
-    context->fold_growth = fold_growth;
+    context->allowance = allowance;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
         ok = run_pass(context, ids[i]);
@@ -77,7 +87,7 @@ bool passes_optimize(struct pass_context *context)
         PASS_ID_fold_pad,
         PASS_ID_remove_dead,
     };
-    return run_passes(context, ids, COUNT_OF(ids), MODEL_FOLD_GROWTH);
+    return run_passes(context, ids, COUNT_OF(ids), model_allowance());
 }
 
 bool passes_specialise(struct pass_context *context)
@@ -87,7 +97,7 @@ bool passes_specialise(struct pass_context *context)
         PASS_ID_remove_dead,
         PASS_ID_find_shape_feeds,
     };
-    return run_passes(context, ids, COUNT_OF(ids), PLAN_FOLD_GROWTH);
+    return run_passes(context, ids, COUNT_OF(ids), plan_allowance());
 }
 
 bool passes_lower(struct pass_context *context)
@@ -96,6 +106,7 @@ bool passes_lower(struct pass_context *context)
         /* For the layers of branches, which the first stage does not see. */
         PASS_ID_attach_quantisation,
         /* What exporters spell out, while it is still as they wrote it. */
+        PASS_ID_einsum_to_matmul,
         PASS_ID_recognise_activation,
         PASS_ID_recognise_norm,
         PASS_ID_recognise_attention,
@@ -122,5 +133,5 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_remove_dead,
         PASS_ID_insert_debug,
     };
-    return run_passes(context, ids, COUNT_OF(ids), PLAN_FOLD_GROWTH);
+    return run_passes(context, ids, COUNT_OF(ids), plan_allowance());
 }

@@ -1,12 +1,12 @@
 #include <stdlib.h>
 
+#include "base/limit.h"
 #include "base/text.h"
 #include "ops/workload.h"
 #include "runtime/passes/fold.h"
 
-/* Larger work is left to each request, where it can be cancelled. */
-#define MAX_FOLD_FLOPS 2e9
-enum { MAX_FOLD_SCRATCH = 1 << 30, ALWAYS_FOLDED_BYTES = 1024 };
+/* Whatever the limits, so that arithmetic on shapes folds. */
+enum { ALWAYS_FOLDED_BYTES = 1024, ALWAYS_FOLDED_WORK = 1024, ALWAYS_FOLDED_SCRATCH = 64 << 10 };
 
 bool layer_infer(struct layer *layer, struct error *err)
 {
@@ -63,10 +63,23 @@ static bool comes_from_shape(const struct layer *layer)
 
 bool allow_growth(struct pass_context *context, size_t bytes)
 {
-    if (bytes > context->fold_growth)
+    if (bytes > context->allowance.bytes)
         return false;
-    context->fold_growth -= bytes;
+    context->allowance.bytes -= bytes;
     return true;
+}
+
+/* Always false. */
+static bool decline(struct pass_context *context, const struct layer *layer, const char *flag)
+{
+    if (context->allowance.warns)
+        graph_warn(
+            context->graph,
+            "layer \"%.200s\" reads only constants, but folding it would exceed %s, so every "
+            "request computes it",
+            layer->node.name, flag);
+    context->allowance.warns = false;
+    return false;
 }
 
 static bool afford(struct pass_context *context, const struct layer *layer)
@@ -74,8 +87,6 @@ static bool afford(struct pass_context *context, const struct layer *layer)
     const struct node *n = &layer->node;
     if (n->op->flags & OP_VIEW)
         return true;
-    if (node_flops(n) > MAX_FOLD_FLOPS || workload_reference(n).scratch > MAX_FOLD_SCRATCH)
-        return false;
     size_t made = 0;
     size_t freed = ALWAYS_FOLDED_BYTES;
     for (int i = 0; i < n->output_count; i++)
@@ -85,7 +96,16 @@ static bool afford(struct pass_context *context, const struct layer *layer)
             freed += tensor_bytes(n->in[i]);
     if (context->shapes_only && made > MAX_DECIDING_BYTES)
         return false;
-    return made <= freed || allow_growth(context, made - freed);
+    /* Moving data is work too. */
+    double work = MAX(node_flops(n), (double)made / sizeof(float));
+    work = work <= ALWAYS_FOLDED_WORK ? 0 : work;
+    if (work > context->allowance.work)
+        return decline(context, layer, "--max-fold-work");
+    if (workload_reference(n).scratch > MAX(limits.fold_bytes, ALWAYS_FOLDED_SCRATCH) ||
+        (made > freed && !allow_growth(context, made - freed)))
+        return decline(context, layer, "--max-fold-memory");
+    context->allowance.work -= work;
+    return true;
 }
 
 static bool run_reference(struct pass_context *context, const struct node *n)

@@ -18,13 +18,20 @@ enum pass_id {
     PASS_COUNT
 };
 
+/* What folding may still spend. What does not fit is left to each request. */
+struct fold_allowance {
+    size_t bytes; /* by which the constants may grow */
+    double work;
+    bool warns; /* of the next layer that does not fit */
+};
+
 struct pass_context {
     struct graph *graph;
     const struct program_options *options;
     const struct map *keep_fp32; /* the names in options->keep_fp32 */
     struct error *err;
-    bool shapes_only;   /* fold only what is small enough to decide a shape */
-    size_t fold_growth; /* bytes by which folding may still enlarge the constants */
+    bool shapes_only; /* fold only what is small enough to decide a shape */
+    struct fold_allowance allowance;
     void *tile_scratch; /* made on demand by folding; freed by the driver */
     size_t rewrites[PASS_COUNT];
 };

@@ -52,9 +52,10 @@ static struct slot *skip_views(struct attention *a, struct slot *slot)
     return slot;
 }
 
-static bool take_mask(struct attention *a, int input, struct slot *mask)
+static bool take_mask(struct attention *a, int input, const struct layer *masking, int side)
 {
-    if (mask->tensor.shape.rank > a->scores.rank)
+    struct slot *mask = layer_source(masking, side);
+    if (!shape_equal(&masking->outputs->tensor.shape, &a->scores))
         return false;
     a->inputs[input] = mask;
     a->form.places[input] = strided_broadcast(&mask->tensor.shape);
@@ -69,13 +70,14 @@ static const struct layer *match_product(struct attention *a, struct slot *score
         double fill;
         a->form.hidden_if = slot_scalar(layer_source(where, 1), &fill);
         if ((!a->form.hidden_if && !slot_scalar(layer_source(where, 2), &fill)) ||
-            !take_mask(a, FUSED_HIDDEN, layer_source(where, 0)))
+            !take_mask(a, FUSED_HIDDEN, where, 0))
             return NULL;
         a->form.fill = (float)fill;
         scores = layer_source(where, a->form.hidden_if ? 2 : 1);
     }
     while (take_factor(a, &scores))
         continue;
+    scores = skip_views(a, scores);
     return shape_equal(&scores->tensor.shape, &a->scores)
                ? match_producer(&a->match, scores, &op_matmul)
                : NULL;
@@ -89,7 +91,7 @@ static const struct layer *match_scores(struct attention *a, struct slot *scores
     for (int side = 0; side < 2; side++) {
         struct attention trial = *a;
         const struct layer *product = match_product(&trial, layer_source(sum, side));
-        if (product && take_mask(&trial, FUSED_BIAS, layer_source(sum, !side))) {
+        if (product && take_mask(&trial, FUSED_BIAS, sum, !side)) {
             *a = trial;
             return product;
         }

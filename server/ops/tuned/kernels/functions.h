@@ -84,3 +84,34 @@ INLINE vec vec_erf(vec x)
 {
     return vec_copy_sign(vec_expm1_of_negative(log_erfc(vec_abs(x))), x);
 }
+
+/* ln(1 + x) for x from 0 to 1, as 2 atanh(x / (2 + x)). */
+INLINE vec vec_log1p_of_share(vec x)
+{
+    static const float series[] = {2 / 13.0F, 2 / 11.0F, 2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F};
+    vec s = x / (x + 2.0F);
+    return vec_fma(s * s * s, polynomial(s * s, series, COUNT_OF(series)), s + s);
+}
+
+/* sin(x + shift * pi) for a shift of 0 or 0.5, within 3e-7 absolutely. */
+INLINE vec vec_sine(vec x, float shift)
+{
+    static const float series[] = {1 / 6227020800.0F, -1 / 39916800.0F, 1 / 362880.0F,
+                                   -1 / 5040.0F,      1 / 120.0F,       -1 / 6.0F};
+    const float rounder = 0x1.8p23F;
+    const float reach = 4096;
+    vec rounded = vec_fma(x, vec_splat((float)M_1_PI), vec_splat(shift)) + rounder;
+    vec n = rounded - rounder - shift;
+    /* pi is in three parts, so that n times each of the first two is exact. */
+    vec r = vec_fma(n, vec_splat(-0x1.92p1F), x);
+    r = vec_fma(n, vec_splat(-0x1.fb4p-11F), r);
+    r = vec_fma(n, vec_splat(-0x1.4442d2p-23F), r);
+    vec value =
+        vec_copy_sign(vec_fma(r * r * r, polynomial(r * r, series, COUNT_OF(series)), r), r);
+    value = (vec)((uvec)value ^ (uvec)rounded << 31);
+    if (__builtin_expect(vec_total(vec_from_ints(vec_abs(x) > reach)) != 0, 0))
+        for (int lane = 0; lane < LANES; lane++)
+            if (fabsf(x[lane]) > reach)
+                value[lane] = shift == 0 ? sinf(x[lane]) : cosf(x[lane]);
+    return value;
+}

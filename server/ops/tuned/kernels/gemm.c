@@ -27,19 +27,26 @@ INLINE void accumulate(vec *sums, struct tile_shape shape, const float *const *a
         vec input = of_four ? vec_splat_one_of_four(a[r] + k, i) : vec_splat(a[r][k + i]);
         UNROLL
         for (size_t v = 0; v < shape.vectors; v++)
-            sums[r * shape.vectors + v] = vec_fma(input, weights[v], sums[r * shape.vectors + v]);
+            sums[r * shape.vectors + v] =
+                vec_accumulate(sums[r * shape.vectors + v], input, weights[v]);
+    }
+}
+
+INLINE void prefetch_rows(const float *first, size_t rows, size_t step)
+{
+    UNROLL
+    for (size_t r = 0; r < rows; r++) {
+        FORGET(first);
+        __builtin_prefetch(first + r * step);
     }
 }
 
 /* So that they have arrived by the time the sums are ready. */
 INLINE void prefetch_outputs(const struct gemm_job *job, size_t rows, size_t column)
 {
-    UNROLL
-    for (size_t r = 0; r < rows; r++) {
-        __builtin_prefetch(job->c + r * job->c_step + column);
-        if (job->finish.residual)
-            __builtin_prefetch(job->finish.residual + r * job->c_step + column);
-    }
+    prefetch_rows(job->c + column, rows, job->c_step);
+    if (job->finish.residual)
+        prefetch_rows(job->finish.residual + column, rows, job->c_step);
 }
 
 INLINE void multiply_tile(const struct gemm_job *job, struct tile_shape shape, size_t column,
@@ -48,16 +55,22 @@ INLINE void multiply_tile(const struct gemm_job *job, struct tile_shape shape, s
     const size_t runs = job->runs;
     const size_t depth = job->depth;
     const size_t panel_rows = job->panel_rows ? job->panel_rows : runs * depth;
-    struct panels b = {(const char *)job->b + column * panel_rows * weight_size(type),
+    const size_t panel = column - column % PANEL_WIDTH;
+    struct panels b = {(const char *)job->b +
+                           (panel * panel_rows + column - panel) * weight_size(type),
                        panel_rows * PANEL_WIDTH, type};
     vec sums[TILE_SUMS];
     tile_start(sums, shape, job->finish.bias, column);
     prefetch_outputs(job, shape.rows, column);
-    for (size_t run = 0; run < runs; run++) {
+    size_t run = 0;
+    do {
+        const float *const *pointers = job->a + run;
         const float *a[TILE_ROWS];
         UNROLL
-        for (size_t r = 0; r < shape.rows; r++)
-            a[r] = job->a[r * runs + run];
+        for (size_t r = 0; r < shape.rows; r++) {
+            FORGET(pointers);
+            a[r] = pointers[r * runs];
+        }
         size_t k = 0;
         for (; k + PREFETCH_PERIOD <= depth; k += PREFETCH_PERIOD) {
             look_ahead(lookahead);
@@ -67,7 +80,8 @@ INLINE void multiply_tile(const struct gemm_job *job, struct tile_shape shape, s
         }
         for (; k < depth; k++)
             accumulate(sums, shape, a, k, 0, false, &b);
-    }
+    } while (++run < runs);
+    FORGET(job);
     tile_finish(sums, shape, &job->finish, job->c, column, job->c_step);
 }
 
@@ -81,15 +95,12 @@ INLINE void multiply_rows(size_t rows, const struct gemm_job *job, enum weight_t
         for (; column + wide.vectors * LANES <= job->columns; column += wide.vectors * LANES)
             multiply_tile(job, wide, column, type, &lookahead);
     }
-    _Static_assert(PANEL_VECTORS == 2, "a wider panel has more kinds of remainder");
-    for (; column + LANES < job->columns; column += PANEL_WIDTH) {
-        const struct tile_shape panel = {rows, 2, job->columns - column - LANES};
-        multiply_tile(job, panel, column, type, &lookahead);
-    }
-    if (column < job->columns) {
-        const struct tile_shape narrow = {rows, 1, job->columns - column};
-        multiply_tile(job, narrow, column, type, &lookahead);
-    }
+    for (; column + PANEL_WIDTH <= job->columns; column += PANEL_WIDTH)
+        multiply_tile(job, (struct tile_shape){rows, PANEL_VECTORS, LANES}, column, type,
+                      &lookahead);
+    for (; column < job->columns; column += LANES)
+        multiply_tile(job, (struct tile_shape){rows, 1, job->columns - column}, column, type,
+                      &lookahead);
 }
 
 void KERNEL(gemm_f32)(const struct gemm_job *job)

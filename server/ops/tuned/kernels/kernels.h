@@ -17,11 +17,11 @@ struct finish {
     float low, high;       /* infinite where there is no bound */
 };
 
-/* Memory that the next job will read, fetched meanwhile: `step` bytes for every
- * PREFETCH_PERIOD steps of a sum. */
+/* Memory that the next job will read, fetched meanwhile. Two streams, `apart` bytes from each
+ * other, come faster than one. Each moves `step` bytes for every PREFETCH_PERIOD steps of a sum. */
 struct lookahead {
-    const char *next;
-    size_t step;
+    uintptr_t next; /* it may run past the end of what is allocated */
+    size_t step, apart;
 };
 enum { PREFETCH_PERIOD = 4 };
 
@@ -179,7 +179,9 @@ struct convert_job {
     X(pool_sum, pool_job)                                                                          \
     X(absolute, unary_job)                                                                         \
     X(clamp, unary_job)                                                                            \
+    X(cosine, unary_job)                                                                           \
     X(cube, unary_job)                                                                             \
+    X(elu, unary_job)                                                                              \
     X(error_function, unary_job)                                                                   \
     X(exponential, unary_job)                                                                      \
     X(gelu, unary_job)                                                                             \
@@ -188,9 +190,12 @@ struct convert_job {
     X(hard_swish, unary_job)                                                                       \
     X(hyperbolic_tangent, unary_job)                                                               \
     X(leaky_relu, unary_job)                                                                       \
+    X(mish, unary_job)                                                                             \
     X(negate, unary_job)                                                                           \
     X(reciprocal, unary_job)                                                                       \
     X(sigmoid, unary_job)                                                                          \
+    X(sine, unary_job)                                                                             \
+    X(softplus, unary_job)                                                                         \
     X(square, unary_job)                                                                           \
     X(square_root, unary_job)                                                                      \
     X(swish, unary_job)                                                                            \

@@ -23,7 +23,10 @@ INLINE vec load_weights(const void *weights, size_t index, enum weight_type type
 /* Into the second-level cache, as the first is busy with the present job. */
 INLINE void look_ahead(struct lookahead *lookahead)
 {
-    __builtin_prefetch(lookahead->next, 0, 2);
+    /* NOLINTBEGIN(performance-no-int-to-ptr) */
+    __builtin_prefetch((const void *)lookahead->next, 0, 2);
+    __builtin_prefetch((const void *)(lookahead->next + lookahead->apart), 0, 2);
+    /* NOLINTEND(performance-no-int-to-ptr) */
     lookahead->next += lookahead->step;
 }
 

@@ -48,9 +48,19 @@ INLINE vec normal_below_by_tanh(vec x)
                        vec_fma(x * x, vec_splat(twice_root * 0.044715F), vec_splat(twice_root)));
 }
 
+/* tanh(softplus(x)), with one exponential. Past 20 it rounds to 1. */
+INLINE vec mish_share(vec x)
+{
+    vec power = vec_exp(vec_at_most(x, vec_splat(20)));
+    vec term = power * (power + 2.0F);
+    return term / (term + 2.0F);
+}
+
 UNARY(absolute, vec_abs(x))
 UNARY(clamp, vec_clamp(x, alpha, beta))
+UNARY(cosine, vec_sine(x, 0.5F))
 UNARY(cube, (x * x) * x)
+UNARY(elu, vec_select(x < 0.0F, (vec_expm1_of_negative(-vec_abs(x)) * alpha), x))
 UNARY(error_function, vec_erf(x))
 UNARY(exponential, vec_exp(x))
 UNARY(gelu, normal_below(x) * x)
@@ -59,9 +69,12 @@ UNARY(hard_sigmoid, ramp(x, alpha, beta))
 UNARY(hard_swish, ramp(x, 1 / 6.0F, 0.5F) * x)
 UNARY(hyperbolic_tangent, vec_tanh(x))
 UNARY(leaky_relu, vec_select(x < 0.0F, (x * alpha), x))
+UNARY(mish, mish_share(x) * x)
 UNARY(negate, -x)
 UNARY(reciprocal, 1.0F / x)
 UNARY(sigmoid, vec_sigmoid(x))
+UNARY(sine, vec_sine(x, 0))
+UNARY(softplus, vec_at_least(x, vec_zero()) + vec_log1p_of_share(vec_exp_of_negative(-vec_abs(x))))
 UNARY(square, (x * x))
 UNARY(square_root, vec_sqrt(x))
 UNARY(swish, vec_sigmoid((x * alpha)) * x)

@@ -67,6 +67,22 @@ INLINE void vec_store_up_to(float *to, vec value, size_t count)
         vec_store_part(to, value, count);
 }
 
+/* sum + a * b, for a sum that stays in a register through a long loop. With 15 of AVX2's 16 in use,
+ * GCC's own choice of instruction moves sums between registers and through the stack. */
+INLINE vec vec_accumulate(vec sum, vec a, vec b)
+{
+#ifdef ISA_AVX2
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return vec_fma(a, b, sum);
+#endif
+}
+
+/* Makes the compiler forget a pointer's value. It would otherwise work out every address that
+ * follows from it ahead of a loop, and keep them all on the stack. */
+#define FORGET(pointer) __asm__("" : "+r"(pointer))
+
 /* vec_splat(four[index]) for a constant index, where all four floats may be read. NEON multiplies
  * by a lane of a register, so there one load serves all four. */
 INLINE vec vec_splat_one_of_four(const float *four, size_t index)

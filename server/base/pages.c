@@ -1,0 +1,168 @@
+#include "base/pages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include "base/checked.h"
+
+enum {
+    HUGE_PAGE = 2 << 20,
+    REGION_BYTES = 64 << 20,
+    LEAST_HUGE_BYTES = 32 << 10,
+    /* A model's first weights take plain memory, so that a small one wastes no huge page. */
+    PLAIN_BYTES = 1 << 20,
+
+    LEAST_FILED_BYTES = 64 << 10,
+    /* Each file splits a mapping in three, and Linux allows a process 65,530 by default. */
+    MOST_FILES = 8192,
+    /* What stays free on the disk, as a share of it or in bytes, whichever is less. */
+    SPARED_SHARE = 10,
+    SPARED_BYTES = 1 << 30,
+};
+
+static atomic_size_t file_count;
+
+static size_t page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static void *map_anonymous(void *address, size_t size, int flags)
+{
+    return mmap(address, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+}
+
+void huge_region_free(struct huge_region *region)
+{
+    if (region->next != region->end)
+        munmap(region->next, (size_t)(region->end - region->next));
+    region->next = region->end = NULL;
+}
+
+static bool renew(struct huge_region *region, size_t least)
+{
+    const size_t size = round_up(MAX(least, REGION_BYTES), HUGE_PAGE);
+    char *mapping = map_anonymous(NULL, size + HUGE_PAGE, 0);
+    if (mapping == MAP_FAILED)
+        return false;
+    const size_t skipped = -(uintptr_t)mapping % HUGE_PAGE;
+    if (skipped)
+        munmap(mapping, skipped);
+    huge_region_free(region);
+    region->next = mapping + skipped;
+    region->end = mapping + size + HUGE_PAGE;
+    (void)madvise(region->next, size, MADV_HUGEPAGE); /* without them it is only slower */
+    return true;
+}
+
+static size_t huge_span(size_t size)
+{
+    return round_up(CACHE_LINE + size, page_size());
+}
+
+struct blob *blob_new_huge(struct huge_region *region, size_t size)
+{
+    region->given += size;
+    if (size < LEAST_HUGE_BYTES || size > PTRDIFF_MAX / 2 || region->given <= PLAIN_BYTES)
+        return blob_new(size);
+    const size_t span = huge_span(size);
+    if ((!region->next || (size_t)(region->end - region->next) < span) && !renew(region, span))
+        return NULL;
+    region->next += span;
+    return blob_init(region->next - span, size, BLOB_HUGE);
+}
+
+/* The pages that hold nothing but the blob's data. */
+static char *whole_pages(const struct blob *blob, size_t *size)
+{
+    const size_t skipped = -(uintptr_t)blob->data % page_size();
+    *size = blob->size < skipped ? 0 : (blob->size - skipped) / page_size() * page_size();
+    return *size ? (char *)blob->data + skipped : NULL;
+}
+
+/* A file in memory would save nothing, and one past the process's limit would bring a signal. */
+static bool has_room(int file, size_t size)
+{
+    struct statfs disk;
+    struct rlimit limit;
+    if (fstatfs(file, &disk) != 0 || disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC ||
+        getrlimit(RLIMIT_FSIZE, &limit) != 0 || size > limit.rlim_cur)
+        return false;
+    const uint64_t block = (uint64_t)disk.f_bsize;
+    return disk.f_bavail * block >= size + MIN(disk.f_blocks * block / SPARED_SHARE, SPARED_BYTES);
+}
+
+static bool write_all(int file, const char *data, size_t size)
+{
+    while (size > 0) {
+        const ssize_t written = write(file, data, size);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written <= 0)
+            return false;
+        data += written;
+        size -= (size_t)written;
+    }
+    return true;
+}
+
+/* The mapping keeps the file, which goes with it. It is never written through, so a disk that fills
+ * later cannot fault it. */
+static bool move_to_file(char *pages, size_t size)
+{
+    const char *folder = secure_getenv("TMPDIR");
+    const int file = open(folder && *folder ? folder : "/var/tmp",
+                          O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0)
+        return false;
+    /* A fixed mapping that fails may leave a hole, so it is tried elsewhere and then moved. */
+    void *mapping = has_room(file, size) && write_all(file, pages, size)
+                        ? mmap(NULL, size, PROT_READ, MAP_SHARED, file, 0)
+                        : MAP_FAILED;
+    close(file);
+    if (mapping == MAP_FAILED)
+        return false;
+    if (mremap(mapping, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, pages) != MAP_FAILED)
+        return true;
+    munmap(mapping, size);
+    return false;
+}
+
+void blob_page_out(struct blob *blob)
+{
+    size_t size;
+    char *pages = whole_pages(blob, &size);
+    if (size < LEAST_FILED_BYTES)
+        return;
+    enum blob_place place = BLOB_HEAP;
+    if (atomic_compare_exchange_strong(&blob->place, &place, BLOB_MOVING)) {
+        const bool moved =
+            atomic_fetch_add(&file_count, 1) < MOST_FILES && move_to_file(pages, size);
+        if (!moved)
+            atomic_fetch_sub(&file_count, 1);
+        atomic_store(&blob->place, moved ? BLOB_FILED : BLOB_HEAP);
+    } else if (place == BLOB_FILED) {
+        (void)madvise(pages, size, MADV_DONTNEED);
+    }
+}
+
+void blob_free_pages(struct blob *blob)
+{
+    if (atomic_load(&blob->place) == BLOB_HUGE) {
+        munmap(blob, huge_span(blob->size));
+        return;
+    }
+    size_t size;
+    char *pages = whole_pages(blob, &size);
+    atomic_fetch_sub(&file_count, 1);
+    /* The allocator must get back pages that it can write, or else none. */
+    if (map_anonymous(pages, size, MAP_FIXED) != MAP_FAILED)
+        free(blob);
+}

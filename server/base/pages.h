@@ -1,0 +1,24 @@
+/* Large blobs, page by page: weights that are read all the time go in huge pages, and constants
+ * that are seldom read leave resident memory. */
+#pragma once
+
+#include "base/blob.h"
+
+/* Address space from which blobs are cut one after another, so that even those smaller than a huge
+ * page share some. A zeroed one is ready for use. Not for two threads at once. */
+struct huge_region {
+    char *next, *end;
+    size_t given; /* bytes, in all */
+};
+
+/* Like blob_new. Each blob is given back by itself, and may outlive the region. */
+struct blob *blob_new_huge(struct huge_region *region, size_t size);
+void huge_region_free(struct huge_region *region);
+
+/* Takes a large blob out of resident memory, into a nameless file in $TMPDIR or /var/tmp. Its data
+ * stays where it is, and comes back as it is read; a further call sends that away again. Where
+ * there is no such file or no room, nothing changes. Safe while other threads read the blob. */
+void blob_page_out(struct blob *blob);
+
+/* For blob_unref: frees a blob that either of these has had. */
+void blob_free_pages(struct blob *blob);
