@@ -37,14 +37,18 @@ static size_t option_count(const struct option_spec *specs)
     return count;
 }
 
+static void offer_options(struct suggestion *suggestion, const struct option_spec *specs)
+{
+    for (; specs && specs->name; specs++)
+        suggestion_offer(suggestion, specs->name);
+}
+
 static bool refuse_option(const struct parser *parser, const char *name)
 {
     const struct command *command = parser->arguments->command;
     struct suggestion suggestion = {name};
-    for (const struct option_spec *spec = parser->globals; spec->name; spec++)
-        suggestion_offer(&suggestion, spec->name);
-    for (size_t i = 0; command && i < option_count(command->options); i++)
-        suggestion_offer(&suggestion, command->options[i].name);
+    offer_options(&suggestion, parser->globals);
+    offer_options(&suggestion, command ? command->options : NULL);
     if (command)
         return problem("%s has no option %s%s", command->name, name, suggestion_text(&suggestion));
     return problem("%s is not a global option; a command's own come after it%s", name,

@@ -109,8 +109,9 @@ static const char *names_of(struct arrays arrays)
 static bool place_one(const struct source *source, struct arrays arrays,
                       const struct inferd_tensor *input)
 {
-    const struct inferd_tensor *array =
-        arrays.count == 1 ? arrays.items : find(arrays.items, arrays.count, input->name);
+    if (arrays.count == 1)
+        return place(source, arrays.items[0], input);
+    const struct inferd_tensor *array = find(arrays.items, arrays.count, input->name);
     if (!array)
         return problem("none of its arrays is named \"%s\"; it has: %s", input->name,
                        names_of(arrays));

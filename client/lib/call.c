@@ -32,6 +32,13 @@ void call_move(struct call *call, struct call_list *list)
     }
 }
 
+struct call *call_list_take(struct call_list *list)
+{
+    struct call *call = first_call(list);
+    call_move(call, NULL);
+    return call;
+}
+
 void call_rewind(struct call *call)
 {
     rope_rewind(&call->request);

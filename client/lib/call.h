@@ -57,6 +57,9 @@ void call_list_init(struct call_list *list);
 /* Takes the call out of its list, and puts it last in `list`, which may be NULL. */
 void call_move(struct call *call, struct call_list *list);
 
+/* Takes the first call out of a list that has one. */
+struct call *call_list_take(struct call_list *list);
+
 /* Makes a call whose request was kept as it was before it was sent. */
 void call_rewind(struct call *call);
 

@@ -44,13 +44,12 @@ void callbacks_run(struct inferd_client *client)
     struct call_list *done = &client->channel.done;
     client->calling_back = true;
     for (size_t left = done->count; left > 0; left--) {
-        struct call *call = first_call(done);
+        struct call *call = call_list_take(done);
         struct async_call *whole = (struct async_call *)call;
-        call_move(call, NULL);
         client->callbacks_due--;
         struct inferd_result *result = NULL;
         if (call->failure.status == INFERD_OK) {
-            failure_clear(&call->failure);
+            failure_clear(&call->failure); /* a server may send a message with OK */
             result = decode_execute_response(&call->reply, &call->failure);
         }
         whole->callback(whole->context, call->failure.status, call->failure.message, result);
