@@ -24,7 +24,7 @@ struct run_codec {
     /* Calls run_choose_model, then gives the inference its inputs and chooses its outputs. It runs
      * on the loop if the message is light, and otherwise on a worker. */
     bool (*read)(struct run *run, struct span message, struct error *err);
-    /* Runs on a worker, after an inference that succeeded. */
+    /* Runs where the inference ended, if it succeeded. */
     struct reply *(*write)(const struct run *run, struct draft *draft, struct error *err);
     /* Optional. Tells of a failure in a reply, or returns NULL to end the call with `err`. */
     struct reply *(*write_failure)(const struct run *run, struct draft *draft, struct error *err);

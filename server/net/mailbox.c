@@ -31,6 +31,12 @@ static void on_wakeup(uv_poll_t *wakeup, int status, int events)
     mailbox_deliver(mailbox);
 }
 
+static void on_reminder(uv_idle_t *reminder)
+{
+    uv_idle_stop(reminder);
+    mailbox_deliver(CONTAINER_OF(reminder, struct mailbox, reminder));
+}
+
 bool mailbox_init(struct mailbox *mailbox, uv_loop_t *loop, struct error *err)
 {
     atomic_init(&mailbox->newest, NULL);
@@ -43,6 +49,7 @@ bool mailbox_init(struct mailbox *mailbox, uv_loop_t *loop, struct error *err)
             close(mailbox->event);
         return fail(err, ERR_EXHAUSTED, "cannot make the loop's mailbox: %s", uv_strerror(status));
     }
+    uv_idle_init(loop, &mailbox->reminder);
     uv_poll_start(&mailbox->wakeup, UV_READABLE, on_wakeup);
     uv_unref((uv_handle_t *)&mailbox->wakeup);
     return true;
@@ -51,6 +58,7 @@ bool mailbox_init(struct mailbox *mailbox, uv_loop_t *loop, struct error *err)
 void mailbox_close(struct mailbox *mailbox)
 {
     uv_close((uv_handle_t *)&mailbox->wakeup, NULL);
+    uv_close((uv_handle_t *)&mailbox->reminder, NULL);
     close(mailbox->event);
 }
 
@@ -72,7 +80,11 @@ void mailbox_post(struct mailbox *mailbox, struct letter *letter)
     do
         letter->next = newest;
     while (!atomic_compare_exchange_weak(&mailbox->newest, &newest, letter));
-    /* Otherwise whoever posted the oldest letter wakes the loop. */
-    if (!newest)
+    /* Whoever posts the oldest letter wakes the loop. */
+    if (newest)
+        return;
+    if (pthread_equal(pthread_self(), mailbox->thread))
+        uv_idle_start(&mailbox->reminder, on_reminder);
+    else
         eventfd_write(mailbox->event, 1);
 }

@@ -18,7 +18,8 @@ struct mailbox {
      * whole time slice where waking the loop has pushed the sender off its core. */
     uv_poll_t wakeup;
     int event;
-    pthread_t thread; /* the loop's */
+    uv_idle_t reminder; /* for the loop's own letters, which need no system call */
+    pthread_t thread;   /* the loop's */
     _Atomic(struct letter *) newest;
     size_t holds;
 };
