@@ -250,6 +250,23 @@ def test_an_einsum_with_weights_is_a_product_unless_they_would_move(client, equa
     assert check(client, b) == [op]
 
 
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_a_one_hot_product_is_a_lookup_if_its_table_is_finite(client, spoilt):
+    b = Builder()
+    numbers = b.input(np.arange(-3, 13, dtype=np.int32).reshape(2, 8, 1))
+    table = b.random(9, WIDTH)
+    table[4, 5] = np.inf if spoilt else 1
+    b.MatMul(b.Cast(b.Equal(numbers, np.arange(9, dtype=np.int32)), to=1), table)
+    assert ("MatMul" in check(client, b)) == spoilt
+
+
+def test_a_layout_lasts_through_idle_slices_and_flattened_pixels(client):
+    b = Builder()
+    image = b.Conv(b.input(b.random(2, 3, 8, 8)), b.random(5, 3, 2, 2), strides=[2, 2])
+    b.Transpose(b.Reshape(b.Slice(image, [0], [99], [2]), [0, 0, -1]), perm=[0, 2, 1])
+    assert check(client, b) == ["Transpose", "Conv"]
+
+
 def feed_forward(b):
     x = b.tokens()
     hidden = b.Gemm(b.Reshape(x, [-1, WIDTH]), b.random(WIDTH, 70) / 6, b.random(70))

@@ -229,6 +229,35 @@ static struct image spell_attention(struct maker *maker, struct image x)
     return through(maker, x, &op_transpose, IN(slot), WITH(INTS("perm", 0, 2, 1, 3)));
 }
 
+/* Pixels as one row, by way of a Slice that may take them all in order. */
+static struct image unroll(struct maker *maker, struct image x)
+{
+    struct graph *graph = maker->graph;
+    const int64_t step = pick(maker, 0, 2) ? 1 : -1;
+    const int64_t bounds[] = {step > 0 ? 0 : -1, step * 1000, 2, step};
+    struct slot *row = reshape(maker, x.slot, SHAPE(0, 0, -1));
+    row = add_layer(graph, &op_slice,
+                    IN(row, add_ints(graph, bounds, 1), add_ints(graph, bounds + 1, 1),
+                       add_ints(graph, bounds + 2, 1), add_ints(graph, bounds + 3, 1)),
+                    NULL);
+    x.slot = reshape(maker, row, SHAPE(0, 0, x.height, x.width));
+    return x;
+}
+
+/* Gives each row of pixels the row of a table that a number names, by a one-hot product. It must
+ * come first, as a last bit could change the number. */
+static struct image look_up(struct maker *maker, struct image x)
+{
+    struct graph *graph = maker->graph;
+    struct slot *slot =
+        add_layer(graph, &op_reduce_max, IN(x.slot, add_ints(graph, (int64_t[]){3}, 1)), NULL);
+    slot = add_layer(graph, &op_cast, IN(slot), WITH(INT("to", DT_I64)));
+    slot = commute(maker, &op_equal, slot,
+                   add_ints(graph, (int64_t[]){0, pick(maker, 0, 3) ? 1 : -1}, 2));
+    slot = add_layer(graph, &op_cast, IN(slot), WITH(INT("to", DT_F32)));
+    return through(maker, x, &op_matmul, IN(slot, floats(maker, SHAPE(2, x.width), -1, 1)), NULL);
+}
+
 /* A residual dense layer along the width, flattened for Gemm. */
 static struct image mix_columns(struct maker *maker, struct image x)
 {
@@ -307,6 +336,7 @@ struct graph *random_graph(struct random *random, struct shape *image)
         spell_norm,
         spell_attention,
         mix_columns,
+        unroll,
     };
     struct maker maker = {.random = random, .graph = new_graph(), .count = 1};
     struct image *x = maker.images;
@@ -317,6 +347,8 @@ struct graph *random_graph(struct random *random, struct shape *image)
     *image = SHAPE(1, x->channels, x->height, x->width);
     if (pick(&maker, 0, 4) == 0)
         *x = quantised_stem(&maker, *x);
+    else if (pick(&maker, 0, 5) == 0)
+        *x = look_up(&maker, *x);
 
     for (int left = pick(&maker, 2, MAX_STEPS); left > 0; left--) {
         int source = pick(&maker, 0, 5) ? maker.count - 1 : pick(&maker, 0, maker.count - 1);

@@ -1,5 +1,5 @@
 /* FusedAttention, and Attention without a cache of its own. The keys and values of each head are
- * packed once; then a few queries at a time go through both products, so that their scores stay in
+ * packed; then a few queries at a time go through both products, so that their scores stay in
  * the cache. */
 #include <math.h>
 #include <string.h>
@@ -26,8 +26,9 @@ struct attention {
     size_t sharing;               /* heads of queries to one of keys */
     bool causal, zero_if_hidden;
     size_t key_floats, head_floats; /* packed: of one head's keys, and with its values */
-    size_t head_blocks;
-    size_t packing_tiles, tiles;
+    size_t head_blocks, score_floats;
+    size_t packing_tiles; /* 0 if each tile packs the heads that it needs, in its own scratch */
+    size_t tiles;
 };
 
 struct call {
@@ -73,23 +74,28 @@ static size_t key_heads(const struct attention *s)
     return s->form.heads / s->sharing;
 }
 
+/* `head` counts the heads of keys. */
+static void pack_head(const struct call *call, size_t head, float *packed)
+{
+    const struct attention *s = call->state;
+    const struct attention_form *form = &s->form;
+    pack(s->kernels,
+         input_floats(call->node, FUSED_K) + row_start(s, FUSED_K, head, key_heads(s), 0),
+         form->size, form->keys, step_of(s, FUSED_K, AT_COLUMN), step_of(s, FUSED_K, AT_ROW),
+         packed);
+    pack(s->kernels,
+         input_floats(call->node, FUSED_V) + row_start(s, FUSED_V, head, key_heads(s), 0),
+         form->keys, form->value_size, step_of(s, FUSED_V, AT_ROW), 1, packed + s->key_floats);
+}
+
 static void pack_tile(const void *context, size_t tile, void *scratch)
 {
     (void)scratch;
     const struct call *call = context;
     const struct attention *s = call->state;
-    const struct attention_form *form = &s->form;
-    const struct range heads = range_part(form->batch * key_heads(s), s->packing_tiles, tile);
-    for (size_t head = heads.first; head < heads.end; head++) {
-        float *packed = call->packed + head * s->head_floats;
-        pack(s->kernels,
-             input_floats(call->node, FUSED_K) + row_start(s, FUSED_K, head, key_heads(s), 0),
-             form->size, form->keys, step_of(s, FUSED_K, AT_COLUMN), step_of(s, FUSED_K, AT_ROW),
-             packed);
-        pack(s->kernels,
-             input_floats(call->node, FUSED_V) + row_start(s, FUSED_V, head, key_heads(s), 0),
-             form->keys, form->value_size, step_of(s, FUSED_V, AT_ROW), 1, packed + s->key_floats);
-    }
+    const struct range heads = range_part(s->form.batch * key_heads(s), s->packing_tiles, tile);
+    for (size_t head = heads.first; head < heads.end; head++)
+        pack_head(call, head, call->packed + head * s->head_floats);
 }
 
 /* Some queries of one head, and the keys that they may see. */
@@ -174,10 +180,9 @@ static void multiply(const struct kernels *kernels, struct gemm_job whole, const
     }
 }
 
-static void attend(const struct call *call, const struct block *block)
+static void attend(const struct call *call, const struct block *block, const float *packed)
 {
     const struct attention *s = call->state;
-    const float *packed = call->packed + block->head / s->sharing * s->head_floats;
     const struct gemm_job by_keys = {
         .rows = block->rows,
         .columns = block->keys,
@@ -214,12 +219,21 @@ static void attend_tile(const void *context, size_t tile, void *scratch)
     const struct attention *s = call->state;
     const size_t keys = s->form.keys;
     const struct range blocks = range_part(block_count(s), s->tiles, tile);
+    float *packed = (float *)scratch + s->score_floats;
+    size_t packed_head = SIZE_MAX;
     for (size_t index = blocks.first; index < blocks.end; index++) {
+        const size_t head = index / s->head_blocks;
+        if (s->packing_tiles)
+            packed = call->packed + head / s->sharing * s->head_floats;
+        else if (packed_head != head / s->sharing)
+            pack_head(call, head / s->sharing, packed);
+        packed_head = head / s->sharing;
         const struct range tokens =
             range_part(s->form.queries, s->head_blocks, index % s->head_blocks);
         attend(call,
-               &(struct block){index / s->head_blocks, tokens.first, tokens.end - tokens.first,
-                               s->causal ? MIN(tokens.end, keys) : keys, scratch});
+               &(struct block){head, tokens.first, tokens.end - tokens.first,
+                               s->causal ? MIN(tokens.end, keys) : keys, scratch},
+               packed);
     }
 }
 
@@ -288,12 +302,18 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     s.head_floats = s.key_floats + round_up(form->value_size, kernels->panel_width) * form->keys;
     const size_t tile_rows = MIN(kernels->tile_rows, MOST_TILE_ROWS);
     const size_t fitting_tiles = SCORE_BYTES / sizeof(float) / form->keys / tile_rows;
-    s.head_blocks = divide_up(form->queries, MAX(MIN(fitting_tiles, BLOCK_TILES), 1) * tile_rows);
-    const size_t heads = form->batch * key_heads(&s);
-    s.packing_tiles =
-        tiles_for((double)(heads * s.head_floats) * ELEMENT_WORK, preparation->threads, heads);
+    const size_t block_rows = MAX(MIN(fitting_tiles, BLOCK_TILES), 1) * tile_rows;
+    s.head_blocks = divide_up(form->queries, block_rows);
+    s.score_floats = round_up(block_rows * form->keys, CACHE_LINE);
     s.tiles = tiles_for(node_flops(n), preparation->threads, block_count(&s));
-    workload->scratch = heads * s.head_floats * sizeof(float);
+    /* Packing in the tile saves a barrier and a trip between caches, if few tiles share a head. */
+    const size_t heads = form->batch * key_heads(&s);
+    if (s.tiles > 2 * heads ||
+        (s.score_floats + s.head_floats) * sizeof(float) > TILE_SCRATCH_BYTES) {
+        s.packing_tiles =
+            tiles_for((double)(heads * s.head_floats) * ELEMENT_WORK, preparation->threads, heads);
+        workload->scratch = heads * s.head_floats * sizeof(float);
+    }
     workload->kernel = "attention";
     workload->run = run;
     return keep_state(preparation, workload, &s, sizeof s, err);

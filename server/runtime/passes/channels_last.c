@@ -195,6 +195,18 @@ static bool mean_to_pool(struct pass_context *context, struct layer *layer)
     return true;
 }
 
+/* A view that keeps the batch and the channels means the same with channels last. */
+static bool reshapes_turned_pixels(const struct layer *layer)
+{
+    const struct node *n = &layer->node;
+    if (!(n->op->flags & OP_VIEW) || !(n->op->flags & OP_MOVES_DATA) || layer->inserted)
+        return false;
+    const struct layer *turn = layer_source(layer, 0)->layer;
+    return turn->inserted && is_turn(turn, TO_FIRST) &&
+           n->in[0]->shape.dims[0] == n->out[0]->shape.dims[0] &&
+           n->in[0]->shape.dims[1] == n->out[0]->shape.dims[1];
+}
+
 static enum rewrite channels_last(struct pass_context *context, struct layer *layer)
 {
     const struct node *n = &layer->node;
@@ -210,6 +222,10 @@ static enum rewrite channels_last(struct pass_context *context, struct layer *la
         is_turn(layer_source(layer, 0)->layer, TO_FIRST)) {
         slot_redirect(layer->outputs, layer_source(layer_source(layer, 0)->layer, 0));
         return REWRITE_DONE;
+    }
+    if (reshapes_turned_pixels(layer)) {
+        layer_connect(layer, 0, layer_source(layer_source(layer, 0)->layer, 0));
+        return done_if(turn_output(context, layer));
     }
     if (ignores_layout(n->op) && reads_turned_input(layer))
         return done_if(turn_all(context, layer));

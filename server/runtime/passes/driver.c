@@ -106,7 +106,9 @@ bool passes_lower(struct pass_context *context)
         /* For the layers of branches, which the first stage does not see. */
         PASS_ID_attach_quantisation,
         /* What exporters spell out, while it is still as they wrote it. */
+        PASS_ID_drop_idle_move,
         PASS_ID_einsum_to_matmul,
+        PASS_ID_recognise_lookup,
         PASS_ID_recognise_activation,
         PASS_ID_recognise_norm,
         PASS_ID_recognise_attention,

@@ -82,14 +82,10 @@ static bool same_order(const struct term *a, const struct term *b)
 static struct slot *append(const struct lowering *l, const struct op *op, struct slot *source,
                            struct shape shape)
 {
-    struct layer *layer = source ? graph_place_unary(l->context->graph, l->einsum, op,
-                                                     l->einsum->node.name, source, l->context->err)
-                                 : NULL;
-    if (!layer)
-        return NULL;
-    layer->outputs->origin = NULL;
-    layer->outputs->tensor.shape = shape;
-    return layer->outputs;
+    struct slot *result = insert_step(l->context, l->einsum, op, &source, 1);
+    if (result)
+        result->tensor.shape = shape;
+    return result;
 }
 
 static struct slot *reorder(const struct lowering *l, struct slot *source, const struct term *from,

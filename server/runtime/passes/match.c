@@ -121,3 +121,20 @@ bool set_float(struct pass_context *context, struct layer *layer, const char *na
     const struct attr attr = {name, ATTR_FLOAT, .f = (float)value};
     return layer_set_attr(context->graph, layer, &attr, context->err);
 }
+
+struct slot *insert_step(struct pass_context *context, struct layer *before, const struct op *op,
+                         struct slot *const *inputs, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!inputs[i])
+            return NULL;
+    struct layer *layer =
+        graph_place_unary(context->graph, before, op, before->node.name, inputs[0], context->err);
+    for (int i = 1; layer && i < count; i++)
+        if (!layer_connect_more(context->graph, layer, i, inputs[i], context->err))
+            return NULL;
+    if (!layer)
+        return NULL;
+    layer->outputs->origin = NULL;
+    return layer->outputs;
+}

@@ -45,3 +45,8 @@ struct slot *scaled_source(const struct slot *slot, double *factor);
 struct layer *sole_reader(const struct slot *slot, const struct op *op);
 
 bool set_float(struct pass_context *context, struct layer *layer, const char *name, double value);
+
+/* Adds a layer that is a step towards `before`, with the type and shape of its first input. Returns
+ * its output. An input may be NULL, from a failure. */
+struct slot *insert_step(struct pass_context *context, struct layer *before, const struct op *op,
+                         struct slot *const *inputs, int count);

@@ -167,11 +167,13 @@ static void normalise(const struct rows_job *job, bool centres)
         const float *input = job->input + r * length;
         float *output = job->output + r * length;
         float mean = centres ? sum_terms(input, length, 0, TERM_PLAIN, NULL) / (float)length : 0;
+        /* What rounding took from the mean, which a small deviation would magnify. */
+        float rest = centres ? sum_terms(input, length, mean, TERM_PLAIN, NULL) / (float)length : 0;
         float variance = sum_terms(input, length, mean, TERM_SQUARE, NULL) / (float)length;
         float inverse_deviation = 1 / sqrtf(variance + job->epsilon);
         for (size_t at = 0; at < length; at += LANES) {
             size_t lanes = length - at;
-            vec normal = (vec_load_up_to(input + at, lanes) - mean) * inverse_deviation;
+            vec normal = (vec_load_up_to(input + at, lanes) - mean - rest) * inverse_deviation;
             vec shift = bias ? vec_load_up_to(bias + at, lanes) : vec_zero();
             vec_store_up_to(output + at, vec_fma(normal, vec_load_up_to(scale + at, lanes), shift),
                             lanes);
