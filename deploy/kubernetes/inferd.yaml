@@ -74,7 +74,11 @@ spec:
               drop: [ALL]
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}
+            - {name: spill, mountPath: /var/tmp}
       volumes:
+        # Weights that only a later optimisation needs wait here, and not in memory.
+        - name: spill
+          emptyDir: {}
         - name: models
           persistentVolumeClaim: {claimName: inferd-models, readOnly: true}
 ---

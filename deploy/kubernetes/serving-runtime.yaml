@@ -39,3 +39,9 @@ spec:
         seccompProfile: {type: RuntimeDefault}
         capabilities:
           drop: [ALL]
+      volumeMounts:
+        - {name: spill, mountPath: /var/tmp}
+  volumes:
+    # Weights that only a later optimisation needs wait here, and not in memory.
+    - name: spill
+      emptyDir: {}

@@ -92,7 +92,8 @@ def test_the_deployment_and_what_goes_with_it():
 
 
 def test_the_serving_runtime_makes_a_valid_pod():
-    pod = {"containers": manifests("serving-runtime.yaml")["ServingRuntime"]["spec"]["containers"]}
+    spec = manifests("serving-runtime.yaml")["ServingRuntime"]["spec"]
+    pod = {key: spec[key] for key in ("containers", "volumes")}
     assert_fits_the_schema({"apiVersion": "v1", "kind": "Pod", "spec": pod})
     assert_would_run(pod)
 
