@@ -24,6 +24,7 @@ struct job {
      * tensor after another, which is then in its cache. */
     _Atomic uint64_t unclaimed;
     atomic_size_t finished;
+    atomic_int owner_cpu;
     tile_fn *run;
     const void *context;
 };
@@ -54,7 +55,7 @@ static void relax(void)
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    __asm__ volatile("yield");
+    __asm__ volatile("isb"); /* on most cores `yield` takes no time */
 #endif
 }
 
@@ -106,6 +107,7 @@ static void spread(struct team *team, size_t tiles, tile_fn *run, const void *co
 
     job->run = run;
     job->context = context;
+    atomic_store_explicit(&job->owner_cpu, sched_getcpu(), memory_order_relaxed);
     atomic_store_explicit(&job->finished, 0, memory_order_relaxed);
     atomic_store(&job->unclaimed, (uint64_t)tiles << 32);
     wake_helpers(owner->pool, tiles - 1);
@@ -136,16 +138,21 @@ static void help(struct worker *helper)
 {
     struct pool *pool = helper->pool;
     int64_t idle_since = 0;
+    /* Spinning on the owner's CPU would hold it up. A helper that sleeps is placed afresh. */
+    bool shares_cpu = false;
     while (atomic_load(&pool->queued) == 0 && atomic_load(&pool->tasks_wanting_help) > 0) {
         struct job *job = find_job(helper);
-        if (job && run_one_tile(job, false, helper->team.scratch))
+        if (job && run_one_tile(job, false, helper->team.scratch)) {
             idle_since = 0;
-        else if (!idle_since)
+            shares_cpu =
+                sched_getcpu() == atomic_load_explicit(&job->owner_cpu, memory_order_relaxed);
+        } else if (!idle_since) {
             idle_since = clock_now();
-        else if (clock_now() - idle_since > HELPER_SPIN_NS)
+        } else if (shares_cpu || clock_now() - idle_since > HELPER_SPIN_NS) {
             return;
-        else
+        } else {
             relax();
+        }
     }
 }
 
