@@ -23,6 +23,7 @@ TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz
 TEST_PACKAGES+=(haproxy systemd man-db procps strace)
 FUZZ_PACKAGES=("${TEST_PACKAGES[@]}" clang libclang-rt-dev)
 TEST_PACKAGES+=(clang libnewlib-dev groff-base) # for the tests of the clients
+ISA_PACKAGES=(libsimde-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 LINT_PACKAGES=("${TEST_PACKAGES[@]}" clang-format clang-tidy shellcheck git)
 
 # Sanitizers older than GCC 14 crash at start on kernels that randomise 32 bits of an address.

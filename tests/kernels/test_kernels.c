@@ -1,16 +1,26 @@
-/* Checks every kernel, at every level that this processor has, against the reference workloads. */
+/* Checks every kernel against the reference workloads, at every level that this processor has.
+ *
+ *     test_kernels [LEVEL...]      fails unless the highest levels are these, and checks only them
+ *
+ * It needs no test library, so that it can be cross-compiled. */
 #include <float.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cases.h"
 #include "ops/codec.h"
 #include "ops/half.h"
 #include "ops/tuned/isa.h"
-#include "support/suite.h"
 
 enum { MOST_LEVELS = 4 };
+
+#define STOP(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), _Exit(EXIT_FAILURE))
+#define REQUIRE(condition) ((condition) ? (void)0 : STOP("line %d: %s", __LINE__, #condition))
+
+static size_t first_level;
 
 /* ThreadSanitizer is there to find tiles that overlap, and makes the reference very slow. */
 #ifdef __SANITIZE_THREAD__
@@ -65,7 +75,7 @@ static void spread(struct team *team, size_t tiles, tile_fn *run, const void *co
     struct pair *pair = CONTAINER_OF(team, struct pair, team);
     *pair = (struct pair){*team, pair->helper_scratch, tiles, run, context, pair->spreads + 1};
     pthread_t helper;
-    ck_assert_int_eq(pthread_create(&helper, NULL, help, pair), 0);
+    REQUIRE(pthread_create(&helper, NULL, help, pair) == 0);
     for (size_t tile = 1; tile < tiles; tile += 2)
         run(context, tile, team->scratch);
     pthread_join(helper, NULL);
@@ -158,7 +168,7 @@ static void check_case(const struct kernel_case *c, uint64_t seed, struct pair *
     struct tensor **expected = COMPARES ? run_reference(&t, &alone) : NULL;
     const struct tensor *magnitudes =
         COMPARES && t.tolerance.terms ? run_on_magnitudes(&t, &alone) : NULL;
-    for (size_t level = 0; isa_level(level); level++) {
+    for (size_t level = first_level; isa_level(level); level++) {
         const struct kernels spy = spy_on(level);
         const struct workload workload = trial_prepare(&t, &spy, (int)pick(&t, 1, 6));
         const struct descriptor d = trial_descriptor(&t, &workload, &pair->team);
@@ -179,9 +189,8 @@ static void check_cases(const struct kernel_case *cases, struct pair *pair)
             check_case(c, (uint64_t)(c - cases) * 100000 + seed, pair);
 }
 
-START_TEST(every_kernel_matches_the_reference)
+static void every_kernel_matches_the_reference(void)
 {
-    ck_assert_ptr_null(isa_level(MOST_LEVELS));
     struct trial owner;
     struct pair pair = pair_new(&owner);
     check_cases(checked_cases, &pair);
@@ -190,14 +199,14 @@ START_TEST(every_kernel_matches_the_reference)
     trial_check_guards(&owner);
     trial_end(&owner);
 
-    ck_assert_int_gt(pair.spreads, 0);
-    for (size_t level = 0; isa_level(level); level++) {
+    REQUIRE(pair.spreads > 0);
+    for (size_t level = first_level; isa_level(level); level++) {
 #define REQUIRE_CALLED(name, job)                                                                  \
-    ck_assert_msg(name##_called[level], "no case reaches " #name " on %s", isa_level(level)->isa);
+    if (!name##_called[level])                                                                     \
+        STOP("no case reaches " #name " on %s", isa_level(level)->isa);
         FOR_EACH_KERNEL(REQUIRE_CALLED)
     }
 }
-END_TEST
 
 /* Runs on a tensor that is full of one denormal and large enough for several tiles. */
 static const struct tensor *run_on_denormals(struct trial *t, const struct op *op,
@@ -216,25 +225,24 @@ static const struct tensor *run_on_denormals(struct trial *t, const struct op *o
     return d.node.out[0];
 }
 
-START_TEST(denormals_are_flushed_only_inside_arithmetic)
+static void denormals_are_flushed_only_inside_arithmetic(void)
 {
     struct trial owner;
     struct trial t;
     struct pair pair = pair_new(&owner);
-    ck_assert(largest_finite(run_on_denormals(&t, &op_mul, &pair)) == 0);
-    ck_assert_int_eq(pair.spreads, 1);
+    REQUIRE(largest_finite(run_on_denormals(&t, &op_mul, &pair)) == 0);
+    REQUIRE(pair.spreads == 1);
     trial_end(&t);
 
     volatile float denormal = 0x1p-130F;
-    ck_assert(denormal * 0x1p100F == 0x1p-30F);
+    REQUIRE(denormal * 0x1p100F == 0x1p-30F);
 
     const struct tensor *narrowed = run_on_denormals(&t, &op_convert_fp32_to_bf16, &pair);
-    ck_assert(tensor_get(narrowed, 0) == 0x1p-130);
-    ck_assert(tensor_get(narrowed, tensor_count(narrowed) - 1) == 0x1p-130);
+    REQUIRE(tensor_get(narrowed, 0) == 0x1p-130);
+    REQUIRE(tensor_get(narrowed, tensor_count(narrowed) - 1) == 0x1p-130);
     trial_end(&t);
     trial_end(&owner);
 }
-END_TEST
 
 static uint32_t bits_of(float value)
 {
@@ -254,7 +262,7 @@ static void check_widening(convert_kernel *widen, float (*scalar)(uint16_t))
     widen(&(struct convert_job){halves, wide, HALVES});
     for (uint32_t i = 0; i < HALVES; i++)
         if (bits_of(wide[i]) != bits_of(scalar(halves[i])))
-            ck_abort_msg("%#x widens to %#x on %s", i, bits_of(wide[i]), under_test->isa);
+            STOP("%#x widens to %#x on %s", i, bits_of(wide[i]), under_test->isa);
 }
 
 static void check_narrowing(convert_kernel *narrow, uint16_t (*scalar)(float), uint32_t low_bits)
@@ -266,13 +274,13 @@ static void check_narrowing(convert_kernel *narrow, uint16_t (*scalar)(float), u
     narrow(&(struct convert_job){wide, halves, HALVES});
     for (uint32_t i = 0; i < HALVES; i++)
         if (halves[i] != scalar(wide[i]))
-            ck_abort_msg("%#x narrows to %#x on %s", bits_of(wide[i]), halves[i], under_test->isa);
+            STOP("%#x narrows to %#x on %s", bits_of(wide[i]), halves[i], under_test->isa);
 }
 
 /* The reference workloads go through double, which hides the bits of a NaN. */
-START_TEST(converters_match_the_scalar_functions_bit_for_bit)
+static void converters_match_the_scalar_functions_bit_for_bit(void)
 {
-    for (size_t level = 0; (under_test = isa_level(level)); level++) {
+    for (size_t level = first_level; (under_test = isa_level(level)); level++) {
         check_widening(under_test->widen_f16, f16_to_float);
         check_widening(under_test->widen_bf16, bf16_to_float);
         /* Every tie is a multiple of 0x1000. */
@@ -284,11 +292,26 @@ START_TEST(converters_match_the_scalar_functions_bit_for_bit)
         }
     }
 }
-END_TEST
 
-void add_tests(TCase *tests)
+static void choose_levels(char **names, size_t count)
 {
-    tcase_add_test(tests, converters_match_the_scalar_functions_bit_for_bit);
-    tcase_add_test(tests, every_kernel_matches_the_reference);
-    tcase_add_test(tests, denormals_are_flushed_only_inside_arithmetic);
+    size_t levels = 0;
+    while (isa_level(levels))
+        levels++;
+    REQUIRE(levels <= MOST_LEVELS && count <= levels);
+    first_level = count ? levels - count : 0;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(names[i], isa_level(first_level + i)->isa) != 0)
+            STOP("expected the level %s, but found %s", names[i], isa_level(first_level + i)->isa);
+}
+
+int main(int argc, char **argv)
+{
+    choose_levels(argv + 1, (size_t)argc - 1);
+    converters_match_the_scalar_functions_bit_for_bit();
+    denormals_are_flushed_only_inside_arithmetic();
+    every_kernel_matches_the_reference();
+    for (size_t level = first_level; isa_level(level); level++)
+        printf("%s: every kernel matches the reference\n", isa_level(level)->isa);
+    return 0;
 }

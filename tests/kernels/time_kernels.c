@@ -1,4 +1,4 @@
-/* Times the kernels on one thread, at the level that the daemon would use.
+/* Times the kernels on one thread, at the highest level or the one that INFERD_ISA names.
  *
  *     time_kernels [PATTERN]      such as 'conv 14,*' or '*FP16*'
  *
@@ -6,6 +6,7 @@
 #include <fnmatch.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "cases.h"
@@ -43,6 +44,12 @@ static void time_case(const struct kernel_case *c, const char *label)
 
 int main(int argc, char **argv)
 {
+    struct error err;
+    const char *cap = getenv("INFERD_ISA");
+    if (cap && *cap && !isa_cap(cap, &err)) {
+        fprintf(stderr, "%s\n", err.message);
+        return EXIT_FAILURE;
+    }
     printf("%-40s %-20s %10s %9s\n", isa_best()->isa, "workload", "us", "GFLOP/s");
     for (const struct kernel_case *c = timed_cases; c->name; c++) {
         char label[128];

@@ -1,11 +1,9 @@
 #include "ops/tuned/isa.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/checked.h"
-#include "base/log.h"
 #include "base/text.h"
 
 extern const struct kernels portable_kernels;
@@ -13,7 +11,7 @@ extern const struct kernels portable_kernels;
 #ifdef __x86_64__
 #include <cpuid.h>
 
-extern const struct kernels avx2_kernels;
+extern const struct kernels avx2_kernels, avx512_kernels, avx512vnni_kernels;
 
 static bool has_avx2(void)
 {
@@ -21,6 +19,27 @@ static bool has_avx2(void)
     unsigned a, b, c, d;
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
            __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+}
+
+/* The compiler's checks include that the system saves the wide registers. */
+static inline bool has_avx512(void)
+{
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+
+static inline bool has_vnni(void)
+{
+    return has_avx512() && __builtin_cpu_supports("avx512vnni");
+}
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+extern const struct kernels neon_kernels, neondot_kernels;
+
+static bool has_dot_product(void)
+{
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 }
 #endif
 
@@ -32,6 +51,13 @@ static const struct {
     {&portable_kernels, NULL},
 #ifdef __x86_64__
     {&avx2_kernels, has_avx2},
+#ifndef WITHOUT_AVX512
+    {&avx512_kernels, has_avx512},
+    {&avx512vnni_kernels, has_vnni},
+#endif
+#elif defined(__aarch64__)
+    {&neon_kernels, NULL},
+    {&neondot_kernels, has_dot_product},
 #endif
 };
 
@@ -52,7 +78,7 @@ bool isa_cap(const char *name, struct error *err)
             cap = index;
             return true;
         }
-        text_add(&names, "%s%s", index ? ", " : "", levels[index].kernels->isa);
+        text_add_item(&names, "%s", levels[index].kernels->isa);
     }
     return fail(err, ERR_INVALID, "\"%s\" is not an instruction set of this build, which has: %s",
                 name, names.chars);
@@ -62,10 +88,6 @@ static const struct kernels *best;
 
 static void choose_best(void)
 {
-    struct error err;
-    const char *name = getenv("INFERD_ISA");
-    if (name && *name && cap == COUNT_OF(levels) - 1 && !isa_cap(name, &err))
-        log_warning("%s", err.message);
     for (size_t index = 0; index <= cap && isa_level(index); index++)
         best = levels[index].kernels;
 }

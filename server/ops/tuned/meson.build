@@ -5,17 +5,31 @@ kernel_sources = files(
   'kernels/gemm.c',
   'kernels/pool.c',
   'kernels/rows.c',
-  'kernels/table.c',
   'kernels/transpose.c',
   'kernels/unary.c',
   'kernels/winograd.c',
 )
+# These differ between a level and the one that adds dot products to it.
+dot_kernel_sources = files('kernels/table.c')
 subdir('integer')
 
-# The kernels are compiled once for each instruction set; isa.c picks one at start-up.
+# The kernels are compiled once for each level; isa.c picks one at start-up.
 isa_flags = {'portable': []}
+tuned_flags = []
 if host_machine.cpu_family() == 'x86_64'
-  isa_flags += {'avx2': ['-DISA_AVX2', '-mavx2', '-mfma', '-mf16c']}
+  avx2 = ['-mavx2', '-mfma', '-mf16c']
+  avx512 = avx2 + ['-DISA_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  isa_flags += {'avx2': avx2 + ['-DISA_AVX2']}
+  # A sanitizer build is only for this machine, so it leaves out what cannot run here.
+  if get_option('b_sanitize') == 'none' or cc.get_define('__AVX512BW__', args: '-march=native') != ''
+    isa_flags += {'avx512': avx512, 'avx512vnni': avx512 + ['-DISA_DOT', '-mavx512vnni']}
+  else
+    tuned_flags += '-DWITHOUT_AVX512'
+  endif
+elif host_machine.cpu_family() == 'aarch64'
+  # GCC's early scheduling moves loads up until the sums no longer fit the registers.
+  neon = ['-DISA_NEON'] + cc.get_supported_arguments('-fno-schedule-insns')
+  isa_flags += {'neon': neon, 'neondot': neon + ['-DISA_DOT', '-march=armv8.2-a+dotprod']}
 endif
 
 kernel_flags = ['-fno-math-errno']
@@ -30,7 +44,8 @@ kernel_libraries = []
 foreach isa, flags : isa_flags
   kernel_libraries += static_library(
     'kernels_' + isa,
-    kernel_sources,
+    '-DISA_DOT' in flags ? [] : kernel_sources,
+    dot_kernel_sources,
     c_args: flags + kernel_flags,
     include_directories: server_includes,
   )
@@ -62,6 +77,7 @@ tuned_dep = declare_dependency(
     'weights.c',
     'winograd.c',
     integer_sources,
+    c_args: tuned_flags,
     link_with: kernel_libraries,
     dependencies: ops_dep,
   ),

@@ -1,15 +1,10 @@
 /* Plans an integer layer. */
-#include "ops/tuned/integer/layer.h"
-
 #include <stdlib.h>
 
 #include "ops/codec.h"
 #include "ops/quant/integer.h"
 #include "ops/tuned/integer/family.h"
-
-/* Enough pixels in a patch to repay centring each panel, and few enough for their sums to stay in
- * the first-level cache. Depthwise patches are larger, as their overlap costs more. */
-enum { PATCH_PIXELS = 192, DEPTHWISE_PATCH_PIXELS = 256 };
+#include "ops/tuned/integer/products.h"
 
 /* With it, totals are still exact in a double. */
 #define LARGEST_BIAS (INT64_C(1) << 52)
@@ -19,16 +14,11 @@ static size_t output_channels(const struct integer_layer *layer)
     return layer->groups * layer->panels.layout.columns;
 }
 
-static size_t all_panels(const struct integer_layer *layer)
-{
-    return layer->groups * layout_panels(&layer->panels.layout);
-}
-
 /* An output channel's index among the columns of all panels. */
 static size_t place_of(const struct integer_layer *layer, size_t channel)
 {
     const size_t columns = layer->panels.layout.columns;
-    return channel / columns * round_up(columns, PANEL_COLUMNS) + channel % columns;
+    return channel / columns * round_up(columns, layer->panels.layout.width) + channel % columns;
 }
 
 void layer_zero_points(const struct integer_layer *layer, const struct node *n,
@@ -37,6 +27,7 @@ void layer_zero_points(const struct integer_layer *layer, const struct node *n,
     const struct tensor *weights = n->in[INTEGER_WEIGHTS];
     const struct quant *quant = weights->quant;
     const struct tensor *given = quant ? NULL : node_input(n, INTEGER_WEIGHTS_ZERO);
+    const struct panel_layout *layout = &layer->panels.layout;
     const bool varies = quant ? quant->count > 1 : given && tensor_count(given) > 1;
     for (size_t channel = 0; channel < output_channels(layer); channel++) {
         const size_t index = varies ? channel : 0;
@@ -44,8 +35,8 @@ void layer_zero_points(const struct integer_layer *layer, const struct node *n,
                                    : given ? tensor_get_int(given, (int64_t)index)
                                            : 0;
         const size_t place = place_of(layer, channel);
-        int16_t *pair = columns[place / PANEL_COLUMNS].zero_points + place % PANEL_COLUMNS * 2;
-        pair[0] = pair[1] = (int16_t)(zero_point - packing_shift(weights->type));
+        int16_t *pair = columns[place / layout->width].zero_points + place % layout->width * 2;
+        pair[0] = pair[1] = (int16_t)(zero_point - layout_shift(layout, weights->type));
     }
 }
 
@@ -91,7 +82,8 @@ static bool choose_ending(struct integer_layer *layer, const struct tensor *bias
     finish->low = MIN(finish->low, finish->high);
     const bool narrow = finish->element_size == 1 && largest_sum + largest_bias <= INT32_MAX;
     layer->ending = narrow ? ENDING_BYTES : ENDING_WIDE;
-    layer->part_pairs = INT32_MAX / largest_term / 2;
+    layer->end = narrow ? layer->kernels->requantize_8 : layer->kernels->requantize_wide;
+    layer->part_pairs = MIN(INT32_MAX / largest_term, MOST_CENTRED_TERMS) / 2;
     return true;
 }
 
@@ -100,18 +92,19 @@ static bool fill_columns(struct integer_layer *layer, const struct tensor *bias,
                          struct error *err)
 {
     const struct quant *quant = n->in[1]->quant;
+    const size_t width = layer->panels.layout.width;
     for (size_t channel = 0; channel < output_channels(layer); channel++) {
         const size_t place = place_of(layer, channel);
-        struct columns *panel = &columns[place / PANEL_COLUMNS];
+        struct columns *panel = &columns[place / width];
         const float scale = requantize_scale(
             scale_of(n->in[0]), quant->scales[channel % quant->count], scale_of(n->out[0]));
         if (!isfinite(scale))
             return fail(err, ERR_UNSUPPORTED, "the factor between the scales is not finite");
-        panel->scales[place % PANEL_COLUMNS] = scale;
+        panel->scales[place % width] = scale;
         if (wide_bias)
             wide_bias[place] = (double)bias_of(bias, channel);
         else
-            panel->bias[place % PANEL_COLUMNS] = (int32_t)bias_of(bias, channel);
+            panel->bias[place % width] = (int32_t)bias_of(bias, channel);
     }
     return true;
 }
@@ -122,24 +115,27 @@ static bool plan_columns(struct integer_layer *layer, const struct tensor *bias,
 {
     const bool raw = !n->out[0]->quant;
     const struct tensor *given = raw ? node_input(n, INTEGER_WEIGHTS_ZERO) : NULL;
-    layer->finish.element_size = dtype_size(n->out[0]->type);
-    layer->finish.output_step = output_channels(layer);
     if (given && !tensor_is_constant(given)) {
-        layer->columns_at = reserve_scratch(workload, all_panels(layer) * sizeof(struct columns));
+        layer->needs_totals = true;
+        layer->columns_at = reserve_scratch(workload, layer_panels(layer) * sizeof(struct columns));
         return true;
     }
-    struct columns *columns = arena_array(arena, all_panels(layer), sizeof *columns);
+    struct columns *columns = arena_array(arena, layer_panels(layer), sizeof *columns);
     if (!columns)
         return fail_memory(err);
     layer->columns = columns;
     layer_zero_points(layer, n, columns);
+    for (size_t channel = 0; channel < output_channels(layer); channel++) {
+        const size_t width = layer->panels.layout.width;
+        const size_t place = place_of(layer, channel);
+        layer->needs_totals |= columns[place / width].zero_points[place % width * 2] != 0;
+    }
     if (raw)
         return true;
-    if (!choose_ending(layer, bias, n, err))
-        return false;
     double *wide_bias = NULL;
     if (layer->ending == ENDING_WIDE) {
-        wide_bias = arena_array(arena, all_panels(layer) * PANEL_COLUMNS, sizeof *wide_bias);
+        wide_bias =
+            arena_array(arena, layer_panels(layer) * layer->panels.layout.width, sizeof *wide_bias);
         if (!wide_bias)
             return fail_memory(err);
     }
@@ -147,48 +143,73 @@ static bool plan_columns(struct integer_layer *layer, const struct tensor *bias,
     return fill_columns(layer, bias, n, columns, wide_bias, err);
 }
 
-static bool plan_input(struct integer_layer *layer, struct arena *arena, struct error *err)
+/* With DOT_NARROW, quads pay only if outliers are rare and serve enough columns. They are not rare
+ * in a picture, which is what an input with few channels is likely to be. */
+enum { LEAST_NARROW_CHANNELS = 5, LEAST_NARROW_COLUMNS = 17 };
+
+static bool can_slide(const struct integer_layer *layer, const struct tensor *input)
 {
-    const struct panel_layout *layout = &layer->panels.layout;
-    const bool depthwise = layer->multiplier > 0;
-    layer->patches.channels = depthwise ? PANEL_COLUMNS : layout->channels;
-    if (!patches_plan(&layer->patches, depthwise ? DEPTHWISE_PATCH_PIXELS : PATCH_PIXELS, arena,
-                      err))
-        return false;
-    const size_t count = depthwise ? layout->taps : layout->runs;
-    uint32_t *offsets = arena_array(arena, round_up(count, 2), sizeof *offsets);
-    if (!offsets)
-        return fail_memory(err);
-    for (size_t i = 0; i < count; i++)
-        offsets[i] = patches_tap_offset(&layer->patches, i * (layout->taps / count));
-    layer->offsets = offsets;
-    return true;
+    const struct window_axis *y = &layer->image.y;
+    const struct window_axis *x = &layer->image.x;
+    return layer->multiplier == 1 && input->type != DT_U16 && y->kernel == 3 && x->kernel == 3 &&
+           y->dilation == 1 && x->dilation == 1 && x->stride <= 2;
 }
 
-static void plan_tiles(struct integer_layer *layer, const struct node *n, int threads)
+static enum panel_form choose_form(const struct integer_layer *layer, const struct tensor *input)
 {
     const struct panel_layout *layout = &layer->panels.layout;
-    const struct patches *patches = &layer->patches;
-    const size_t count = patches->image.batch * patches->down * patches->across;
+    if (layer->multiplier)
+        return can_slide(layer, input) ? PANEL_SLIDING : PANEL_PAIRS;
+    if (dtype_size(input->type) > 1 || layer->ending == ENDING_WIDE)
+        return PANEL_PAIRS;
+    if (layer->kernels->dot_product != DOT_NARROW)
+        return PANEL_QUADS;
+    if ((layout->channels < LEAST_NARROW_CHANNELS || layout->columns < LEAST_NARROW_COLUMNS) &&
+        layout_depth(layout) <= MOST_CENTRED_TERMS)
+        return PANEL_PAIRS;
+    /* Activations gather about their zero point. If that is near the bottom of their range they
+     * are best left unsigned, and otherwise centred. */
+    const bool near_bottom = input->quant && zero_point_of(input) - dtype_min(input->type) < 48;
+    return near_bottom ? PANEL_QUADS : PANEL_UNSIGNED_QUADS;
+}
+
+static bool plan_tiles(struct integer_layer *layer, const struct preparation *preparation,
+                       const struct node *n, struct error *err)
+{
+    const struct panel_layout *layout = &layer->panels.layout;
     const double terms = (double)(layout->channels * layout->taps);
     const double work =
         (double)tensor_count(n->out[0]) * (ELEMENT_WORK + (layer->multiplier ? terms : terms / 2));
-    const size_t tiles = tiles_for(work, threads, count * all_panels(layer));
-    layer->patch_tiles = MIN(tiles, count);
-    layer->panel_tiles = divide_up(tiles, layer->patch_tiles);
+    const size_t tiles =
+        tiles_for(work, preparation->threads, layer_pixels(layer) * layer_panels(layer));
+    if (layout_has_quads(layout))
+        quad_products_plan(layer, tiles);
+    else if (!pair_products_plan(layer, tiles, preparation->arena, err))
+        return false;
+    layer->panel_tiles = MIN(divide_up(tiles, layer->pixel_tiles), layer_panels(layer));
+    return true;
 }
 
 bool layer_prepare(struct integer_layer *layer, const struct tensor *bias,
                    struct preparation *preparation, const struct node *n, struct workload *workload,
                    struct error *err)
 {
-    if (layout_panel_size(&layer->panels.layout) > (size_t)MOST_TERMS * PANEL_COLUMNS)
+    struct panel_layout *layout = &layer->panels.layout;
+    if (layout_depth(layout) > MOST_TERMS)
         return fail(err, ERR_UNSUPPORTED, "the sums are too long for the tuned kernel");
-    if (!plan_input(layer, preparation->arena, err) ||
+    layer->end = layer->kernels->copy_sums;
+    layer->finish.element_size = dtype_size(n->out[0]->type);
+    layer->finish.output_step = output_channels(layer);
+    if (n->out[0]->quant && !choose_ending(layer, bias, n, err))
+        return false;
+    layout->width = layer->kernels->integer_columns;
+    layout->form = choose_form(layer, n->in[INTEGER_INPUT]);
+    if (layout_has_quads(layout))
+        layout->runs = 1;
+    if (!plan_tiles(layer, preparation, n, err) ||
         !plan_columns(layer, bias, preparation->arena, n, workload, err) ||
         !panels_prepare(&layer->panels, preparation, n, workload, err))
         return false;
-    plan_tiles(layer, n, preparation->threads);
     workload->run = layer_run;
     return keep_state(preparation, workload, layer, sizeof *layer, err);
 }

@@ -1,12 +1,16 @@
 /* A layer of integer products. Every one is a convolution here: a matrix is an image of one row,
- * under a window of one pixel. Each patch of the input is staged, and meets each panel in turn. */
+ * under a window of one pixel. Some pixels of the input are staged, and meet each panel in turn. */
 #pragma once
 
 #include "ops/nn/matmul.h"
 #include "ops/tuned/integer/panels.h"
 #include "ops/tuned/integer/patches.h"
 
-enum { MOST_TERMS = 1 << 16 }; /* in one sum, with filling, so that a panel fits tile scratch */
+enum {
+    MOST_TERMS = 1 << 16,         /* in one sum, with filling */
+    MOST_CENTRED_TERMS = 1 << 15, /* of a panel at once, so that they fit tile scratch */
+    LEAST_TILE_PIXELS = 16,       /* below which threads share out panels instead */
+};
 
 enum ending {
     ENDING_RAW,   /* the output is the sums, which wrap */
@@ -16,29 +20,36 @@ enum ending {
 
 /* What the columns of one panel have besides weights. */
 struct columns {
-    int16_t zero_points[PANEL_STEP];
-    float scales[PANEL_COLUMNS];
-    int32_t bias[PANEL_COLUMNS];
+    int16_t zero_points[2 * MOST_PANEL_COLUMNS];
+    float scales[MOST_PANEL_COLUMNS];
+    int32_t bias[MOST_PANEL_COLUMNS];
 };
 
 struct integer_layer {
     /* What its maker fills in. */
     const struct kernels *kernels;
-    struct patches patches; /* only the image */
-    struct panels panels;   /* only the layout */
-    size_t groups;          /* each has a matrix of the layout; 1 if depthwise */
-    size_t multiplier;      /* 0 unless depthwise, when the layout has one channel */
-    bool batched;           /* each image has the operands that `shape` gives it */
+    struct image image;
+    struct panels panels; /* only the layout, as for pairs, without a width or a form */
+    size_t groups;        /* each has a matrix of the layout; 1 if depthwise */
+    size_t multiplier;    /* 0 unless depthwise, when the layout has one channel */
+    bool batched;         /* each image has the operands that `shape` gives it */
     struct matmul shape;
 
     enum ending ending;
+    requantize_kernel *end;
     size_t part_pairs;             /* that a sum of 32 bits can take */
     struct requantize_job finish;  /* without its data */
     const struct columns *columns; /* [group][panel]; NULL if they are made for each request */
-    const double *wide_bias;       /* [group][panel][PANEL_COLUMNS] */
+    const double *wide_bias;       /* [group][panel][column] */
     size_t columns_at;             /* in descriptor scratch */
+    size_t pixel_tiles, panel_tiles;
+
+    /* For pairs. */
+    struct patches patches;
     const uint32_t *offsets;
-    size_t patch_tiles, panel_tiles;
+    /* For quads. */
+    size_t block_pixels;
+    bool needs_totals; /* of the rows: the weights' zero points may not be 0 */
 };
 
 /* `bias` is NULL, or constant with one element or one for each output channel. */
@@ -48,6 +59,17 @@ bool layer_prepare(struct integer_layer *layer, const struct tensor *bias,
 
 /* The workload's `run`. */
 bool layer_run(const void *state, const struct descriptor *d, struct error *err);
+
+/* Of the output, in all images. */
+static inline size_t layer_pixels(const struct integer_layer *layer)
+{
+    return layer->image.batch * layer->image.y.output * layer->image.x.output;
+}
+
+static inline size_t layer_panels(const struct integer_layer *layer)
+{
+    return layer->groups * layout_panels(&layer->panels.layout);
+}
 
 /* Sets the weights' zero points in all of a layer's columns. */
 void layer_zero_points(const struct integer_layer *layer, const struct node *n,

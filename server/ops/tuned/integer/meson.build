@@ -1,9 +1,9 @@
 kernel_sources += files(
   'kernels/ends.c',
-  'kernels/panel.c',
   'kernels/reals.c',
   'kernels/transpose.c',
 )
+dot_kernel_sources += files('kernels/panel.c', 'kernels/quads.c', 'kernels/sliding.c')
 
 integer_sources = files(
   'arithmetic.c',
@@ -11,10 +11,13 @@ integer_sources = files(
   'family.c',
   'layer.c',
   'layer_run.c',
+  'pair_products.c',
   'panels.c',
   'patches.c',
   'pool.c',
   'product.c',
+  'quad_products.c',
   'softmax.c',
   'table.c',
+  'windows.c',
 )

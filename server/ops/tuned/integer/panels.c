@@ -16,16 +16,35 @@ static void pack_panel(struct panel_layout layout, const uint8_t *source, size_t
     const size_t column_step = layout.columns_last ? 1 : layout.channels * layout.taps;
     const size_t channel_step = layout.columns_last ? layout.columns : layout.taps;
     const size_t run_taps = layout.taps / layout.runs;
+    const size_t group = layout_has_quads(&layout) ? 4 : 2;
     size_t term = 0;
     for (size_t tap = 0; tap < layout.taps; tap++) {
         if (tap % run_taps == 0)
-            term = round_up(term, 2);
+            term = round_up(term, group);
         for (size_t channel = 0; channel < layout.channels; channel++, term++) {
-            const uint8_t *from = source + channel * channel_step + tap;
-            uint8_t *to = panel + term / 2 * PANEL_STEP + term % 2;
+            const uint8_t *from = source + channel * channel_step + layout_tap(&layout, tap);
+            const size_t within = term & (group - 1);
+            uint8_t *to = panel + (term - within) * layout.width + within;
             for (size_t column = 0; column < columns; column++)
-                to[2 * column] = from[column * column_step] ^ flip;
+                to[group * column] = from[column * column_step] ^ flip;
         }
+    }
+}
+
+static void total_columns(const struct panel_layout *layout, uint8_t *panel)
+{
+    const size_t depth = layout_depth(layout);
+    const uint32_t flip = layout->form == PANEL_QUADS ? 0x80808080 : 0;
+    for (size_t column = 0; column < layout->width; column++) {
+        int32_t total = flip ? -128 * (int32_t)depth : 0;
+        for (size_t term = 0; term < depth; term += 4) {
+            uint32_t quad;
+            memcpy(&quad, panel + term * layout->width + 4 * column, sizeof quad);
+            quad ^= flip;
+            quad = (quad & 0xFF00FF) + (quad >> 8 & 0xFF00FF);
+            total += (int32_t)((quad & 0xFFFF) + (quad >> 16));
+        }
+        memcpy(panel + depth * layout->width + 4 * column, &total, sizeof total);
     }
 }
 
@@ -36,10 +55,12 @@ static void pack_all(const struct panel_layout *layout, const struct tensor *sou
     memset(packed, 0, packed_bytes(layout));
     for (size_t matrix = 0; matrix < layout->matrices; matrix++) {
         const uint8_t *from = (const uint8_t *)source->data + matrix * layout->columns * terms;
-        for (size_t first = 0; first < layout->columns; first += PANEL_COLUMNS) {
+        for (size_t first = 0; first < layout->columns; first += layout->width) {
             pack_panel(*layout, from + first * (layout->columns_last ? 1 : terms),
-                       MIN(PANEL_COLUMNS, layout->columns - first),
-                       (uint8_t)packing_shift(source->type), packed);
+                       MIN(layout->width, layout->columns - first),
+                       (uint8_t)layout_shift(layout, source->type), packed);
+            if (layout_has_quads(layout))
+                total_columns(layout, packed);
             packed += layout_panel_size(layout);
         }
     }
@@ -48,8 +69,8 @@ static void pack_all(const struct panel_layout *layout, const struct tensor *sou
 static void pack_constant(const struct packing *packing, const struct tensor *source, void *packed)
 {
     const int64_t *key = packing->geometry;
-    pack_all(&(struct panel_layout){key[0], key[1], key[2], key[3], key[4], key[5]}, source,
-             packed);
+    pack_all(&(struct panel_layout){key[0], key[1], key[2], key[3], key[4], key[5], key[6], key[7]},
+             source, packed);
 }
 
 bool panels_prepare(struct panels *panels, struct preparation *preparation, const struct node *n,
@@ -63,7 +84,8 @@ bool panels_prepare(struct panels *panels, struct preparation *preparation, cons
     const struct packing packing = {
         .format = "byte panels",
         .geometry = {(int64_t)layout->matrices, (int64_t)layout->columns, (int64_t)layout->channels,
-                     (int64_t)layout->taps, (int64_t)layout->runs, layout->columns_last},
+                     (int64_t)layout->taps, (int64_t)layout->runs, layout->columns_last,
+                     (int64_t)layout->width, layout->form},
         .bytes = packed_bytes(layout),
         .pack = pack_constant,
     };

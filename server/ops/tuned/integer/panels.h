@@ -1,37 +1,65 @@
-/* Weights of 8 bits in panels. They are signed, and keep their zero points in them, so that one
- * packing serves whatever zero points a request brings. */
+/* Weights of 8 bits in panels. They keep their zero points in them, so that one packing serves
+ * whatever zero points a request brings. */
 #pragma once
 
 #include "ops/tuned/family.h"
 
+enum panel_form {
+    PANEL_PAIRS,
+    PANEL_SLIDING, /* pairs, in the order of sliding_tap */
+    PANEL_QUADS,   /* in one run, and followed by the total of each column */
+    PANEL_UNSIGNED_QUADS,
+};
+
 /* The source is [matrix][column][channel][tap], or [matrix][channel][column] with `columns_last`.
- * A panel's terms go by tap and then by channel, in runs that are filled up to whole pairs. */
+ * A panel's terms go by tap and then by channel, in runs that are filled up to whole pairs or
+ * quads. */
 struct panel_layout {
     size_t matrices, columns, channels, taps;
     size_t runs; /* divides `taps` */
     bool columns_last;
+    size_t width; /* the columns of a panel */
+    enum panel_form form;
 };
+
+static inline bool layout_has_quads(const struct panel_layout *layout)
+{
+    return layout->form == PANEL_QUADS || layout->form == PANEL_UNSIGNED_QUADS;
+}
+
+/* The source's tap that comes at some place in a panel. */
+static inline size_t layout_tap(const struct panel_layout *layout, size_t place)
+{
+    return layout->form == PANEL_SLIDING ? sliding_tap(place) : place;
+}
 
 static inline size_t layout_run_terms(const struct panel_layout *layout)
 {
     return layout->taps / layout->runs * layout->channels;
 }
 
+/* The terms of a column, with their filling. */
+static inline size_t layout_depth(const struct panel_layout *layout)
+{
+    return layout->runs * round_up(layout_run_terms(layout), layout_has_quads(layout) ? 4 : 2);
+}
+
 static inline size_t layout_panel_size(const struct panel_layout *layout)
 {
-    return layout->runs * divide_up(layout_run_terms(layout), 2) * PANEL_STEP;
+    return (layout_depth(layout) + (layout_has_quads(layout) ? sizeof(int32_t) : 0)) *
+           layout->width;
 }
 
 /* In one matrix. */
 static inline size_t layout_panels(const struct panel_layout *layout)
 {
-    return divide_up(layout->columns, PANEL_COLUMNS);
+    return divide_up(layout->columns, layout->width);
 }
 
 /* What packing takes from each weight, and so must be taken from its zero point. */
-static inline int32_t packing_shift(enum dtype type)
+static inline int32_t layout_shift(const struct panel_layout *layout, enum dtype type)
 {
-    return type == DT_U8 ? 128 : 0;
+    return (type == DT_U8 ? 128 : 0) - (layout->form == PANEL_UNSIGNED_QUADS ? 128 : 0);
 }
 
 struct panels {

@@ -62,6 +62,7 @@ uint32_t patches_tap_offset(const struct patches *patches, size_t tap)
 /* A patch along one axis. */
 struct side {
     size_t first_output, outputs;
+    int64_t start; /* of the first window */
     size_t first_input, inputs;
     size_t padding; /* before the inputs */
     bool padded;
@@ -71,7 +72,7 @@ static struct side side_of(const struct window_axis *axis, size_t length, size_t
 {
     struct side side = {.first_output = index * length};
     side.outputs = MIN(length, axis->output - side.first_output);
-    const int64_t start = (int64_t)side.first_output * axis->stride - axis->pad_before;
+    const int64_t start = side.start = (int64_t)side.first_output * axis->stride - axis->pad_before;
     const int64_t end = start + (int64_t)reach(axis, side.outputs);
     side.padded = start < 0 || end > axis->input;
     if (end > 0 && start < axis->input) {
@@ -93,7 +94,10 @@ struct patch patch_at(const struct patches *patches, size_t index)
         .image = in_batch,
         .first_pixel =
             (in_batch * image->y.output + y.first_output) * image->x.output + x.first_output,
-        .pixels = y.outputs * x.outputs,
+        .height = y.outputs,
+        .width = x.outputs,
+        .top = y.start,
+        .left = x.start,
         .rows = x.inputs ? y.inputs : 0,
         .columns = x.inputs,
         .input_pixel = y.first_input * image->x.input + x.first_input,
@@ -114,7 +118,7 @@ void patch_pad(const struct patches *patches, const struct patch *patch, const s
 /* Spreads the channels of each pixel in place, from the last, so none is lost before its turn. */
 static void repeat_channels(const struct staging *staging, const struct centre_job *job)
 {
-    uint8_t sources[PANEL_COLUMNS];
+    uint8_t sources[MOST_PANEL_COLUMNS];
     for (size_t i = 0; i < staging->count; i++)
         sources[i] = (uint8_t)((staging->first % staging->repeats + i) / staging->repeats);
     for (size_t pixel = 0; pixel < job->rows; pixel++) {

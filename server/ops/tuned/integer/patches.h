@@ -27,10 +27,12 @@ uint32_t patches_tap_offset(const struct patches *patches, size_t tap);
 
 struct patch {
     size_t image;
-    size_t first_pixel, pixels; /* in the whole output */
-    size_t rows, columns;       /* of its input that are not padding */
-    size_t input_pixel;         /* the first of those, in its image */
-    size_t staged_at;           /* and where it goes */
+    size_t first_pixel;   /* in the whole output */
+    size_t height, width; /* there */
+    int64_t top, left;    /* where its first window starts */
+    size_t rows, columns; /* of its input that are not padding */
+    size_t input_pixel;   /* the first of those, in its image */
+    size_t staged_at;     /* and where it goes */
     bool padded;
 };
 
@@ -42,7 +44,7 @@ struct staging {
     size_t element_size;
     int32_t zero_point;
     size_t first, count; /* channels, as if each of the input's came `repeats` times */
-    size_t repeats;      /* above 1, `count` is at most PANEL_COLUMNS */
+    size_t repeats;      /* above 1, `count` is at most MOST_PANEL_COLUMNS */
 };
 
 /* Zeroes the padding, unless the `last` patch in the same memory has left it so. */

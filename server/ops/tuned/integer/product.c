@@ -2,6 +2,7 @@
 #include "ops/quant/integer.h"
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/integer/layer.h"
+#include "ops/tuned/integer/windows.h"
 
 static bool is_conv(const struct op *op)
 {
@@ -35,20 +36,15 @@ static struct image image_of_rows(int64_t matrices, int64_t rows, size_t channel
     return (struct image){{1, 1, 1, 1, 1}, {rows, rows, 1, 1, 1}, matrices, channels};
 }
 
-static bool is_pointwise(const struct window_axis *axis)
-{
-    return axis->kernel == 1 && axis->stride == 1 && axis->output == axis->input;
-}
-
 static bool describe_conv(const struct node *n, struct integer_layer *layer, struct error *err)
 {
     struct conv conv;
     if (!resolve_conv(n, &conv, err))
         return false;
     struct image image = image_of(&conv.window);
-    if (is_pointwise(&image.y) && is_pointwise(&image.x))
+    if (axis_is_pointwise(&image.y) && axis_is_pointwise(&image.x))
         image = image_of_rows(1, conv.window.batch * image.y.input * image.x.input, image.channels);
-    layer->patches.image = image;
+    layer->image = image;
     if (conv.groups > 1 && conv.group_inputs == 1) {
         layer->multiplier = conv.group_outputs;
         layer->panels.layout = (struct panel_layout){1, conv.output_channels, 1, conv.taps, 1};
@@ -68,8 +64,8 @@ static bool describe_matmul(const struct node *n, struct integer_layer *layer, s
     if (!matmul_resolve(n, &layer->shape, err))
         return false;
     layer->batched = shape->b_batch > 1;
-    layer->patches.image = layer->batched ? image_of_rows(shape->batch, shape->m, shape->k)
-                                          : image_of_rows(1, shape->batch * shape->m, shape->k);
+    layer->image = layer->batched ? image_of_rows(shape->batch, shape->m, shape->k)
+                                  : image_of_rows(1, shape->batch * shape->m, shape->k);
     layer->panels.layout =
         (struct panel_layout){shape->b_batch, shape->n, shape->k, 1, 1, !shape->transpose_b};
     return true;

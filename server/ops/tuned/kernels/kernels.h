@@ -163,8 +163,10 @@ struct convert_job {
     bool for_narrowing;
 };
 
-/* Every kernel, as X(name, job). */
-#define FOR_EACH_KERNEL(X)                                                                         \
+/* Every kernel, as X(name, job). A level that only adds dot products to the one below it has its
+ * own DOT kernels, and shares the rest. */
+#define FOR_EACH_KERNEL(X) FOR_EACH_SHARED_KERNEL(X) FOR_EACH_DOT_KERNEL(X)
+#define FOR_EACH_SHARED_KERNEL(X)                                                                  \
     X(gemm_f32, gemm_job)                                                                          \
     X(gemm_f16, gemm_job)                                                                          \
     X(gemm_bf16, gemm_job)                                                                         \
@@ -238,6 +240,8 @@ typedef void convert_kernel(const struct convert_job *job);
 struct kernels {
     const char *isa;
     size_t tile_rows, panel_width; /* the sums that fit in registers */
+    size_t integer_columns;        /* of a panel of integer weights */
+    enum dot_product dot_product;
 #define KERNEL_FIELD(name, job)                                                                    \
     void (*name)(const struct job *); /* NOLINT(*-macro-parentheses)                               \
                                        */

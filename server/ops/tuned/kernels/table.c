@@ -1,8 +1,12 @@
-#include "ops/tuned/kernels/vector.h"
+#include "ops/tuned/integer/kernels/pairs.h"
 
-#define KERNEL_ENTRY(name, job) .name = KERNEL(name),
+#define SHARED_ENTRY(name, job) .name = KERNEL(name),
+#define DOT_ENTRY(name, job) .name = DOT_KERNEL(name),
 
-const struct kernels KERNEL(kernels) = {.isa = ISA_NAME,
-                                        .tile_rows = TILE_ROWS,
-                                        .panel_width = PANEL_WIDTH,
-                                        FOR_EACH_KERNEL(KERNEL_ENTRY)};
+const struct kernels DOT_KERNEL(kernels) = {.isa = LEVEL_NAME,
+                                            .tile_rows = TILE_ROWS,
+                                            .panel_width = PANEL_WIDTH,
+                                            .integer_columns = PANEL_COLUMNS,
+                                            .dot_product = DOT_PRODUCT,
+                                            FOR_EACH_SHARED_KERNEL(SHARED_ENTRY)
+                                                FOR_EACH_DOT_KERNEL(DOT_ENTRY)};

@@ -38,7 +38,7 @@
 enum { PANEL_VECTORS = 2, PANEL_WIDTH = PANEL_VECTORS * LANES };
 
 #define KERNEL_PROTOTYPE(name, job) void KERNEL(name)(const struct job *);
-FOR_EACH_KERNEL(KERNEL_PROTOTYPE)
+FOR_EACH_SHARED_KERNEL(KERNEL_PROTOTYPE)
 #undef KERNEL_PROTOTYPE
 
 INLINE vec vec_load(const void *from)

@@ -3,7 +3,6 @@
 
 #include <immintrin.h>
 
-#define ISA_NAME "avx2"
 #define KERNEL(name) avx2_##name
 
 /* Twelve sums, two weights and one input take 15 of the 16 registers. */

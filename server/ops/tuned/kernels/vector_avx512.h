@@ -3,7 +3,6 @@
 
 #include <immintrin.h>
 
-#define ISA_NAME "avx512"
 #define KERNEL(name) avx512_##name
 
 /* Sixteen sums are twice what keeps two multipliers busy. More rows would fit the vector

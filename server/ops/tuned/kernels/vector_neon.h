@@ -5,7 +5,6 @@
 
 #include "ops/tuned/kernels/vector_four.h"
 
-#define ISA_NAME "neon"
 #define KERNEL(name) neon_##name
 
 /* Sixteen sums keep four multipliers busy, and leave room for four inputs of each row. */

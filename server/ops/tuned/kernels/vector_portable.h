@@ -3,7 +3,6 @@
 
 #include "ops/tuned/kernels/vector_four.h"
 
-#define ISA_NAME "portable"
 #define KERNEL(name) portable_##name
 
 /* A tile of sums is TILE_ROWS by PANEL_VECTORS vectors, and must leave registers for operands. */

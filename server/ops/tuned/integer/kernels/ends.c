@@ -1,13 +1,20 @@
 /* The two ends of an integer layer: centring its input, and requantising its sums. */
 #include "ops/tuned/integer/kernels/pairs.h"
 
-enum source { FROM_U8, FROM_I8, FROM_16 };
+enum { EIGHT = 8 };
 
-INLINE pairs load_from(enum source source, const void *from)
+typedef uint16_t eight __attribute__((vector_size(EIGHT * sizeof(uint16_t))));
+
+INLINE eight load_eight(enum source source, const char *input, size_t at)
 {
-    if (source == FROM_16)
-        return pairs_load(from);
-    return source == FROM_U8 ? pairs_load_u8(from) : pairs_load_i8(from);
+    eight halves;
+    if (source == FROM_16) {
+        memcpy(&halves, input + at * sizeof(uint16_t), sizeof halves);
+        return halves;
+    }
+    const uint8_t *b = (const uint8_t *)input + at;
+    halves = (eight){b[0], b[1], b[2], b[3], b[4], b[5], b[6], b[7]};
+    return source == FROM_U8 ? halves : (halves ^ 0x80) - 0x80;
 }
 
 /* For rows that are shorter than a vector. */
@@ -15,11 +22,9 @@ INLINE void centre_short_row(enum source source, const char *input, int16_t *out
                              uint16_t zero_point)
 {
     size_t at = 0;
-    if (source != FROM_16 && count >= LANES) {
-        const ivec stored = source == FROM_U8 ? ivec_load_u8((const uint8_t *)input)
-                                              : ivec_load_i8((const int8_t *)input);
-        ivec_store_16(output, stored - zero_point);
-        at = LANES;
+    for (; at + EIGHT <= count; at += EIGHT) {
+        const eight centred = load_eight(source, input, at) - zero_point;
+        memcpy(output + at, &centred, sizeof centred);
     }
     for (; at < count; at++) {
         const int stored = source == FROM_16   ? ((const int16_t *)input)[at]
@@ -45,15 +50,15 @@ INLINE void centre(const struct centre_job *whole, enum source source)
     if (last == 0) {
         for (size_t row = 0; row < job.rows; row++)
             pairs_store(job.output + row * job.output_step,
-                        load_from(source, input + row * job.input_step * size) - zero_point);
+                        pairs_load_from(source, input + row * job.input_step * size) - zero_point);
         return;
     }
     for (size_t row = 0; row < job.rows; row++) {
         const char *from = input + row * job.input_step * size;
         int16_t *to = job.output + row * job.output_step;
         for (size_t at = 0; at < last; at += HALF_LANES)
-            pairs_store(to + at, load_from(source, from + at * size) - zero_point);
-        pairs_store(to + last, load_from(source, from + last * size) - zero_point);
+            pairs_store(to + at, pairs_load_from(source, from + at * size) - zero_point);
+        pairs_store(to + last, pairs_load_from(source, from + last * size) - zero_point);
     }
 }
 
@@ -83,6 +88,19 @@ void KERNEL(accumulate)(const struct accumulate_job *whole)
             total += __builtin_convertvector((ivec)vec_load(job.sums + at), dvec);
             memcpy(job.totals + at, &total, sizeof total);
         }
+}
+
+void KERNEL(copy_sums)(const struct requantize_job *whole)
+{
+    const struct requantize_job job = *whole;
+    for (size_t pixel = 0; pixel < job.pixels; pixel++) {
+        float *to = (float *)job.output + pixel * job.output_step;
+        const int32_t *from = (const int32_t *)job.sums + pixel * PANEL_COLUMNS;
+        UNROLL
+        for (size_t at = 0; at < PANEL_COLUMNS; at += LANES)
+            if (at < job.columns)
+                vec_store_up_to(to + at, vec_load(from + at), job.columns - at);
+    }
 }
 
 enum { PACKED_PIXELS = 4 / COLUMN_VECTORS }; /* whose bytes make one vector */

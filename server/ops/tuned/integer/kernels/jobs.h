@@ -1,15 +1,26 @@
 /* The jobs of the integer kernels, under the rules of ops/tuned/kernels/kernels.h.
  *
- * Operands are centred: widened to 16 bits, less their zero points. Products are then added two at
- * a time straight into 32 bits, so nothing saturates on the way. */
+ * Nothing saturates on the way to a sum. Products go in "pairs" of operands that are centred, which
+ * is widened to 16 bits less their zero points, or in "quads" of bytes. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Weights are packed in panels of [pair][PANEL_COLUMNS][2], the same for every instruction set. */
-enum { PANEL_COLUMNS = 16, PANEL_STEP = 2 * PANEL_COLUMNS };
+/* Weights are packed in panels of [pair][PANEL_COLUMNS][2] or [quad][PANEL_COLUMNS][4]. Outside the
+ * kernels, PANEL_COLUMNS is their table's `integer_columns`. */
+enum { MOST_PANEL_COLUMNS = 32 };
+
+/* How an instruction set multiplies quads. */
+enum dot_product {
+    DOT_SIGNED,         /* both operands are signed */
+    DOT_UNSIGNED_INPUT, /* and signed weights */
+    /* Either operand may be the unsigned one, and each two products must add up within 16 bits.
+     * Whatever the weights, they do if the inputs add up to at most 256, or signed, to at most 128
+     * in size. Few of a network's activations do not, and those are taken out as outliers. */
+    DOT_NARROW,
+};
 
 /* Centres rows of `count` elements. The results must fit. */
 struct centre_job {
@@ -37,6 +48,59 @@ struct panel_job {
     int32_t *sums;              /* [pixels][PANEL_COLUMNS] */
 };
 
+/* A 3x3 depthwise window that slides along rows of the input itself, for a full panel. The weights
+ * are in the order of sliding_tap. */
+struct sliding_job {
+    const struct panel_job *panel; /* for its weights and its sums */
+    const void *input;             /* the panel's first channel in an image */
+    size_t height, width, channels;
+    ptrdiff_t top, left;  /* where the first window starts; padding counts as the zero point */
+    size_t rows, columns; /* of the output */
+    size_t row_stride, column_stride; /* the second is 1 or 2 */
+    int16_t zero_point;
+};
+
+/* Pairs the first two rows by columns, so that one pair of inputs serves three windows. */
+static inline size_t sliding_tap(size_t term)
+{
+    return (const uint8_t[]){0, 3, 1, 4, 2, 5, 7, 8, 6}[term];
+}
+
+/* Two adjacent inputs that were taken out of a row, and are multiplied in 16 bits. */
+struct outlier {
+    uint32_t sums_at, weights_at;
+    int16_t inputs[2];
+};
+
+/* The windows of some pixels, as rows of bytes for quad_gemm. */
+struct quad_rows {
+    size_t pixels, depth; /* the depth is whole quads */
+    bool is_signed;
+    uint8_t *bytes;           /* with room for 2 * CACHE_LINE more */
+    int32_t *totals;          /* of each row, outliers included; NULL if they are not wanted */
+    struct outlier *outliers; /* with room for every pair */
+    size_t outlier_count;
+};
+
+/* Fills rows with the input less `offset`. Except with DOT_NARROW, that must fit a byte. */
+struct stage_quads_job {
+    const uint8_t *input; /* [pixels][depth] */
+    bool input_is_signed;
+    int32_t offset;
+    struct quad_rows *rows;
+};
+
+/* As panel_job. Past `terms`, rows and weights are filled with zeros. */
+struct quad_job {
+    const struct quad_rows *rows; /* with totals, unless the weights' zero points are all 0 */
+    int32_t zero_point;           /* of the rows */
+    size_t terms, columns;
+    const int8_t *weights; /* followed by the int32_t total of each column */
+    const int16_t *zero_points;
+    const int32_t *bias;
+    int32_t *sums;
+};
+
 /* totals = before + sums, all [pixels][PANEL_COLUMNS] unless `before` has a step of 0. */
 struct accumulate_job {
     const int32_t *sums;
@@ -58,7 +122,7 @@ struct requantize_job {
 
 /* Arithmetic on the real values of centred operands, in double, clamped and rounded to fp32. */
 struct arithmetic_job {
-    const int16_t *a, *b; /* these and the output have room for a multiple of PANEL_COLUMNS */
+    const int16_t *a, *b; /* these and the output have room for a multiple of CACHE_LINE */
     float *output;
     size_t count;
     double a_scale, b_scale;
@@ -101,9 +165,8 @@ struct extremes_job {
     X(centre_u8, centre_job)                                                                       \
     X(centre_i8, centre_job)                                                                       \
     X(centre_16, centre_job)                                                                       \
-    X(integer_gemm, panel_job)                                                                     \
-    X(integer_depthwise, panel_job)                                                                \
     X(accumulate, accumulate_job)                                                                  \
+    X(copy_sums, requantize_job)                                                                   \
     X(requantize_8, requantize_job)                                                                \
     X(requantize_wide, requantize_job)                                                             \
     X(integer_add, arithmetic_job)                                                                 \
@@ -118,6 +181,17 @@ struct extremes_job {
     X(transpose_8, transpose_job)                                                                  \
     X(transpose_16, transpose_job)
 
+#define FOR_EACH_DOT_KERNEL(X)                                                                     \
+    X(integer_gemm, panel_job)                                                                     \
+    X(integer_depthwise, panel_job)                                                                \
+    X(sliding_u8, sliding_job)                                                                     \
+    X(sliding_i8, sliding_job)                                                                     \
+    X(sliding_i16, sliding_job)                                                                    \
+    X(stage_quads, stage_quads_job)                                                                \
+    X(quad_gemm, quad_job)
+
+typedef void requantize_kernel(const struct requantize_job *job);
+typedef void sliding_kernel(const struct sliding_job *job);
 typedef void centre_kernel(const struct centre_job *job);
 typedef void panel_kernel(const struct panel_job *job);
 typedef void arithmetic_kernel(const struct arithmetic_job *job);

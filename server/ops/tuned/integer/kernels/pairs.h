@@ -4,9 +4,17 @@
 
 #include "ops/tuned/kernels/vector.h"
 
-enum { HALF_LANES = 2 * LANES, COLUMN_VECTORS = PANEL_COLUMNS / LANES };
+enum {
+    HALF_LANES = 2 * LANES,
+    COLUMN_VECTORS = LANES == 4 ? 4 : 2,
+    PANEL_COLUMNS = COLUMN_VECTORS * LANES,
+    PANEL_STEP = 2 * PANEL_COLUMNS,
+};
+_Static_assert((int)PANEL_COLUMNS <= (int)MOST_PANEL_COLUMNS, "a panel's columns must have room");
 
 typedef uint16_t pairs __attribute__((vector_size(sizeof(vec)))); /* signed, but they may wrap */
+typedef int16_t signed_pairs __attribute__((vector_size(sizeof(vec))));
+typedef uint8_t quads __attribute__((vector_size(sizeof(vec))));
 typedef double dvec __attribute__((vector_size(2 * sizeof(vec))));
 
 /* What turns steps into stored bytes. All but `flip` are as if the output were signed. */
@@ -32,6 +40,14 @@ INLINE void pairs_store(void *to, pairs value)
     vec_store(to, (vec)value);
 }
 
+/* One pair, or one quad, in every lane. */
+INLINE uvec lanes_broadcast(const void *from)
+{
+    float lane; /* as a float, it is loaded straight into a vector */
+    memcpy(&lane, from, sizeof lane);
+    return (uvec)vec_splat(lane);
+}
+
 /* To even, for numbers below 2^22 in size. */
 INLINE vec round_small(vec x)
 {
@@ -44,8 +60,53 @@ INLINE ivec round_within(vec steps, int32_t low, int32_t high)
     return __builtin_convertvector(round_small(vec_clamp(steps, (float)low, (float)high)), ivec);
 }
 
-#ifdef ISA_AVX2
+#if defined(ISA_AVX2)
 #include "ops/tuned/integer/kernels/pairs_avx2.h"
+#elif defined(ISA_AVX512)
+#include "ops/tuned/integer/kernels/pairs_avx512.h"
+#elif defined(ISA_NEON)
+#include "ops/tuned/integer/kernels/pairs_neon.h"
 #else
 #include "ops/tuned/integer/kernels/pairs_portable.h"
 #endif
+
+#define DOT_PROTOTYPE(name, job) void DOT_KERNEL(name)(const struct job *);
+FOR_EACH_DOT_KERNEL(DOT_PROTOTYPE)
+#undef DOT_PROTOTYPE
+
+enum source { FROM_U8, FROM_I8, FROM_16 };
+
+INLINE pairs pairs_load_from(enum source source, const void *from)
+{
+    if (source == FROM_16)
+        return pairs_load(from);
+    return source == FROM_U8 ? pairs_load_u8(from) : pairs_load_i8(from);
+}
+
+/* One vector of a pair of a panel's weights. */
+INLINE pairs centred_weights(const int8_t *pair, const int16_t *zero_points, size_t vector)
+{
+    return pairs_load_i8(pair + vector * HALF_LANES) -
+           pairs_load(zero_points + vector * HALF_LANES);
+}
+
+INLINE pairs firsts_only(pairs both)
+{
+    return (pairs)((uvec)both & UINT16_MAX);
+}
+
+/* Stores sums that zipped_dot made. */
+INLINE void store_zipped_sums(int32_t *to, const uvec sums[2])
+{
+    uvec lanes[2] = {sums[0], sums[1]};
+    lanes_from_zipped(lanes);
+    vec_store(to, (vec)lanes[0]);
+    vec_store(to + LANES, (vec)lanes[1]);
+}
+
+INLINE void load_zipped_sums(const int32_t *from, uvec sums[2])
+{
+    sums[0] = (uvec)vec_load(from);
+    sums[1] = (uvec)vec_load(from + LANES);
+    lanes_to_zipped(sums);
+}

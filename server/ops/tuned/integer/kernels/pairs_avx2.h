@@ -1,7 +1,13 @@
 #pragma once
 
-/* Twelve sums, two weights, one input and one product take all 16 registers. */
-enum { PANEL_PIXELS = 6 };
+#define LEVEL_NAME "avx2"
+#define DOT_KERNEL(name) KERNEL(name)
+#define DOT_PRODUCT DOT_NARROW
+#define HAS_OUTLIERS
+
+/* Twelve sums, two weights, one input and one product take all 16 registers. Quads need one more
+ * for a constant. */
+enum { PANEL_PIXELS = 6, QUAD_PIXELS = 5 };
 
 INLINE pairs pairs_load_u8(const uint8_t *from)
 {
@@ -11,13 +17,6 @@ INLINE pairs pairs_load_u8(const uint8_t *from)
 INLINE pairs pairs_load_i8(const int8_t *from)
 {
     return (pairs)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)from));
-}
-
-INLINE pairs pairs_broadcast(const int16_t *from)
-{
-    float pair;
-    memcpy(&pair, from, sizeof pair);
-    return (pairs)_mm256_set1_ps(pair);
 }
 
 /* The order is pinned. Left to itself the compiler runs out of registers, and Zen 3 loses a quarter
@@ -37,12 +36,73 @@ INLINE void pairs_zip(pairs a, pairs b, pairs zipped[2])
     zipped[1] = (pairs)_mm256_unpackhi_epi16((__m256i)a, (__m256i)b);
 }
 
-INLINE void lanes_reorder(uvec lanes[2])
+INLINE void lanes_to_zipped(uvec lanes[2])
 {
     const __m256i first = (__m256i)lanes[0];
     const __m256i second = (__m256i)lanes[1];
     lanes[0] = (uvec)_mm256_permute2x128_si256(first, second, 0x20);
     lanes[1] = (uvec)_mm256_permute2x128_si256(first, second, 0x31);
+}
+
+INLINE void lanes_from_zipped(uvec lanes[2])
+{
+    lanes_to_zipped(lanes);
+}
+
+INLINE void pairs_to_zipped(pairs both[2])
+{
+    uvec lanes[2] = {(uvec)both[0], (uvec)both[1]};
+    lanes_to_zipped(lanes);
+    both[0] = (pairs)lanes[0];
+    both[1] = (pairs)lanes[1];
+}
+
+INLINE uvec lane_products(pairs a, pairs b)
+{
+    return (uvec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE void zipped_dot(uvec sums[2], const pairs a[2], const pairs b[2])
+{
+    sums[0] += lane_products(a[0], b[0]);
+    sums[1] += lane_products(a[1], b[1]);
+}
+
+INLINE pairs half_sums(quads unsigned_bytes, quads signed_bytes)
+{
+    pairs halves;
+    __asm__ volatile("vpmaddubsw %2, %1, %0"
+                     : "=x"(halves)
+                     : "x"(unsigned_bytes), "x"(signed_bytes));
+    return halves;
+}
+
+INLINE void quads_dot(uvec *sums, quads input, const quads *weights, size_t vectors,
+                      bool signed_input)
+{
+    const pairs ones = (pairs){0} + 1;
+    pairs halves[2];
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        halves[v] = signed_input ? half_sums(weights[v], input) : half_sums(input, weights[v]);
+    if (vectors == 2)
+        pairs_dot(&sums[0], halves[0], ones, &sums[1], halves[1], ones);
+    else
+        sums[0] += lane_products(halves[0], ones);
+}
+
+/* The first two bytes of each lane, each in the high half of 16 bits. */
+INLINE pairs quads_spread(quads bytes)
+{
+    const uvec places = (uvec){0, 4, 8, 12, 0, 4, 8, 12} * 0x01000100 + 0x01800080;
+    return (pairs)_mm256_shuffle_epi8((__m256i)bytes, (__m256i)places);
+}
+
+/* One bit for each element of two masks. */
+INLINE uint64_t mask_bits(signed_pairs low, signed_pairs high)
+{
+    const __m256i packed = _mm256_packs_epi16((__m256i)low, (__m256i)high);
+    return (uint32_t)_mm256_movemask_epi8(_mm256_permute4x64_epi64(packed, 0xD8));
 }
 
 INLINE bool all_lanes(ivec mask)

@@ -1,7 +1,11 @@
 #pragma once
 
-/* The pixels whose sums for a panel fit in registers. */
-enum { PANEL_PIXELS = 3 };
+#define LEVEL_NAME "portable"
+#define DOT_KERNEL(name) KERNEL(name)
+#define DOT_PRODUCT DOT_SIGNED
+
+/* The pixels whose sums for a panel fit in registers, with pairs and with quads. */
+enum { PANEL_PIXELS = 3, QUAD_PIXELS = 2 };
 
 INLINE pairs pairs_load_u8(const uint8_t *from)
 {
@@ -13,14 +17,6 @@ INLINE pairs pairs_load_u8(const uint8_t *from)
 INLINE pairs pairs_load_i8(const int8_t *from)
 {
     return (pairs_load_u8((const uint8_t *)from) ^ 0x80) - 0x80;
-}
-
-/* One pair in every lane. */
-INLINE pairs pairs_broadcast(const int16_t *from)
-{
-    uint32_t pair;
-    memcpy(&pair, from, sizeof pair);
-    return (pairs)((uvec){0} + pair);
 }
 
 INLINE uvec lane_products(pairs a, pairs b)
@@ -36,17 +32,68 @@ INLINE void pairs_dot(uvec *sums, pairs a, pairs b, uvec *other_sums, pairs c, p
     *other_sums += lane_products(c, d);
 }
 
-/* Pairs each element of `a` with that of `b`, in the order of lanes that lanes_reorder gives. */
+/* Two taps of HALF_LANES channels, in whatever order suits zipped_dot. */
 INLINE void pairs_zip(pairs a, pairs b, pairs zipped[2])
 {
-    zipped[0] = (pairs){a[0], b[0], a[1], b[1], a[2], b[2], a[3], b[3]};
-    zipped[1] = (pairs){a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]};
+    zipped[0] = a;
+    zipped[1] = b;
 }
 
-/* From the natural order of two vectors' lanes to that of pairs_zip, or back. */
-INLINE void lanes_reorder(uvec lanes[2]) /* NOLINT(*-non-const-parameter) */
+/* The same from two taps that come as a pair for each channel. */
+INLINE void pairs_to_zipped(pairs both[2])
 {
-    (void)lanes;
+    const pairs a = both[0];
+    const pairs b = both[1];
+    both[0] = (pairs){a[0], a[2], a[4], a[6], b[0], b[2], b[4], b[6]};
+    both[1] = (pairs){a[1], a[3], a[5], a[7], b[1], b[3], b[5], b[7]};
+}
+
+/* Adds both products of each channel to its sum. */
+INLINE void zipped_dot(uvec sums[2], const pairs a[2], const pairs b[2])
+{
+    UNROLL
+    for (size_t tap = 0; tap < 2; tap++) {
+        sums[0] += lane_products((pairs)((uvec)a[tap] & UINT16_MAX), b[tap]);
+        sums[1] += (uvec)(((ivec)a[tap] >> 16) * ((ivec)b[tap] >> 16));
+    }
+}
+
+/* From the natural order of the channels' sums to that of zipped_dot, and back. */
+INLINE void lanes_to_zipped(uvec lanes[2])
+{
+    const uvec a = lanes[0];
+    const uvec b = lanes[1];
+    lanes[0] = (uvec){a[0], a[2], b[0], b[2]};
+    lanes[1] = (uvec){a[1], a[3], b[1], b[3]};
+}
+
+INLINE void lanes_from_zipped(uvec lanes[2])
+{
+    const uvec a = lanes[0];
+    const uvec b = lanes[1];
+    lanes[0] = (uvec){a[0], b[0], a[1], b[1]};
+    lanes[1] = (uvec){a[2], b[2], a[3], b[3]};
+}
+
+/* Of signed bytes. Each product fits 16 bits. */
+INLINE uvec quad_products(quads a, quads b)
+{
+    const pairs evens =
+        (pairs)(((signed_pairs)((pairs)a << 8) >> 8) * ((signed_pairs)((pairs)b << 8) >> 8));
+    const pairs odds = (pairs)(((signed_pairs)a >> 8) * ((signed_pairs)b >> 8));
+    return (uvec)(((ivec)((uvec)evens << 16) >> 16) + ((ivec)evens >> 16) +
+                  ((ivec)((uvec)odds << 16) >> 16) + ((ivec)odds >> 16));
+}
+
+/* Adds the four products in each lane of the input and of each vector of weights to its sum.
+ * Only DOT_NARROW has a choice of sign. */
+INLINE void quads_dot(uvec *sums, quads input, const quads *weights, size_t vectors,
+                      bool signed_input)
+{
+    (void)signed_input;
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        sums[v] += quad_products(input, weights[v]);
 }
 
 INLINE bool all_lanes(ivec mask)

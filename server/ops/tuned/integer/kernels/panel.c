@@ -3,15 +3,9 @@
 #include "ops/tuned/integer/kernels/pairs.h"
 
 enum {
-    FEW_PIXELS = 2,                  /* up to which the weights are centred as they are used */
-    ZIP_PIXELS = 8 / COLUMN_VECTORS, /* of a depthwise tile */
+    FEW_PIXELS = 2, /* up to which the weights are centred as they are used */
+    ZIP_PIXELS = REGISTERS / 2 / COLUMN_VECTORS, /* of a depthwise tile */
 };
-
-INLINE pairs centred_weights(const int8_t *pair, const int16_t *zero_points, size_t vector)
-{
-    return pairs_load_i8(pair + vector * HALF_LANES) -
-           pairs_load(zero_points + vector * HALF_LANES);
-}
 
 static void centre_weights(const struct panel_job *whole)
 {
@@ -25,11 +19,10 @@ static void centre_weights(const struct panel_job *whole)
             pairs_store(job.centred + at + v * HALF_LANES,
                         centred_weights(job.weights + at, zero_points, v));
     }
-    const pairs firsts = pairs_broadcast((const int16_t[]){-1, 0});
     for (size_t run = 1; job.odd && run <= job.runs; run++)
         for (size_t v = 0; v < COLUMN_VECTORS; v++) {
             int16_t *last = job.centred + run * run_size - PANEL_STEP + v * HALF_LANES;
-            pairs_store(last, pairs_load(last) & firsts);
+            pairs_store(last, firsts_only(pairs_load(last)));
         }
 }
 
@@ -39,10 +32,10 @@ INLINE void add_products(uvec sums[][COLUMN_VECTORS], const int16_t *const *wind
 {
     UNROLL
     for (size_t p = 0; p < pixels; p += vectors == 1 ? 2 : 1) {
-        const pairs input = pairs_broadcast(windows[p] + at);
+        const pairs input = (pairs)lanes_broadcast(windows[p] + at);
         if (vectors == 1)
             pairs_dot(&sums[p][0], input, weights[0], &sums[p + 1][0],
-                      pairs_broadcast(windows[p + 1] + at), weights[0]);
+                      (pairs)lanes_broadcast(windows[p + 1] + at), weights[0]);
         UNROLL
         for (size_t v = 0; v + 1 < vectors; v += 2)
             pairs_dot(&sums[p][v], input, weights[v], &sums[p][v + 1], input, weights[v + 1]);
@@ -89,7 +82,7 @@ INLINE void gemm_tile(const struct panel_job *job, size_t first, size_t pixels, 
     }
 }
 
-void KERNEL(integer_gemm)(const struct panel_job *job)
+void DOT_KERNEL(integer_gemm)(const struct panel_job *job)
 {
     const size_t pixels = job->pixels;
     size_t done = 0;
@@ -110,14 +103,14 @@ void KERNEL(integer_gemm)(const struct panel_job *job)
         gemm_tile(job, done, 1, COLUMN_VECTORS, false);
 }
 
-static void reorder_lanes(void *vectors, size_t count)
+static void zip_weights(int16_t *weights, size_t vectors)
 {
-    for (size_t i = 0; i < count; i += 2) {
-        uvec *at = (uvec *)vectors + i;
-        uvec lanes[2] = {(uvec)vec_load(at), (uvec)vec_load(at + 1)};
-        lanes_reorder(lanes);
-        vec_store(at, (vec)lanes[0]);
-        vec_store(at + 1, (vec)lanes[1]);
+    for (size_t i = 0; i < vectors; i += 2) {
+        int16_t *at = weights + i * HALF_LANES;
+        pairs both[2] = {pairs_load(at), pairs_load(at + HALF_LANES)};
+        pairs_to_zipped(both);
+        pairs_store(at, both[0]);
+        pairs_store(at + HALF_LANES, both[1]);
     }
 }
 
@@ -147,8 +140,7 @@ INLINE void depthwise_tile(const struct panel_job *job, const uvec *bias, size_t
                 const int16_t *window = windows[p] + v * LANES;
                 pairs zipped[2];
                 pairs_zip(pairs_load(window + one), pairs_load(window + other), zipped);
-                pairs_dot(&sums[p][v], zipped[0], weights[0], &sums[p][v + 1], zipped[1],
-                          weights[1]);
+                zipped_dot(&sums[p][v], zipped, weights);
             }
         }
     } while (++pair < job->pairs);
@@ -157,22 +149,19 @@ INLINE void depthwise_tile(const struct panel_job *job, const uvec *bias, size_t
     UNROLL
     for (size_t p = 0; p < pixels; p++) {
         UNROLL
-        for (size_t v = 0; v < COLUMN_VECTORS; v += 2) {
-            uvec lanes[2] = {sums[p][v], sums[p][v + 1]};
-            lanes_reorder(lanes);
-            vec_store(output + p * PANEL_COLUMNS + v * LANES, (vec)lanes[0]);
-            vec_store(output + p * PANEL_COLUMNS + (v + 1) * LANES, (vec)lanes[1]);
-        }
+        for (size_t v = 0; v < COLUMN_VECTORS; v += 2)
+            store_zipped_sums(output + p * PANEL_COLUMNS + v * LANES, &sums[p][v]);
     }
 }
 
-void KERNEL(integer_depthwise)(const struct panel_job *job)
+void DOT_KERNEL(integer_depthwise)(const struct panel_job *job)
 {
     uvec bias[COLUMN_VECTORS];
-    memcpy(bias, job->bias, sizeof bias);
-    reorder_lanes(bias, COLUMN_VECTORS);
+    UNROLL
+    for (size_t v = 0; v < COLUMN_VECTORS; v += 2)
+        load_zipped_sums(job->bias + v * LANES, &bias[v]);
     centre_weights(job);
-    reorder_lanes(job->centred, job->pairs * COLUMN_VECTORS);
+    zip_weights(job->centred, job->pairs * COLUMN_VECTORS);
     size_t done = 0;
     for (; done + ZIP_PIXELS <= job->pixels; done += ZIP_PIXELS)
         depthwise_tile(job, bias, done, ZIP_PIXELS);

@@ -64,8 +64,6 @@ void KERNEL(integer_prelu)(const struct arithmetic_job *job)
     arithmetic(job, PRELU);
 }
 
-enum source { FROM_U8, FROM_I8, FROM_I16 };
-
 /* A vector of elements, or just one in the first lane. */
 INLINE ivec load_from(enum source source, const void *input, size_t at, bool single)
 {
@@ -121,7 +119,7 @@ void KERNEL(window_i8)(const struct window_job *job)
 
 void KERNEL(window_i16)(const struct window_job *job)
 {
-    window(job, FROM_I16);
+    window(job, FROM_16);
 }
 
 void KERNEL(extremes)(const struct extremes_job *job)

@@ -1,0 +1,135 @@
+#pragma once
+
+#ifdef ISA_DOT
+#define LEVEL_NAME "avx512vnni"
+#define DOT_KERNEL(name) avx512vnni_##name
+#define DOT_PRODUCT DOT_UNSIGNED_INPUT
+#else
+#define LEVEL_NAME "avx512"
+#define DOT_KERNEL(name) KERNEL(name)
+#define DOT_PRODUCT DOT_NARROW
+#define HAS_OUTLIERS
+#endif
+
+enum { PANEL_PIXELS = 8, QUAD_PIXELS = 8 };
+
+INLINE pairs pairs_load_u8(const uint8_t *from)
+{
+    return (pairs)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)from));
+}
+
+INLINE pairs pairs_load_i8(const int8_t *from)
+{
+    return (pairs)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)from));
+}
+
+INLINE uvec lane_products(pairs a, pairs b)
+{
+    return (uvec)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+}
+
+INLINE uvec add_lane_products(uvec sums, pairs a, pairs b)
+{
+#ifdef ISA_DOT
+    return (uvec)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+#else
+    return sums + lane_products(a, b);
+#endif
+}
+
+INLINE void pairs_dot(uvec *sums, pairs a, pairs b, uvec *other_sums, pairs c, pairs d)
+{
+    *sums = add_lane_products(*sums, a, b);
+    *other_sums = add_lane_products(*other_sums, c, d);
+}
+
+INLINE void pairs_zip(pairs a, pairs b, pairs zipped[2])
+{
+    zipped[0] = (pairs)_mm512_unpacklo_epi16((__m512i)a, (__m512i)b);
+    zipped[1] = (pairs)_mm512_unpackhi_epi16((__m512i)a, (__m512i)b);
+}
+
+/* `places` counts the lanes of both vectors. */
+INLINE void pick_lanes(uvec lanes[2], ivec places, int32_t second_is_further)
+{
+    const vec first = (vec)lanes[0];
+    const vec second = (vec)lanes[1];
+    lanes[0] = (uvec)_mm512_permutex2var_ps(first, (__m512i)places, second);
+    lanes[1] = (uvec)_mm512_permutex2var_ps(first, (__m512i)(places + second_is_further), second);
+}
+
+INLINE void lanes_to_zipped(uvec lanes[2])
+{
+    pick_lanes(lanes, (ivec){0, 1, 2, 3, 8, 9, 10, 11, 16, 17, 18, 19, 24, 25, 26, 27}, 4);
+}
+
+INLINE void lanes_from_zipped(uvec lanes[2])
+{
+    pick_lanes(lanes, (ivec){0, 1, 2, 3, 16, 17, 18, 19, 4, 5, 6, 7, 20, 21, 22, 23}, 8);
+}
+
+INLINE void pairs_to_zipped(pairs both[2])
+{
+    uvec lanes[2] = {(uvec)both[0], (uvec)both[1]};
+    lanes_to_zipped(lanes);
+    both[0] = (pairs)lanes[0];
+    both[1] = (pairs)lanes[1];
+}
+
+INLINE void zipped_dot(uvec sums[2], const pairs a[2], const pairs b[2])
+{
+    pairs_dot(&sums[0], a[0], b[0], &sums[1], a[1], b[1]);
+}
+
+INLINE uvec add_quad_products(uvec sums, quads unsigned_bytes, quads signed_bytes)
+{
+#ifdef ISA_DOT
+    return (uvec)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)unsigned_bytes, (__m512i)signed_bytes);
+#else
+    const pairs halves =
+        (pairs)_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes);
+    return sums + lane_products(halves, (pairs){0} + 1);
+#endif
+}
+
+INLINE void quads_dot(uvec *sums, quads input, const quads *weights, size_t vectors,
+                      bool signed_input)
+{
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        sums[v] = signed_input ? add_quad_products(sums[v], weights[v], input)
+                               : add_quad_products(sums[v], input, weights[v]);
+}
+
+INLINE pairs quads_spread(quads bytes)
+{
+    const uvec starts = {0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12};
+    return (pairs)_mm512_shuffle_epi8((__m512i)bytes, (__m512i)(starts * 0x01000100 + 0x01800080));
+}
+
+INLINE uint64_t mask_bits(signed_pairs low, signed_pairs high)
+{
+    return _mm512_movepi16_mask((__m512i)low) | (uint64_t)_mm512_movepi16_mask((__m512i)high) << 32;
+}
+
+INLINE bool all_lanes(ivec mask)
+{
+    return _mm512_movepi32_mask((__m512i)mask) == 0xFFFF;
+}
+
+/* Steps that are too low for 32 bits convert to the lowest value, which serves as well. */
+INLINE void steps_to_bytes(const vec steps[4], struct byte_range range, uint8_t bytes[4 * LANES])
+{
+    const vec highest = vec_splat((float)(range.high - range.zero_point));
+    const ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    __m512i words[2];
+    UNROLL
+    for (size_t i = 0; i < 2; i++)
+        words[i] = _mm512_adds_epi16(
+            _mm512_packs_epi32(_mm512_cvtps_epi32(vec_at_most(steps[2 * i], highest)),
+                               _mm512_cvtps_epi32(vec_at_most(steps[2 * i + 1], highest))),
+            _mm512_set1_epi16((int16_t)range.zero_point));
+    const __m512i packed =
+        _mm512_max_epi8(_mm512_packs_epi16(words[0], words[1]), _mm512_set1_epi8((char)range.low));
+    vec_store(bytes, (vec)((quads)_mm512_permutexvar_epi32((__m512i)order, packed) ^ range.flip));
+}

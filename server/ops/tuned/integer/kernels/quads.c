@@ -1,0 +1,270 @@
+/* Products of bytes, four at a time. With x and w as they are staged and packed, and X and W their
+ * zero points, a sum of K terms is
+ *
+ *     sum(x w) - W sum(x) - X (sum(w) - K W)
+ *
+ * in which everything may wrap. */
+#include "ops/tuned/integer/kernels/pairs.h"
+
+enum { QUAD = 4, QUAD_STEP = QUAD * PANEL_COLUMNS };
+
+INLINE quads quads_load(const void *from)
+{
+    return (quads)vec_load(from);
+}
+
+#ifdef HAS_OUTLIERS
+/* The pairs of a block have a word of bits between them. */
+enum { BLOCK = 2 * 64, BLOCK_VECTORS = BLOCK / sizeof(quads) };
+
+/* The bytes and the offset are as if the input were unsigned. */
+INLINE signed_pairs find_outliers(quads bytes, int16_t offset, bool is_signed)
+{
+    const signed_pairs first = (signed_pairs)((pairs)bytes & UINT8_MAX);
+    const signed_pairs second = (signed_pairs)((pairs)bytes >> 8);
+    if (!is_signed)
+        return first + second > (int16_t)(256 + 2 * offset);
+    /* Each is moved up by 128, so that it must be a byte, and their sum from 128 to 384. */
+    const signed_pairs x = first + (int16_t)(128 - offset);
+    const signed_pairs y = second + (int16_t)(128 - offset);
+    return ((signed_pairs)((pairs)(x | y) >> 8) > 0) | (x + y < 128) | (x + y > 384);
+}
+
+/* Stages BLOCK bytes, which are at `at` among those of all rows. */
+INLINE void stage_block(const struct stage_quads_job *job, struct quad_rows *rows,
+                        const uint8_t *input, size_t at, bool is_signed)
+{
+    const uint8_t flip = job->input_is_signed ? 0x80 : 0;
+    const int16_t offset = (int16_t)(job->offset + flip);
+    uint64_t found = 0;
+    UNROLL
+    for (size_t i = 0; i < BLOCK_VECTORS; i += 2) {
+        signed_pairs masks[2];
+        UNROLL
+        for (size_t v = 0; v < 2; v++) {
+            const size_t place = (i + v) * sizeof(quads);
+            const quads bytes = quads_load(input + place) ^ flip;
+            masks[v] = find_outliers(bytes, offset, is_signed);
+            vec_store(rows->bytes + at + place,
+                      (vec)((bytes - (uint8_t)offset) & ~(quads)masks[v]));
+        }
+        found |= mask_bits(masks[0], masks[1]) << i * HALF_LANES;
+    }
+    for (; found; found &= found - 1) {
+        const uint32_t place = 2 * (uint32_t)__builtin_ctzll(found);
+        const uint32_t pixel = (uint32_t)(at + place) / (uint32_t)rows->depth;
+        const uint32_t term = (uint32_t)(at + place) % (uint32_t)rows->depth;
+        rows->outliers[rows->outlier_count++] =
+            (struct outlier){pixel * PANEL_COLUMNS,
+                             term / QUAD * QUAD_STEP + term % QUAD,
+                             {(int16_t)((input[place] ^ flip) - offset),
+                              (int16_t)((input[place + 1] ^ flip) - offset)}};
+    }
+}
+
+/* Its weights are the first two bytes of each lane from `weights_at`. */
+INLINE void add_outliers(const struct quad_job *job, bool signed_input)
+{
+    const struct outlier *outlier = job->rows->outliers;
+    const struct outlier *end = outlier + job->rows->outlier_count;
+    const int8_t *panel = job->weights;
+    int32_t *all_sums = job->sums;
+    for (; outlier < end; outlier++) {
+        const pairs inputs = (pairs)lanes_broadcast(outlier->inputs);
+        const int8_t *from = panel + outlier->weights_at;
+        int32_t *sums = all_sums + outlier->sums_at;
+        UNROLL
+        for (size_t v = 0; v < COLUMN_VECTORS; v++) {
+            const pairs high = quads_spread(quads_load(from + v * sizeof(quads)));
+            const pairs weights = signed_input ? high >> 8 : (pairs)((signed_pairs)high >> 8);
+            vec_store(sums + v * LANES,
+                      (vec)((uvec)vec_load(sums + v * LANES) + lane_products(inputs, weights)));
+        }
+    }
+}
+#else
+enum { BLOCK = CACHE_LINE };
+
+INLINE void stage_block(const struct stage_quads_job *job, struct quad_rows *rows,
+                        const uint8_t *input, size_t at, bool is_signed)
+{
+    (void)is_signed;
+    UNROLL
+    for (size_t i = 0; i < BLOCK; i += sizeof(quads))
+        vec_store(rows->bytes + at + i, (vec)(quads_load(input + i) - (uint8_t)job->offset));
+}
+
+INLINE void add_outliers(const struct quad_job *job, bool signed_input)
+{
+    (void)job;
+    (void)signed_input;
+}
+#endif
+
+/* As a constant, where the instruction set gives no choice. */
+INLINE bool has_signed_rows(const struct quad_rows *rows)
+{
+    return DOT_PRODUCT == DOT_NARROW ? rows->is_signed : DOT_PRODUCT == DOT_SIGNED;
+}
+
+INLINE int32_t lanes_total(uvec lanes)
+{
+    typedef uint32_t quarter __attribute__((vector_size(16)));
+    quarter parts[LANES / 4];
+    memcpy(parts, &lanes, sizeof lanes);
+    UNROLL
+    for (size_t i = 1; i < LANES / 4; i++)
+        parts[0] += parts[i];
+    parts[0] += (quarter){parts[0][2], parts[0][3], parts[0][0], parts[0][1]};
+    return (int32_t)(parts[0][0] + parts[0][1]);
+}
+
+INLINE void total_rows(const struct quad_rows *rows, bool is_signed)
+{
+    const quads ones = (quads){0} + 1;
+    const size_t whole = rows->depth - rows->depth % sizeof(quads);
+    const quads last_ones = ones & (quads)lanes_below((rows->depth - whole) / QUAD);
+    for (size_t pixel = 0; pixel < rows->pixels; pixel++) {
+        const uint8_t *row = rows->bytes + pixel * rows->depth;
+        uvec total = {0};
+        for (size_t at = 0; at < whole; at += sizeof(quads))
+            quads_dot(&total, quads_load(row + at), &ones, 1, is_signed);
+        if (whole < rows->depth)
+            quads_dot(&total, quads_load(row + whole), &last_ones, 1, is_signed);
+        rows->totals[pixel] = lanes_total(total);
+    }
+    for (size_t i = 0; i < rows->outlier_count; i++) {
+        const struct outlier *outlier = &rows->outliers[i];
+        rows->totals[outlier->sums_at / PANEL_COLUMNS] += outlier->inputs[0] + outlier->inputs[1];
+    }
+}
+
+INLINE void stage(const struct stage_quads_job *whole, bool is_signed)
+{
+    const struct stage_quads_job job = *whole; /* which stores cannot alias */
+    struct quad_rows rows = *job.rows;
+    const size_t count = rows.pixels * rows.depth;
+    rows.outlier_count = 0;
+    size_t at = 0;
+    for (; at + BLOCK <= count; at += BLOCK)
+        stage_block(&job, &rows, job.input + at, at, is_signed);
+    if (at < count) {
+        uint8_t last[BLOCK];
+        memset(last, job.offset, sizeof last);
+        stage_block(&job, &rows, memcpy(last, job.input + at, count - at), at, is_signed);
+    }
+    if (rows.totals)
+        total_rows(&rows, is_signed);
+    job.rows->outlier_count = rows.outlier_count;
+}
+
+void DOT_KERNEL(stage_quads)(const struct stage_quads_job *job)
+{
+    if (has_signed_rows(job->rows))
+        stage(job, true);
+    else
+        stage(job, false);
+}
+
+/* A row's sums start from `start` and its total times `per_total`. */
+struct product {
+    uvec start[COLUMN_VECTORS], per_total[COLUMN_VECTORS];
+    struct quad_rows rows;
+    const int8_t *weights;
+    int32_t *sums;
+};
+
+INLINE struct product product_of(const struct quad_job *job)
+{
+    struct product product = {.rows = *job->rows, .weights = job->weights, .sums = job->sums};
+    const int8_t *column_totals = job->weights + product.rows.depth * PANEL_COLUMNS;
+    UNROLL
+    for (size_t v = 0; v < COLUMN_VECTORS; v++) {
+        const uvec zero_points = (uvec)((ivec)pairs_load(job->zero_points + v * HALF_LANES) >> 16);
+        const uvec centred_totals =
+            (uvec)vec_load(column_totals + v * sizeof(uvec)) - zero_points * (uint32_t)job->terms;
+        product.start[v] =
+            (uvec)vec_load(job->bias + v * LANES) - centred_totals * (uint32_t)job->zero_point;
+        product.per_total[v] = -zero_points;
+    }
+    return product;
+}
+
+INLINE void multiply_tile(size_t pixels, const struct product *product, size_t first,
+                          size_t vectors, bool signed_input)
+{
+    const size_t depth = product->rows.depth;
+    const uint8_t *rows[QUAD_PIXELS];
+    uvec sums[QUAD_PIXELS][COLUMN_VECTORS];
+    UNROLL
+    for (size_t p = 0; p < pixels; p++) {
+        rows[p] = product->rows.bytes + (first + p) * depth;
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            sums[p][v] = product->start[v];
+    }
+    if (product->rows.totals) {
+        UNROLL
+        for (size_t p = 0; p < pixels; p++) {
+            UNROLL
+            for (size_t v = 0; v < vectors; v++)
+                sums[p][v] +=
+                    product->per_total[v] * lanes_broadcast(product->rows.totals + first + p);
+        }
+    }
+    const int8_t *panel = product->weights;
+    size_t at = 0;
+    do {
+        quads weights[COLUMN_VECTORS];
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            weights[v] = quads_load(panel + v * sizeof(quads));
+        UNROLL
+        for (size_t p = 0; p < pixels; p++)
+            quads_dot(sums[p], (quads)lanes_broadcast(rows[p] + at), weights, vectors,
+                      signed_input);
+        panel += QUAD_STEP;
+        at += QUAD;
+    } while (at < depth);
+
+    int32_t *output = product->sums + first * PANEL_COLUMNS;
+    UNROLL
+    for (size_t p = 0; p < pixels; p++) {
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            vec_store(output + p * PANEL_COLUMNS + v * LANES, (vec)sums[p][v]);
+    }
+}
+
+INLINE void multiply(const struct quad_job *job, bool signed_input)
+{
+    const struct product product = product_of(job);
+    const size_t pixels = product.rows.pixels;
+    size_t done = 0;
+    if (job->columns <= PANEL_COLUMNS / 2)
+        for (; done + QUAD_PIXELS <= pixels; done += QUAD_PIXELS)
+            multiply_tile(QUAD_PIXELS, &product, done, COLUMN_VECTORS / 2, signed_input);
+    for (; done + QUAD_PIXELS <= pixels; done += QUAD_PIXELS)
+        multiply_tile(QUAD_PIXELS, &product, done, COLUMN_VECTORS, signed_input);
+    /* What is left goes by the bits of its count. */
+    _Static_assert(QUAD_PIXELS <= 8, "a taller tile leaves more");
+    if (QUAD_PIXELS > 4 && done + 4 <= pixels) {
+        multiply_tile(4, &product, done, COLUMN_VECTORS, signed_input);
+        done += 4;
+    }
+    if (QUAD_PIXELS > 2 && done + 2 <= pixels) {
+        multiply_tile(2, &product, done, COLUMN_VECTORS, signed_input);
+        done += 2;
+    }
+    if (done < pixels)
+        multiply_tile(1, &product, done, COLUMN_VECTORS, signed_input);
+    add_outliers(job, signed_input);
+}
+
+void DOT_KERNEL(quad_gemm)(const struct quad_job *job)
+{
+    if (has_signed_rows(job->rows))
+        multiply(job, true);
+    else
+        multiply(job, false);
+}

@@ -1,0 +1,50 @@
+/* The two ways in which an integer layer makes its sums, and what they share. */
+#pragma once
+
+#include "ops/tuned/integer/layer.h"
+
+/* One run of a layer. */
+struct layer_call {
+    const struct integer_layer *layer;
+    const struct tensor *input;
+    int32_t zero_point; /* of the input */
+    const int8_t *weights;
+    const struct columns *columns;
+    char *output;
+};
+
+/* The operands of one image of the output. */
+struct operands {
+    const uint8_t *image;
+    const int8_t *weights;
+};
+
+struct operands layer_operands(const struct layer_call *call, size_t image);
+
+struct panel_place {
+    size_t index; /* among the panels of all groups */
+    size_t group;
+    size_t column, columns; /* in its group */
+};
+
+struct panel_place panel_place(const struct integer_layer *layer, size_t index);
+
+/* Turns a panel's sums into outputs. `pixels` count through all images. */
+void layer_finish(const struct layer_call *call, const struct panel_place *place, const void *sums,
+                  struct range pixels);
+
+static inline void *scratch_take(char **scratch, size_t bytes)
+{
+    void *taken = *scratch;
+    *scratch += round_up(bytes, CACHE_LINE);
+    return taken;
+}
+
+/* Each plan sets the layer's tiles, of which there should be about `tiles`. Each tile's context is
+ * a layer_call. */
+bool pair_products_plan(struct integer_layer *layer, size_t tiles, struct arena *arena,
+                        struct error *err);
+void pair_products_tile(const void *context, size_t tile, void *scratch);
+
+void quad_products_plan(struct integer_layer *layer, size_t tiles);
+void quad_products_tile(const void *context, size_t tile, void *scratch);

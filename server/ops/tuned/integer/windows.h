@@ -1,0 +1,23 @@
+/* Lays out the windows of an image of bytes as the rows of a matrix. */
+#pragma once
+
+#include "ops/tuned/image.h"
+
+enum { WINDOWS_SLACK = 16 }; /* bytes that may be written past the last row */
+
+static inline bool axis_is_pointwise(const struct window_axis *axis)
+{
+    return axis->kernel == 1 && axis->stride == 1 && axis->output == axis->input;
+}
+
+struct windows {
+    const struct image *image;
+    size_t channels; /* of a group */
+    size_t depth;    /* of a row: its taps' channels, and then filling */
+    uint8_t padding, filling;
+};
+
+/* The rows for some pixels of one image's output. They are written to `room`, unless the image has
+ * them already. */
+const uint8_t *windows_as_rows(const struct windows *windows, const uint8_t *input, size_t group,
+                               struct range pixels, uint8_t *room);
