@@ -62,6 +62,7 @@ runtime_sources = files(
   'passes/recognise_lookup.c',
   'passes/recognise_norm.c',
   'passes/remove_dead.c',
+  'passes/scale_integer_product.c',
   'passes/split_batch_norm.c',
   'passes/tracing.c',
   'passes/transpose_to_view.c',

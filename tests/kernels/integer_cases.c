@@ -1,6 +1,7 @@
 /* Seeded cases for the integer workloads, which must give the very bits of the reference. */
 #include "cases.h"
 #include "ops/codec.h"
+#include "ops/quant/integer.h"
 
 static enum dtype any_byte(struct trial *t)
 {
@@ -73,7 +74,8 @@ static void maybe_clamp(struct trial *t, double range)
 
 static bool is_raw(const struct kernel_case *c)
 {
-    return c->op == &op_conv_integer || c->op == &op_matmul_integer;
+    return c->op == &op_conv_integer || c->op == &op_matmul_integer ||
+           c->op == &op_scaled_matmul_integer;
 }
 
 static void maybe_constant(struct trial *t, struct tensor *tensor)
@@ -88,7 +90,8 @@ static void add_bias(struct trial *t, int index, int64_t channels, int64_t terms
     const struct quant *weights = t->in[1]->quant;
     const bool wide = dtype_size(t->in[0]->type) > 1;
     const double usual = (wide ? 1e6 : 4e3) * sqrt((double)terms);
-    const double range = one_in(t, 8) ? (wide ? 1e12 : 4e9) : usual;
+    const double range =
+        t->node.op != &op_conv_transpose && one_in(t, 8) ? (wide ? 1e12 : 4e9) : usual;
     struct tensor *bias = trial_input(t, index, wide ? DT_I64 : DT_I32, SHAPE(channels), range);
     const struct trial_quant quant = trial_quantise(t, bias, weights->count > 1 ? 0 : -1, 1, 0);
     for (size_t i = 0; i < quant.count; i++)
@@ -104,18 +107,41 @@ static void add_zero_points(struct trial *t, int64_t channels)
         maybe_constant(t, add_integers(t, 3, t->in[1]->type, SHAPE(one_in(t, 2) ? channels : 1)));
 }
 
+/* Results stay within about 3. Only a residual or an activation may round otherwise. */
+static void finish_scaled(struct trial *t, const struct kernel_case *c, int64_t columns,
+                          int64_t terms)
+{
+    struct epilogue *epilogue = &t->node.epilogue;
+    trial_input(t, INTEGER_SCALE, DT_F32, SHAPE(one_in(t, 2) ? columns : 1),
+                0x1p-16 / (double)terms);
+    trial_infer(t, c->op);
+    if (one_in(t, 2))
+        trial_input(t, epilogue->bias = INTEGER_SCALE + 1, DT_F32, SHAPE(columns), 1);
+    if (one_in(t, 2))
+        trial_input(t, epilogue->residual = INTEGER_SCALE + 2, DT_F32, t->output.shape, 1);
+    maybe_clamp(t, 2);
+    maybe_activate(t);
+    t->tolerance = (struct tolerance){0};
+    if (epilogue->residual || epilogue->activation)
+        t->tolerance = (struct tolerance){1e-6, 4e-7};
+}
+
 /* `axis` is that of the weights' output channels, or negative if they have none. */
 static void finish_product(struct trial *t, const struct kernel_case *c, struct shape input,
                            struct shape shape, int axis)
 {
     const int64_t channels = axis < 0 ? 1 : shape.dims[axis];
+    const bool transposed = c->op == &op_conv_transpose;
     const int64_t terms = axis == 0 ? shape_count(&shape) / channels : input.dims[input.rank - 1];
     struct tensor *x = add_integers(t, 0, activation_type(t, c), input);
     struct tensor *weights = add_integers(t, 1, any_byte(t), shape);
     maybe_constant(t, weights);
     if (is_raw(c)) {
         add_zero_points(t, channels);
-        trial_infer(t, c->op);
+        if (c->op == &op_scaled_matmul_integer)
+            finish_scaled(t, c, channels, terms);
+        else
+            trial_infer(t, c->op);
         return;
     }
     quantise(t, x, x->type, 1);
@@ -128,12 +154,14 @@ static void finish_product(struct trial *t, const struct kernel_case *c, struct 
     const double sum = is_extreme(t) || one_in(t, 2) ? 4.0 * (double)terms : sqrt((double)terms);
     const double range = one_in(t, 10) ? pow(10, pick_real(t, -9, -2)) : sum;
     quantise(t, &t->output, one_in(t, 8) ? any_byte(t) : x->type, range);
-    if (c->op != &op_matmul && !one_in(t, 4))
+    if (c->op != &op_matmul && !one_in(t, 4) &&
+        (!transposed || attr_int(&t->node, "group", 1) == 1))
         add_bias(t, 2, channels, terms);
     trial_infer(t, c->op);
     if (c->op == &op_matmul && axis >= 0 && one_in(t, 2))
         add_bias(t, t->node.epilogue.bias = 2, channels, terms);
-    maybe_clamp(t, range);
+    if (!transposed)
+        maybe_clamp(t, range);
 }
 
 static void finish_conv(struct trial *t, const struct kernel_case *c, struct shape image,
@@ -154,6 +182,77 @@ static void conv(struct trial *t, const struct kernel_case *c)
     const int64_t inputs = one_in(t, 2) ? pick(t, 1, 4) : pick(t, 5, most);
     const struct shape image = add_window(t, &kernel, groups * inputs, t->large ? 30 : 7);
     finish_conv(t, c, image, kernel, groups, one_in(t, 4) ? 8 * pick(t, 1, 4) : pick(t, 1, 45));
+}
+
+static void transposed_conv(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t groups = one_in(t, 3) ? pick(t, 2, 3) : 1;
+    const int64_t inputs = groups * pick(t, 1, 20);
+    const int64_t side = t->large ? 14 : 6;
+    t->node.op = c->op;
+    trial_int(t, "channels_last", 1);
+    trial_int(t, "group", groups);
+    trial_ints(t, "strides", (int64_t[]){pick(t, 1, 3), pick(t, 1, 3)}, 2);
+    trial_ints(t, "dilations", (int64_t[]){1, pick(t, 1, 2)}, 2);
+    trial_ints(t, "pads", (int64_t[]){pick(t, 0, 1), pick(t, 0, 1), pick(t, 0, 1), 0}, 4);
+    finish_product(t, c, SHAPE(pick(t, 1, 2), pick(t, 3, side), pick(t, 2, side), inputs),
+                   SHAPE(inputs, pick(t, 1, 40), pick(t, 1, 4), pick(t, 1, 4)), 1);
+}
+
+/* The shape that the sliding kernel takes, with channels for whole panels and for a part of one. */
+static void sliding_conv(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t channels = one_in(t, 2) ? 32 : pick(t, 2, 70);
+    const int64_t side = t->large ? 30 : 9;
+    trial_int(t, "channels_last", 1);
+    trial_ints(t, "strides", (int64_t[]){pick(t, 1, 3), pick(t, 1, 2)}, 2);
+    trial_ints(t, "pads", (int64_t[]){pick(t, 0, 4), pick(t, 0, 4), pick(t, 2, 4), pick(t, 2, 4)},
+               4);
+    finish_conv(t, c, SHAPE(pick(t, 1, 2), pick(t, 1, side), pick(t, 1, side), channels),
+                SHAPE(3, 3), channels, 1);
+}
+
+/* Every pair of adjacent inputs, against the weights that take a sum of 16 bits furthest. */
+static void every_pair(struct trial *t, const struct kernel_case *c)
+{
+    enum { DEPTH = 512, COLUMNS = 20 };
+    const int64_t zero_points[] = {0, 128, 255, pick(t, 1, 254)};
+    struct tensor *input = trial_input(t, 0, DT_U8, SHAPE(2 * 256 * 256 / DEPTH, DEPTH), 0);
+    for (int64_t i = tensor_count(input) - 1; i >= 0; i--)
+        tensor_set_int(input, i, i % 2 ? i / 2 % 256 : i / 2 / 256);
+    struct tensor *weights = trial_input(t, 1, DT_I8, SHAPE(DEPTH, COLUMNS), 0);
+    for (int64_t i = tensor_count(weights) - 1; i >= 0; i--)
+        tensor_set_int(weights, i,
+                       i % COLUMNS == 0   ? INT8_MIN
+                       : i % COLUMNS == 1 ? INT8_MAX
+                                          : either_end(t, DT_I8));
+    tensor_set_int(trial_input(t, 2, DT_U8, (struct shape){0}, 0), 0, zero_points[t->seed % 4]);
+    trial_infer(t, c->op);
+}
+
+/* The same edge for inputs that stay unsigned. Pairs add up to about 256, and the bias brings
+ * their sums into the output's range, where an error of one shows. */
+static void unsigned_pairs(struct trial *t, const struct kernel_case *c)
+{
+    enum { ROWS = 1000, DEPTH = 8, COLUMNS = 20 };
+    struct tensor *input = trial_input(t, 0, DT_U8, SHAPE(ROWS, DEPTH), 0);
+    for (int64_t row = 0; row < ROWS; row++) {
+        const int64_t at = row * DEPTH + 2 * pick(t, 0, DEPTH / 2 - 1);
+        const int64_t first = pick(t, 2, 255);
+        tensor_set_int(input, at, first);
+        tensor_set_int(input, at + 1, pick(t, 255, 257) - first);
+    }
+    struct tensor *weights = trial_input(t, 1, DT_I8, SHAPE(DEPTH, COLUMNS), 0);
+    struct tensor *bias = trial_input(t, 2, DT_I32, SHAPE(COLUMNS), 0);
+    for (int64_t i = tensor_count(weights) - 1; i >= 0; i--) {
+        tensor_set_int(weights, i, i % 2 ? INT8_MIN : INT8_MAX);
+        tensor_set_int(bias, i % COLUMNS, INT64_C(-256) * (i % 2 ? INT8_MIN : INT8_MAX));
+    }
+    trial_make_constant(bias);
+    t->output.type = DT_I8;
+    for (int i = 0; i < 4; i++)
+        trial_quantise(t, i < 3 ? t->in[i] : &t->output, -1, 1, 0);
+    trial_infer(t, c->op);
 }
 
 static void pointwise_conv(struct trial *t, const struct kernel_case *c)
@@ -204,7 +303,8 @@ static void matmul(struct trial *t, const struct kernel_case *c)
     const struct shape as[] = {SHAPE(k), SHAPE(m, k), SHAPE(2, m, k), SHAPE(3, 1, m, k)};
     const struct shape bs[] = {SHAPE(k), SHAPE(k, n), SHAPE(k, n), SHAPE(2, k, n)};
     const struct shape a = PICK_FROM(t, as);
-    const struct shape b = PICK_FROM(t, bs);
+    const struct shape b =
+        c->op == &op_scaled_matmul_integer ? bs[pick(t, 1, 3)] : PICK_FROM(t, bs);
     finish_product(t, c, a, b, b.rank > 1 ? b.rank - 1 : -1);
 }
 
@@ -323,6 +423,15 @@ static void byte_function(struct trial *t, const struct kernel_case *c)
     trial_infer(t, c->op);
 }
 
+static void change_of_sign(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t zero_point = pick(t, 0, UINT8_MAX);
+    trial_quantise(t, add_integers(t, 0, DT_U8, any_shape(t, 1)), -1, 0.1, zero_point);
+    t->output.type = DT_I8;
+    trial_quantise(t, &t->output, -1, 0.1, zero_point - 128);
+    trial_infer(t, c->op);
+}
+
 static void dynamic_quantize(struct trial *t, const struct kernel_case *c)
 {
     const struct tensor *x = trial_input(t, 0, DT_F32, any_shape(t, 0), (double)pick(t, 0, 5));
@@ -381,5 +490,13 @@ const struct kernel_case integer_cases[] = {
     {"sigmoid", byte_function, &op_sigmoid, 6},
     {"dynamic quantize", dynamic_quantize, &op_dynamic_quantize_linear, 32},
     {"cast", cast, &op_cast, 8},
+    {"change of sign", change_of_sign, &op_quantize, 8},
+    {"transposed", transposed_conv, &op_conv_transpose, 32},
+    {"sliding", sliding_conv, &op_conv, 40},
+    {"sliding", sliding_conv, &op_conv, 12, .type = DT_I16},
+    {"sliding", sliding_conv, &op_conv_integer, 12},
+    {"every pair", every_pair, &op_matmul_integer, 4},
+    {"unsigned pairs", unsigned_pairs, &op_gemm, 1},
+    {"scaled", matmul, &op_scaled_matmul_integer, 48},
     {0},
 };

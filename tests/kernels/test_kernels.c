@@ -1,6 +1,10 @@
 /* Checks every kernel against the reference workloads, at every level that this processor has.
  *
- *     test_kernels [LEVEL...]      fails unless the highest levels are these, and checks only them
+ *     test_kernels [--half] [LEVEL...]
+ *     test_kernels --levels
+ *
+ * Named levels must be the highest, and only they are checked. --half is for a slow emulator, and
+ * takes half of each case's seeds. --levels only lists them.
  *
  * It needs no test library, so that it can be cross-compiled. */
 #include <float.h>
@@ -21,6 +25,7 @@ enum { MOST_LEVELS = 4 };
 #define REQUIRE(condition) ((condition) ? (void)0 : STOP("line %d: %s", __LINE__, #condition))
 
 static size_t first_level;
+static bool takes_half;
 
 /* ThreadSanitizer is there to find tiles that overlap, and makes the reference very slow. */
 #ifdef __SANITIZE_THREAD__
@@ -185,7 +190,7 @@ static void check_case(const struct kernel_case *c, uint64_t seed, struct pair *
 static void check_cases(const struct kernel_case *cases, struct pair *pair)
 {
     for (const struct kernel_case *c = cases; c->name; c++)
-        for (int seed = 0; seed < c->seeds; seed++)
+        for (int seed = 0; seed < (takes_half ? (c->seeds + 1) / 2 : c->seeds); seed++)
             check_case(c, (uint64_t)(c - cases) * 100000 + seed, pair);
 }
 
@@ -307,7 +312,13 @@ static void choose_levels(char **names, size_t count)
 
 int main(int argc, char **argv)
 {
-    choose_levels(argv + 1, (size_t)argc - 1);
+    if (argc == 2 && strcmp(argv[1], "--levels") == 0) {
+        for (size_t level = 0; isa_level(level); level++)
+            printf("%s%s", isa_level(level)->isa, isa_level(level + 1) ? " " : "\n");
+        return 0;
+    }
+    takes_half = argc > 1 && strcmp(argv[1], "--half") == 0;
+    choose_levels(argv + 1 + takes_half, (size_t)argc - 1 - takes_half);
     converters_match_the_scalar_functions_bit_for_bit();
     denormals_are_flushed_only_inside_arithmetic();
     every_kernel_matches_the_reference();

@@ -306,6 +306,24 @@ static struct image quantised_stem(struct maker *maker, struct image x)
     return round_off(maker, through(maker, y, &op_add, IN(y.slot, y.slot), NULL));
 }
 
+/* A dense layer along the width, as a dynamic quantiser writes it. It too must come first. */
+static struct image dynamic_stem(struct maker *maker, struct image x)
+{
+    struct graph *graph = maker->graph;
+    struct slot *step = scalar(maker, DT_F32, 0x1p-5);
+    struct slot *zero = scalar(maker, DT_U8, 120);
+    struct slot *weights = floats(maker, SHAPE(x.width, x.width), -2, 2);
+    struct slot *scale = floats(maker, SHAPE(pick(maker, 0, 1) ? x.width : 1), 1e-4F, 2e-4F);
+    weights = add_layer(graph, &op_quantize_linear, IN(weights, step, zero), NULL);
+    struct slot *slot = add_layer(graph, &op_quantize_linear, IN(x.slot, step, zero), NULL);
+    slot = add_layer(graph, &op_matmul_integer, IN(slot, weights, zero, zero), NULL);
+    slot = add_layer(graph, &op_cast, IN(slot), WITH(INT("to", DT_F32)));
+    slot = commute(maker, &op_mul, slot, scale);
+    slot = commute(maker, &op_add, slot, floats(maker, SHAPE(x.width), -1, 1));
+    x.slot = pick(maker, 0, 1) ? commute(maker, &op_add, slot, x.slot) : slot;
+    return x;
+}
+
 static struct slot *mean_of(struct maker *maker, struct image x)
 {
     struct slot *axes = add_ints(maker->graph, (int64_t[]){2, 3}, 2);
@@ -349,6 +367,8 @@ struct graph *random_graph(struct random *random, struct shape *image)
         *x = quantised_stem(&maker, *x);
     else if (pick(&maker, 0, 5) == 0)
         *x = look_up(&maker, *x);
+    else if (pick(&maker, 0, 7) == 0)
+        *x = dynamic_stem(&maker, *x);
 
     for (int left = pick(&maker, 2, MAX_STEPS); left > 0; left--) {
         int source = pick(&maker, 0, 5) ? maker.count - 1 : pick(&maker, 0, maker.count - 1);

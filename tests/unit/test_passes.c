@@ -205,17 +205,24 @@ START_TEST(a_range_taken_over_the_batch_ties_its_rows)
 }
 END_TEST
 
+static uint64_t passes_used(struct graph *graph, struct program_options options)
+{
+    struct program *program = new_program(graph, options);
+    uint64_t used = 0;
+    for (size_t i = 0; i < program_info(program)->pass_count; i++)
+        used |= pass_bit(program_info(program)->passes[i].name);
+    program_free(program);
+    return used;
+}
+
 /* Without this, the tests above could pass by never meeting a pattern. */
 START_TEST(the_graphs_exercise_every_pass)
 {
     uint64_t seen = pass_bit("find-shape-feeds"); /* it only marks, so it counts nothing */
     for (int seed = 0; seed < SEEDS; seed++) {
         struct subject subject = subject_new(seed, PRECISION_DEFAULT);
-        struct program_options options = {.precision = PRECISION_FP16, .debug = seed == 0};
-        struct program *program = new_program(subject.graph, options);
-        for (size_t i = 0; i < program_info(program)->pass_count; i++)
-            seen |= pass_bit(program_info(program)->passes[i].name);
-        program_free(program);
+        seen |= passes_used(subject.graph, (struct program_options){.debug = seed == 0});
+        seen |= passes_used(subject.graph, (struct program_options){.precision = PRECISION_FP16});
         subject_free(&subject);
     }
     for (int id = 0; id < PASS_COUNT; id++)

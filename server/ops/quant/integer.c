@@ -18,6 +18,7 @@ static struct node as_real(const struct node *n)
     struct node real = *n;
     real.op = is_conv(n) ? &op_conv : &op_matmul;
     real.input_count = 2;
+    real.epilogue = (struct epilogue){0};
     return real;
 }
 
@@ -97,6 +98,43 @@ static bool integer_infer(struct node *n, struct error *err)
            check_zero_point(n, INTEGER_WEIGHTS, err);
 }
 
+bool scales_columns_of(const struct tensor *scale, const struct shape *product)
+{
+    const struct shape *shape = &scale->shape;
+    return tensor_count(scale) == 1 ||
+           (product->rank > 0 && tensor_count(scale) == shape->dims[shape->rank - 1] &&
+            tensor_count(scale) == product->dims[product->rank - 1]);
+}
+
+static bool scaled_check(struct node *n, struct error *err)
+{
+    if (!integer_check(n, err) || !require_type(n, INTEGER_SCALE, TYPE_BIT(DT_F32), err))
+        return false;
+    n->out[0]->type = DT_F32;
+    return node_input(n, INTEGER_SCALE) || fail(err, ERR_INVALID, "expected a scale");
+}
+
+static bool scaled_infer(struct node *n, struct error *err)
+{
+    const struct tensor *scale = n->in[INTEGER_SCALE];
+    if (!integer_infer(n, err))
+        return false;
+    return scales_columns_of(scale, &n->out[0]->shape) ||
+           fail(err, ERR_INVALID, "expected one scale, or one for each column, got %s",
+                shape_text(&scale->shape).chars);
+}
+
+static void store_sum(const struct node *n, int64_t index, int64_t sum)
+{
+    const struct tensor *scale = node_input(n, INTEGER_SCALE);
+    if (!scale) {
+        tensor_set_int(n->out[0], index, sum);
+        return;
+    }
+    const float real = (float)(int32_t)sum * (float)tensor_get(scale, index % tensor_count(scale));
+    tensor_set(n->out[0], index, epilogue_apply(n, index, real));
+}
+
 static struct tensor take_reals(double **scratch, const struct tensor *like)
 {
     return (struct tensor){
@@ -129,7 +167,7 @@ static bool integer_reference(const struct descriptor *d, struct error *err)
     if (!real.node.op->reference(&real, err))
         return false;
     for (int64_t i = 0, count = tensor_count(&sums); i < count; i++)
-        tensor_set_int(n->out[0], i, tensor_get_int(&sums, i));
+        store_sum(n, i, tensor_get_int(&sums, i));
     return true;
 }
 
@@ -152,6 +190,9 @@ static bool integer_keeps_rows(const struct node *n)
         if (!tensor_is_constant(zero) || (tensor_count(zero) != 1 && !is_shared))
             return false;
     }
+    for (int i = INTEGER_SCALE; i < n->input_count; i++)
+        if (n->in[i] && tensor_is_constant(n->in[i]) == (i == n->epilogue.residual))
+            return false;
     struct node real = as_real(n);
     return real.op->keeps_rows(&real);
 }
@@ -163,20 +204,32 @@ static double integer_flops(const struct node *n)
 }
 
 #define INTEGER_RECORD                                                                             \
-    .min_inputs = 2, .max_inputs = 4, .types = TYPES_BYTE, .infer = integer_infer,                 \
-    .reference = integer_reference, .scratch = integer_scratch, .keeps_rows = integer_keeps_rows,  \
-    .flops = integer_flops
+    .min_inputs = 2, .types = TYPES_BYTE, .reference = integer_reference,                          \
+    .scratch = integer_scratch, .keeps_rows = integer_keeps_rows, .flops = integer_flops
 
 const struct op op_conv_integer = {
     .name = "ConvInteger",
+    .max_inputs = 4,
     .flags = OP_CHANNELS_LAST,
     .attrs = ATTRS(WINDOW_ATTRS, {"kernel_shape", ATTR_INTS}, {"group", ATTR_INT}),
     .check = conv_integer_check,
+    .infer = integer_infer,
     INTEGER_RECORD,
 };
 
 const struct op op_matmul_integer = {
     .name = "MatMulInteger",
+    .max_inputs = 4,
     .check = integer_check,
+    .infer = integer_infer,
+    INTEGER_RECORD,
+};
+
+const struct op op_scaled_matmul_integer = {
+    .name = "ScaledMatMulInteger",
+    .max_inputs = 5,
+    .flags = OP_INTERNAL | OP_WEIGHTED | OP_EPILOGUE,
+    .check = scaled_check,
+    .infer = scaled_infer,
     INTEGER_RECORD,
 };

@@ -5,8 +5,14 @@
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
 
-/* The inputs of ConvInteger and MatMulInteger. An absent zero point is 0. */
-enum { INTEGER_INPUT, INTEGER_WEIGHTS, INTEGER_INPUT_ZERO, INTEGER_WEIGHTS_ZERO };
+/* The inputs of ConvInteger and MatMulInteger. An absent zero point is 0.
+ *
+ * ScaledMatMulInteger casts its sums to FP32, multiplies them by one scale or by one for each
+ * column, and has an epilogue. */
+enum { INTEGER_INPUT, INTEGER_WEIGHTS, INTEGER_INPUT_ZERO, INTEGER_WEIGHTS_ZERO, INTEGER_SCALE };
+
+/* Whether a tensor has one element, or one for each index of another's last axis. */
+bool scales_columns_of(const struct tensor *scale, const struct shape *product);
 
 /* ConvInteger's geometry. Its input has one zero point, and its weights have one, or one for each
  * output channel. Padding counts as the input's zero point.

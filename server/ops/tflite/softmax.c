@@ -1,6 +1,8 @@
 /* TabulatedSoftmax: TFLite's softmax of 16-bit tensors, along the last axis. It interpolates both
  * the exponential and the reciprocal in tables, and treats all below exp(-10) as exp(-10). That
  * puts it tens of steps from the true softmax, so it is a function of its own. */
+#include <pthread.h>
+
 #include "base/checked.h"
 #include "ops/nn/reals.h"
 
@@ -32,6 +34,14 @@ static void tabulate(struct table *table, double (*function)(double), double low
     }
 }
 
+static struct table exponential, reciprocal;
+
+static void fill_tables(void)
+{
+    tabulate(&exponential, exp, -EXP_RANGE, 0);
+    tabulate(&reciprocal, one_over_one_plus, 0, 1);
+}
+
 /* `place` counts 65,536ths of the table's range. */
 static int64_t look_up(const struct table *table, double place)
 {
@@ -53,7 +63,6 @@ struct job {
     const struct tensor *x, *y;
     int64_t length;
     double places_per_step;
-    struct table exponential, reciprocal;
 };
 
 static void normalise_row(const void *context, int64_t row, void *scratch)
@@ -68,13 +77,13 @@ static void normalise_row(const void *context, int64_t row, void *scratch)
     double sum = 0;
     for (int64_t i = 0; i < job->length; i++) {
         double below = multiply_in_fixed_point(most - x[i], job->places_per_step);
-        y[i] = (int16_t)look_up(&job->exponential, UINT16_MAX - below);
+        y[i] = (int16_t)look_up(&exponential, UINT16_MAX - below);
         sum += y[i];
     }
     /* The sum is (1 + fraction) * 2^(bits - 1). */
     int bits;
     double fraction = 2 * frexp(sum, &bits) - 1;
-    double factor = (double)look_up(&job->reciprocal, round(ldexp(fraction, 16)));
+    double factor = (double)look_up(&reciprocal, round(ldexp(fraction, 16)));
     for (int64_t i = 0; i < job->length; i++)
         y[i] = (int16_t)fmin(round(ldexp(y[i] * factor, 1 - bits)), INT16_MAX);
 }
@@ -87,8 +96,8 @@ static bool softmax_reference(const struct descriptor *d, struct error *err)
     job.length = job.x->shape.dims[job.x->shape.rank - 1];
     job.places_per_step =
         (double)job.x->quant->scales[0] * attr_float(n, "beta", 1) * UINT16_MAX / EXP_RANGE;
-    tabulate(&job.exponential, exp, -EXP_RANGE, 0);
-    tabulate(&job.reciprocal, one_over_one_plus, 0, 1);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_tables);
     spread_items(d->team, tensor_count(job.x) / job.length, 20 * (double)job.length, normalise_row,
                  &job);
     return true;

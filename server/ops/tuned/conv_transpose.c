@@ -36,15 +36,6 @@ struct call {
     float *output;
 };
 
-/* The input that a tap carries to an output along one axis, or -1. */
-static int64_t source_of(const struct window_axis *axis, int64_t output, int64_t tap)
-{
-    const int64_t stretched = output + axis->pad_before - tap * axis->dilation;
-    const int64_t source = stretched / axis->stride;
-    return stretched >= 0 && source * axis->stride == stretched && source < axis->input ? source
-                                                                                        : -1;
-}
-
 /* Adds one row of the input, through one row of the kernel, to part of a row of the output. */
 static void add_row(const struct conv *conv, const float *shares, struct range part, float *row)
 {
@@ -80,9 +71,9 @@ static void collect_row(const struct call *call, size_t index, struct range part
         else
             memset(row + x * channels, 0, channels * sizeof(float));
     for (int64_t kz = 0; kz < depth->kernel; kz++) {
-        const int64_t z = source_of(depth, (int64_t)index / height->output, kz);
+        const int64_t z = axis_transposed_source(depth, (int64_t)index / height->output, kz);
         for (int64_t ky = 0; z >= 0 && ky < height->kernel; ky++) {
-            const int64_t y = source_of(height, (int64_t)index % height->output, ky);
+            const int64_t y = axis_transposed_source(height, (int64_t)index % height->output, ky);
             if (y < 0)
                 continue;
             const size_t pixel = (z * height->input + y) * width->input;

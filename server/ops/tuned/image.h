@@ -34,6 +34,16 @@ static inline size_t axis_padded_taps(const struct window_axis *axis, struct tap
     return MIN((size_t)axis->kernel, padded);
 }
 
+/* The input that a tap of ConvTranspose carries to an output along one axis, or -1. */
+static inline int64_t axis_transposed_source(const struct window_axis *axis, int64_t output,
+                                             int64_t tap)
+{
+    const int64_t stretched = output + axis->pad_before - tap * axis->dilation;
+    const int64_t source = stretched / axis->stride;
+    return stretched >= 0 && source * axis->stride == stretched && source < axis->input ? source
+                                                                                        : -1;
+}
+
 /* The outputs along an axis whose windows touch no padding. */
 struct range axis_interior(const struct window_axis *axis);
 

@@ -27,6 +27,7 @@ if host_machine.cpu_family() == 'x86_64'
     tuned_flags += '-DWITHOUT_AVX512'
   endif
 elif host_machine.cpu_family() == 'aarch64'
+  isa_flags += {'portable': ['-DPLAIN_LOOPS']} # only a cap chooses it here
   # GCC's early scheduling moves loads up until the sums no longer fit the registers.
   neon = ['-DISA_NEON'] + cc.get_supported_arguments('-fno-schedule-insns')
   isa_flags += {'neon': neon, 'neondot': neon + ['-DISA_DOT', '-march=armv8.2-a+dotprod']}

@@ -112,6 +112,7 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_recognise_activation,
         PASS_ID_recognise_norm,
         PASS_ID_recognise_attention,
+        PASS_ID_scale_integer_product,
         /* Layout. */
         PASS_ID_split_batch_norm,
         PASS_ID_channels_last,

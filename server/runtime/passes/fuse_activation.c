@@ -3,7 +3,7 @@
 
 static bool takes_activation(const struct op *op)
 {
-    return op == &op_matmul || op == &op_gemm;
+    return op == &op_matmul || op == &op_gemm || op == &op_scaled_matmul_integer;
 }
 
 /* An activation that has a tuned kernel goes into the epilogue of the layer before it, on either

@@ -6,6 +6,8 @@
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/integer/products.h"
 
+enum { LEAST_TILE_PIXELS = 16 }; /* below which threads share out panels instead */
+
 /* With it, totals are still exact in a double. */
 #define LARGEST_BIAS (INT64_C(1) << 52)
 
@@ -31,7 +33,7 @@ void layer_zero_points(const struct integer_layer *layer, const struct node *n,
     const bool varies = quant ? quant->count > 1 : given && tensor_count(given) > 1;
     for (size_t channel = 0; channel < output_channels(layer); channel++) {
         const size_t index = varies ? channel : 0;
-        const int64_t zero_point = quant   ? quant->zero_points[index]
+        const int64_t zero_point = quant   ? quant->zero_points[index % quant->count]
                                    : given ? tensor_get_int(given, (int64_t)index)
                                            : 0;
         const size_t place = place_of(layer, channel);
@@ -164,7 +166,8 @@ static enum panel_form choose_form(const struct integer_layer *layer, const stru
         return PANEL_PAIRS;
     if (layer->kernels->dot_product != DOT_NARROW)
         return PANEL_QUADS;
-    if ((layout->channels < LEAST_NARROW_CHANNELS || layout->columns < LEAST_NARROW_COLUMNS) &&
+    if (!layer->transposed &&
+        (layout->channels < LEAST_NARROW_CHANNELS || layout->columns < LEAST_NARROW_COLUMNS) &&
         layout_depth(layout) <= MOST_CENTRED_TERMS)
         return PANEL_PAIRS;
     /* Activations gather about their zero point. If that is near the bottom of their range they
@@ -178,13 +181,17 @@ static bool plan_tiles(struct integer_layer *layer, const struct preparation *pr
 {
     const struct panel_layout *layout = &layer->panels.layout;
     const double terms = (double)(layout->channels * layout->taps);
+    /* With few pixels, fetching the weights takes longer than multiplying by them. */
     const double work =
-        (double)tensor_count(n->out[0]) * (ELEMENT_WORK + (layer->multiplier ? terms : terms / 2));
+        (double)tensor_count(n->out[0]) * (ELEMENT_WORK + (layer->multiplier ? terms : terms / 2)) +
+        (double)tensor_count(n->in[INTEGER_WEIGHTS]) * 2;
     const size_t tiles =
         tiles_for(work, preparation->threads, layer_pixels(layer) * layer_panels(layer));
-    if (layout_has_quads(layout))
-        quad_products_plan(layer, tiles);
-    else if (!pair_products_plan(layer, tiles, preparation->arena, err))
+    /* A thread that keeps its pixels from layer to layer finds them in its cache. */
+    const bool by_pixels =
+        layer_pixels(layer) >= tiles * LEAST_TILE_PIXELS || layer_panels(layer) < tiles;
+    layer->pixel_tiles = by_pixels ? MIN(tiles, layer_pixels(layer)) : 1;
+    if (!layout_has_quads(layout) && !pair_products_plan(layer, preparation->arena, err))
         return false;
     layer->panel_tiles = MIN(divide_up(tiles, layer->pixel_tiles), layer_panels(layer));
     return true;
@@ -206,6 +213,9 @@ bool layer_prepare(struct integer_layer *layer, const struct tensor *bias,
     layout->form = choose_form(layer, n->in[INTEGER_INPUT]);
     if (layout_has_quads(layout))
         layout->runs = 1;
+    else if (layer->transposed)
+        return fail(err, ERR_UNSUPPORTED,
+                    "the tuned kernel takes only bytes whose sums fit 32 bits");
     if (!plan_tiles(layer, preparation, n, err) ||
         !plan_columns(layer, bias, preparation->arena, n, workload, err) ||
         !panels_prepare(&layer->panels, preparation, n, workload, err))

@@ -3,17 +3,17 @@
 #pragma once
 
 #include "ops/nn/matmul.h"
+#include "ops/tuned/activation.h"
 #include "ops/tuned/integer/panels.h"
 #include "ops/tuned/integer/patches.h"
 
 enum {
     MOST_TERMS = 1 << 16,         /* in one sum, with filling */
     MOST_CENTRED_TERMS = 1 << 15, /* of a panel at once, so that they fit tile scratch */
-    LEAST_TILE_PIXELS = 16,       /* below which threads share out panels instead */
 };
 
 enum ending {
-    ENDING_RAW,   /* the output is the sums, which wrap */
+    ENDING_RAW,   /* the output is the sums, which wrap, or those scaled to floats */
     ENDING_BYTES, /* they fit 32 bits, and become bytes */
     ENDING_WIDE,  /* they are made in parts that fit, and added up in doubles */
 };
@@ -33,7 +33,9 @@ struct integer_layer {
     size_t groups;        /* each has a matrix of the layout; 1 if depthwise */
     size_t multiplier;    /* 0 unless depthwise, when the layout has one channel */
     bool batched;         /* each image has the operands that `shape` gives it */
+    bool transposed;      /* the window is ConvTranspose's */
     struct matmul shape;
+    struct activation activation;
 
     enum ending ending;
     requantize_kernel *end;
@@ -48,7 +50,6 @@ struct integer_layer {
     struct patches patches;
     const uint32_t *offsets;
     /* For quads. */
-    size_t block_pixels;
     bool needs_totals; /* of the rows: the weights' zero points may not be 0 */
 };
 

@@ -27,7 +27,20 @@ struct panel_place panel_place(const struct integer_layer *layer, size_t index)
     return (struct panel_place){index, group, column, MIN(layout->width, layout->columns - column)};
 }
 
-void layer_finish(const struct layer_call *call, const struct panel_place *place, const void *sums,
+/* `first` counts the elements of the output. */
+static void scale_sums(const struct layer_call *call, const struct panel_place *place, void *sums,
+                       size_t pixels, size_t first)
+{
+    const struct integer_layer *layer = call->layer;
+    const bool varies = tensor_count(call->scale) > 1;
+    const float *scales = (const float *)call->scale->data + (varies ? place->column : 0);
+    const struct finish finish = finish_at(call->finish, place->column, first);
+    layer->kernels->scale_sums(&(struct scale_sums_job){
+        sums, pixels, place->columns, scales, varies, &finish, layer->finish.output_step});
+    activation_run(&layer->activation, sums, pixels, place->columns, layer->panels.layout.width);
+}
+
+void layer_finish(const struct layer_call *call, const struct panel_place *place, void *sums,
                   struct range pixels)
 {
     const struct integer_layer *layer = call->layer;
@@ -40,6 +53,8 @@ void layer_finish(const struct layer_call *call, const struct panel_place *place
     job.pixels = pixels.end - pixels.first;
     job.columns = place->columns;
     job.output = call->output + first * job.element_size;
+    if (call->scale)
+        scale_sums(call, place, sums, job.pixels, first);
     layer->end(&job);
 }
 
@@ -58,13 +73,17 @@ bool layer_run(const void *state, const struct descriptor *d, struct error *err)
         .columns = layer->columns,
         .output = n->out[0]->data,
     };
+    if (n->op == &op_scaled_matmul_integer) {
+        call.scale = n->in[INTEGER_SCALE];
+        call.finish = finish_of(n);
+    }
     if (!call.columns) {
         struct columns *columns = (void *)((char *)d->scratch + layer->columns_at);
         call.columns = memset(columns, 0, layer_panels(layer) * sizeof *columns);
         layer_zero_points(layer, n, columns);
     }
-    team_run(d->team, layer->pixel_tiles * layer->panel_tiles,
-             layout_has_quads(&layer->panels.layout) ? quad_products_tile : pair_products_tile,
-             &call);
+    (call.scale ? tiles_run : team_run)(
+        d->team, layer->pixel_tiles * layer->panel_tiles,
+        layout_has_quads(&layer->panels.layout) ? quad_products_tile : pair_products_tile, &call);
     return true;
 }

@@ -6,19 +6,18 @@
  * the first-level cache. Depthwise patches are larger, as their overlap costs more. */
 enum { PATCH_PIXELS = 192, DEPTHWISE_PATCH_PIXELS = 256 };
 
-bool pair_products_plan(struct integer_layer *layer, size_t tiles, struct arena *arena,
-                        struct error *err)
+bool pair_products_plan(struct integer_layer *layer, struct arena *arena, struct error *err)
 {
     const struct panel_layout *layout = &layer->panels.layout;
     const bool depthwise = layer->multiplier > 0;
     struct patches *patches = &layer->patches;
     *patches = (struct patches){layer->image, depthwise ? layout->width : layout->channels};
-    const size_t tile_pixels = divide_up(layer_pixels(layer), tiles);
-    const size_t pixels =
-        MIN(depthwise ? DEPTHWISE_PATCH_PIXELS : PATCH_PIXELS, MAX(tile_pixels, LEAST_TILE_PIXELS));
+    const size_t tile_pixels = divide_up(layer_pixels(layer), layer->pixel_tiles);
+    const size_t pixels = MIN(depthwise ? DEPTHWISE_PATCH_PIXELS : PATCH_PIXELS, tile_pixels);
     if (!patches_plan(patches, pixels, arena, err))
         return false;
-    layer->pixel_tiles = MIN(tiles, layer->image.batch * patches->down * patches->across);
+    layer->pixel_tiles =
+        MIN(layer->pixel_tiles, layer->image.batch * patches->down * patches->across);
 
     const size_t count = depthwise ? layout->taps : layout->runs;
     uint32_t *offsets = arena_array(arena, round_up(count, 2), sizeof *offsets);
@@ -104,6 +103,18 @@ static void stage(const struct integer_layer *layer, struct work *work, const st
     patch_stage(&layer->patches, patch, &work->staging, image, work->staged);
 }
 
+/* The sliding kernel reads a whole panel of each pixel, which may run on into the next ones. */
+static bool can_read_panel(const struct integer_layer *layer, const struct patch *patch,
+                           size_t column)
+{
+    const struct image *image = &layer->image;
+    if (patch->rows == 0)
+        return true;
+    const size_t last =
+        patch->input_pixel + (patch->rows - 1) * image->x.input + patch->columns - 1;
+    return last * image->channels + column + layer->panels.layout.width <= image_size(image);
+}
+
 static void slide(const struct layer_call *call, const struct work *work, const struct patch *patch,
                   const uint8_t *input)
 {
@@ -128,7 +139,8 @@ static void run_patch(const struct layer_call *call, struct work *work, const st
     const struct range pixels = {patch->first_pixel, patch->first_pixel + work->job.pixels};
     for (size_t index = panels.first; index < panels.end; index++) {
         const struct panel_place place = panel_place(layer, index);
-        const bool slides = layout->form == PANEL_SLIDING && place.columns == layout->width;
+        const bool slides =
+            layout->form == PANEL_SLIDING && can_read_panel(layer, patch, place.column);
         const bool wide = layer->ending == ENDING_WIDE;
         const double *wide_bias = wide ? layer->wide_bias + index * layout->width : NULL;
         work->job.columns = place.columns;

@@ -13,8 +13,8 @@ static size_t packed_bytes(const struct panel_layout *layout)
 static void pack_panel(struct panel_layout layout, const uint8_t *source, size_t columns,
                        uint8_t flip, uint8_t *panel)
 {
-    const size_t column_step = layout.columns_last ? 1 : layout.channels * layout.taps;
-    const size_t channel_step = layout.columns_last ? layout.columns : layout.taps;
+    const size_t column_step = layout.taps * (layout.columns_last ? 1 : layout.channels);
+    const size_t channel_step = layout.taps * (layout.columns_last ? layout.columns : 1);
     const size_t run_taps = layout.taps / layout.runs;
     const size_t group = layout_has_quads(&layout) ? 4 : 2;
     size_t term = 0;
@@ -56,7 +56,7 @@ static void pack_all(const struct panel_layout *layout, const struct tensor *sou
     for (size_t matrix = 0; matrix < layout->matrices; matrix++) {
         const uint8_t *from = (const uint8_t *)source->data + matrix * layout->columns * terms;
         for (size_t first = 0; first < layout->columns; first += layout->width) {
-            pack_panel(*layout, from + first * (layout->columns_last ? 1 : terms),
+            pack_panel(*layout, from + first * (layout->columns_last ? layout->taps : terms),
                        MIN(layout->width, layout->columns - first),
                        (uint8_t)layout_shift(layout, source->type), packed);
             if (layout_has_quads(layout))

@@ -11,9 +11,9 @@ enum panel_form {
     PANEL_UNSIGNED_QUADS,
 };
 
-/* The source is [matrix][column][channel][tap], or [matrix][channel][column] with `columns_last`.
- * A panel's terms go by tap and then by channel, in runs that are filled up to whole pairs or
- * quads. */
+/* The source is [matrix][column][channel][tap], or [matrix][channel][column][tap] with
+ * `columns_last`. A panel's terms go by tap and then by channel, in runs that are filled up to
+ * whole pairs or quads. */
 struct panel_layout {
     size_t matrices, columns, channels, taps;
     size_t runs; /* divides `taps` */

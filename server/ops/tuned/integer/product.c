@@ -1,4 +1,4 @@
-/* Quantised Conv, Gemm and MatMul, and ConvInteger and MatMulInteger, as integer layers. */
+/* Quantised convolutions and matrix products, and those of plain integers, as integer layers. */
 #include "ops/quant/integer.h"
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/integer/layer.h"
@@ -6,16 +6,18 @@
 
 static bool is_conv(const struct op *op)
 {
-    return op == &op_conv || op == &op_conv_integer;
+    return op == &op_conv || op == &op_conv_transpose || op == &op_conv_integer;
 }
 
 static bool is_raw(const struct op *op)
 {
-    return op == &op_conv_integer || op == &op_matmul_integer;
+    return op == &op_conv_integer || op == &op_matmul_integer || op == &op_scaled_matmul_integer;
 }
 
 static bool resolve_conv(const struct node *n, struct conv *conv, struct error *err)
 {
+    if (n->op == &op_conv_transpose)
+        return conv_transpose_resolve(n, conv, err);
     return is_raw(n->op) ? conv_integer_resolve(n, conv, err) : conv_resolve(n, conv, err);
 }
 
@@ -45,7 +47,8 @@ static bool describe_conv(const struct node *n, struct integer_layer *layer, str
     if (axis_is_pointwise(&image.y) && axis_is_pointwise(&image.x))
         image = image_of_rows(1, conv.window.batch * image.y.input * image.x.input, image.channels);
     layer->image = image;
-    if (conv.groups > 1 && conv.group_inputs == 1) {
+    layer->transposed = n->op == &op_conv_transpose;
+    if (conv.groups > 1 && conv.group_inputs == 1 && !layer->transposed) {
         layer->multiplier = conv.group_outputs;
         layer->panels.layout = (struct panel_layout){1, conv.output_channels, 1, conv.taps, 1};
         return true;
@@ -53,8 +56,8 @@ static bool describe_conv(const struct node *n, struct integer_layer *layer, str
     /* A row of the kernel is one run, unless it has holes. */
     const size_t runs = image.x.dilation == 1 ? image.y.kernel : conv.taps;
     layer->groups = conv.groups;
-    layer->panels.layout =
-        (struct panel_layout){conv.groups, conv.group_outputs, conv.group_inputs, conv.taps, runs};
+    layer->panels.layout = (struct panel_layout){
+        conv.groups, conv.group_outputs, conv.group_inputs, conv.taps, runs, layer->transposed};
     return true;
 }
 
@@ -77,6 +80,7 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     struct integer_layer layer = {.kernels = kernels, .groups = 1};
     if (!(is_conv(n->op) ? describe_conv : describe_matmul)(n, &layer, err))
         return false;
+    layer.activation = activation_of(kernels, n);
     workload->kernel = layer.multiplier ? "integer_depthwise"
                        : is_conv(n->op) ? "integer_conv"
                                         : "integer_gemm";

@@ -11,6 +11,8 @@ struct layer_call {
     const int8_t *weights;
     const struct columns *columns;
     char *output;
+    const struct tensor *scale; /* NULL unless the sums become floats */
+    struct finish finish;
 };
 
 /* The operands of one image of the output. */
@@ -29,8 +31,8 @@ struct panel_place {
 
 struct panel_place panel_place(const struct integer_layer *layer, size_t index);
 
-/* Turns a panel's sums into outputs. `pixels` count through all images. */
-void layer_finish(const struct layer_call *call, const struct panel_place *place, const void *sums,
+/* Turns a panel's sums into outputs, and may write over them. `pixels` count through all images. */
+void layer_finish(const struct layer_call *call, const struct panel_place *place, void *sums,
                   struct range pixels);
 
 static inline void *scratch_take(char **scratch, size_t bytes)
@@ -40,11 +42,9 @@ static inline void *scratch_take(char **scratch, size_t bytes)
     return taken;
 }
 
-/* Each plan sets the layer's tiles, of which there should be about `tiles`. Each tile's context is
- * a layer_call. */
-bool pair_products_plan(struct integer_layer *layer, size_t tiles, struct arena *arena,
-                        struct error *err);
-void pair_products_tile(const void *context, size_t tile, void *scratch);
+/* Cuts the patches, and lowers the layer's `pixel_tiles` if they are fewer. */
+bool pair_products_plan(struct integer_layer *layer, struct arena *arena, struct error *err);
 
-void quad_products_plan(struct integer_layer *layer, size_t tiles);
+/* The context of these tiles is a layer_call. */
+void pair_products_tile(const void *context, size_t tile, void *scratch);
 void quad_products_tile(const void *context, size_t tile, void *scratch);

@@ -9,12 +9,9 @@ _Static_assert((int)MOST_TERMS <= (int)BLOCK_BYTES &&
                    BLOCK_BYTES * (3 + sizeof(struct outlier) / 2) <= TILE_SCRATCH_BYTES,
                "a block must fit, even if all of it is outliers");
 
-void quad_products_plan(struct integer_layer *layer, size_t tiles)
+static size_t block_pixels(const struct integer_layer *layer)
 {
-    layer->block_pixels = MIN(BLOCK_PIXELS, BLOCK_BYTES / layout_depth(&layer->panels.layout));
-    const size_t pixels = layer_pixels(layer);
-    const bool few_panels = layer_panels(layer) < tiles;
-    layer->pixel_tiles = pixels >= tiles * LEAST_TILE_PIXELS || few_panels ? MIN(tiles, pixels) : 1;
+    return MIN(BLOCK_PIXELS, BLOCK_BYTES / layout_depth(&layer->panels.layout));
 }
 
 /* One thread's scratch. */
@@ -40,13 +37,13 @@ static void start_work(struct work *work, const struct layer_call *call, char *s
     const struct integer_layer *layer = call->layer;
     const struct panel_layout *layout = &layer->panels.layout;
     const size_t depth = layout_depth(layout);
-    const size_t pixels = MIN(layer->block_pixels, layer_pixels(layer));
+    const size_t pixels = MIN(block_pixels(layer), layer_pixels(layer));
     const bool is_signed =
         layout->form == PANEL_UNSIGNED_QUADS || layer->kernels->dot_product == DOT_SIGNED;
     const int32_t offset = offset_for(call, is_signed);
     *work = (struct work){
         .windows = {&layer->image, layout->channels, depth, (uint8_t)call->zero_point,
-                    (uint8_t)offset},
+                    (uint8_t)offset, layer->transposed},
         .rows = {.depth = depth, .is_signed = is_signed},
         .stage = {.input_is_signed = call->input->type == DT_I8,
                   .offset = offset,
@@ -101,7 +98,7 @@ void quad_products_tile(const void *context, size_t tile, void *scratch)
     start_work(&work, call, scratch);
     for (size_t first = mine.first; first < mine.end;) {
         const size_t image_end = round_up(first + 1, image_pixels);
-        const size_t end = MIN(MIN(mine.end, image_end), first + layer->block_pixels);
+        const size_t end = MIN(MIN(mine.end, image_end), first + block_pixels(layer));
         run_block(call, &work, (struct range){first, end}, panels);
         first = end;
     }

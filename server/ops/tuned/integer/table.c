@@ -1,11 +1,16 @@
 /* Any elementwise function of one quantised byte, by a table that the reference fills. */
+#include <string.h>
+
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/tiling.h"
 
 enum { ENTRIES = 256, MOST_INPUTS = 3 };
 
+typedef uint8_t bytes __attribute__((vector_size(16)));
+
 struct table {
     uint8_t entries[ENTRIES];
+    bool only_adds; /* its first entry, as between UINT8 and INT8 */
     int input;
     size_t count, tiles;
 };
@@ -22,8 +27,16 @@ static void run_tile(const void *context, size_t tile, void *scratch)
     const struct call call = *(const struct call *)context; /* which stores cannot alias */
     const struct range part =
         range_part_in_units(call.table->count, CACHE_LINE, call.table->tiles, tile);
+    const uint8_t addend = call.table->entries[0];
+    size_t first = part.first;
+    for (; call.table->only_adds && first + sizeof(bytes) <= part.end; first += sizeof(bytes)) {
+        bytes some;
+        memcpy(&some, call.input + first, sizeof some);
+        some += addend;
+        memcpy(call.output + first, &some, sizeof some);
+    }
 #pragma GCC unroll 4
-    for (size_t at = part.first; at < part.end; at++)
+    for (size_t at = first; at < part.end; at++)
         call.output[at] = call.table->entries[call.input[at]];
 }
 
@@ -70,7 +83,12 @@ static bool fill(struct table *table, const struct node *n, struct error *err)
     struct descriptor d = {.node = *n, .team = &(struct team){0}};
     d.node.in = in;
     d.node.out = (struct tensor *[]){&output};
-    return n->op->reference(&d, err);
+    if (!n->op->reference(&d, err))
+        return false;
+    table->only_adds = true;
+    for (size_t i = 0; i < ENTRIES; i++)
+        table->only_adds &= table->entries[i] == (uint8_t)(table->entries[0] + i);
+    return true;
 }
 
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,

@@ -77,6 +77,27 @@ static void gather(struct windows windows, const uint8_t *input, size_t channel,
     }
 }
 
+static void gather_transposed(const struct windows *windows, const uint8_t *input,
+                              struct range pixels, uint8_t *row)
+{
+    const struct image *image = windows->image;
+    const size_t terms = image->y.kernel * image->x.kernel * windows->channels;
+    for (int64_t pixel = (int64_t)pixels.first; pixel < (int64_t)pixels.end;
+         pixel++, row += windows->depth) {
+        memset(row, windows->padding, terms);
+        memset(row + terms, windows->filling, windows->depth - terms);
+        for (int64_t ky = 0; ky < image->y.kernel; ky++) {
+            const int64_t y = axis_transposed_source(&image->y, pixel / image->x.output, ky);
+            for (int64_t kx = 0; y >= 0 && kx < image->x.kernel; kx++) {
+                const int64_t x = axis_transposed_source(&image->x, pixel % image->x.output, kx);
+                if (x >= 0)
+                    memcpy(row + (ky * image->x.kernel + kx) * windows->channels,
+                           input + (y * image->x.input + x) * image->channels, windows->channels);
+            }
+        }
+    }
+}
+
 const uint8_t *windows_as_rows(const struct windows *windows, const uint8_t *input, size_t group,
                                struct range pixels, uint8_t *room)
 {
@@ -84,6 +105,9 @@ const uint8_t *windows_as_rows(const struct windows *windows, const uint8_t *inp
     if (axis_is_pointwise(&image->y) && axis_is_pointwise(&image->x) &&
         windows->channels == image->channels && windows->depth == image->channels)
         return input + pixels.first * image->channels;
-    gather(*windows, input, group * windows->channels, pixels, room);
+    if (windows->transposed)
+        gather_transposed(windows, input + group * windows->channels, pixels, room);
+    else
+        gather(*windows, input, group * windows->channels, pixels, room);
     return room;
 }

@@ -7,7 +7,8 @@ enum { WINDOWS_SLACK = 16 }; /* bytes that may be written past the last row */
 
 static inline bool axis_is_pointwise(const struct window_axis *axis)
 {
-    return axis->kernel == 1 && axis->stride == 1 && axis->output == axis->input;
+    return axis->kernel == 1 && axis->stride == 1 && axis->pad_before == 0 &&
+           axis->output == axis->input;
 }
 
 struct windows {
@@ -15,6 +16,7 @@ struct windows {
     size_t channels; /* of a group */
     size_t depth;    /* of a row: its taps' channels, and then filling */
     uint8_t padding, filling;
+    bool transposed; /* a tap that carries no input to the pixel counts as padding */
 };
 
 /* The rows for some pixels of one image's output. They are written to `room`, unless the image has

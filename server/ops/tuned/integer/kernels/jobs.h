@@ -48,8 +48,8 @@ struct panel_job {
     int32_t *sums;              /* [pixels][PANEL_COLUMNS] */
 };
 
-/* A 3x3 depthwise window that slides along rows of the input itself, for a full panel. The weights
- * are in the order of sliding_tap. */
+/* A 3x3 depthwise window that slides along rows of the input itself, and reads PANEL_COLUMNS
+ * elements at each pixel. The weights are in the order of sliding_tap. */
 struct sliding_job {
     const struct panel_job *panel; /* for its weights and its sums */
     const void *input;             /* the panel's first channel in an image */
@@ -120,6 +120,16 @@ struct requantize_job {
     int32_t zero_point, low, high; /* low <= high */
 };
 
+/* Turns sums of [pixels][PANEL_COLUMNS] into floats in place, scales them and finishes them. */
+struct scale_sums_job {
+    void *sums;
+    size_t pixels, columns;
+    const float *scales;
+    bool scales_vary; /* otherwise there is one */
+    const struct finish *finish;
+    size_t residual_step;
+};
+
 /* Arithmetic on the real values of centred operands, in double, clamped and rounded to fp32. */
 struct arithmetic_job {
     const int16_t *a, *b; /* these and the output have room for a multiple of CACHE_LINE */
@@ -167,6 +177,7 @@ struct extremes_job {
     X(centre_16, centre_job)                                                                       \
     X(accumulate, accumulate_job)                                                                  \
     X(copy_sums, requantize_job)                                                                   \
+    X(scale_sums, scale_sums_job)                                                                  \
     X(requantize_8, requantize_job)                                                                \
     X(requantize_wide, requantize_job)                                                             \
     X(integer_add, arithmetic_job)                                                                 \
