@@ -74,7 +74,7 @@ struct blob *blob_new_huge(struct huge_region *region, size_t size)
         return blob_new(size);
     const size_t span = huge_span(size);
     if ((!region->next || (size_t)(region->end - region->next) < span) && !renew(region, span))
-        return NULL;
+        return blob_new(size);
     region->next += span;
     return blob_init(region->next - span, size, BLOB_HUGE);
 }

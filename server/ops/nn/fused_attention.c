@@ -105,22 +105,30 @@ static double element(const struct job *job, int input, struct query at, int64_t
     return tensor_get(job->node->in[input], place_of(job, input, at, row, column));
 }
 
+static void read_row(const struct job *job, int input, struct query at, int64_t row, int64_t count,
+                     double *values)
+{
+    if (job->form.places[input].steps[AT_COLUMN] == 1)
+        tensor_read(job->node->in[input], place_of(job, input, at, row, 0), count, values);
+    else
+        for (int64_t i = 0; i < count; i++)
+            values[i] = element(job, input, at, row, i);
+}
+
 /* A mask's large value swallows the score in fp32, which decides the weights of a query whose keys
  * are all masked. So the sum is rounded as the layer that it replaces would. */
-static double score(const struct job *job, struct query at, const double *vector, int64_t key)
+static double masked(const struct job *job, struct query at, int64_t key, double score)
 {
-    const struct attention_form *form = &job->form;
-    double sum = 0;
-    for (int64_t i = 0; i < form->size; i++)
-        sum += vector[i] * element(job, FUSED_K, at, key, i);
-    sum *= form->scale;
     if (node_input(job->node, FUSED_HIDDEN) &&
-        (element(job, FUSED_HIDDEN, at, at.token, key) != 0) == form->hidden_if)
-        sum = form->fill;
+        (element(job, FUSED_HIDDEN, at, at.token, key) != 0) == job->form.hidden_if)
+        score = job->form.fill;
     if (node_input(job->node, FUSED_BIAS))
-        sum = (float)(sum + element(job, FUSED_BIAS, at, at.token, key));
-    return sum;
+        score = (float)(score + element(job, FUSED_BIAS, at, at.token, key));
+    return score;
 }
+
+_Static_assert(sizeof(double) * 4 * FUSED_MOST_LENGTH <= TILE_SCRATCH_BYTES,
+               "four vectors must fit");
 
 static void attend(const void *context, int64_t item, void *scratch)
 {
@@ -128,21 +136,26 @@ static void attend(const void *context, int64_t item, void *scratch)
     const struct attention_form *form = &job->form;
     const struct query at = {item / form->queries / form->heads, item / form->queries % form->heads,
                              item % form->queries};
-    double *vector = scratch;
-    double *weights = vector + form->size;
-    tensor_read(job->node->in[FUSED_Q], place_of(job, FUSED_Q, at, at.token, 0), form->size,
-                vector);
-    for (int64_t key = 0; key < form->keys; key++)
-        weights[key] = score(job, at, vector, key);
+    double *weights = memset(scratch, 0, reals_size(form->keys + form->value_size));
+    double *result = weights + form->keys;
+    double *query = result + form->value_size;
+    double *row = query + form->size;
+    read_row(job, FUSED_Q, at, at.token, form->size, query);
+    for (int64_t key = 0; key < form->keys; key++) {
+        read_row(job, FUSED_K, at, key, form->size, row);
+        add_dots(query, row, form->size, 1, form->size, &weights[key]);
+        weights[key] = masked(job, at, key, weights[key] * form->scale);
+    }
     softmax_lane(weights, form->keys, 1);
     if (form->nan_to_zero && isnan(weights[0]))
         memset(weights, 0, reals_size(form->keys));
-    for (int64_t i = 0; i < form->value_size; i++) {
-        double sum = 0;
-        for (int64_t key = 0; key < form->keys; key++)
-            sum += weights[key] * element(job, FUSED_V, at, key, i);
-        tensor_set(job->node->out[0], place_of(job, FUSED_Y, at, at.token, i), sum);
+    for (int64_t key = 0; key < form->keys; key++) {
+        read_row(job, FUSED_V, at, key, form->value_size, row);
+        for (int64_t i = 0; i < form->value_size; i++)
+            result[i] += weights[key] * row[i];
     }
+    tensor_write(job->node->out[0], place_of(job, FUSED_Y, at, at.token, 0), form->value_size,
+                 result);
 }
 
 static double query_products(const struct attention_form *form)

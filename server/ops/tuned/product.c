@@ -133,8 +133,7 @@ static void run_band(const struct band *band, struct range columns)
     for (size_t first = columns.first; first < columns.end; first += block_panels * width) {
         size_t end = MIN(columns.end, first + block_panels * width);
         size_t panels_after = weights->panels - divide_up(end, width);
-        /* Packed weights lie in the order of their use, so the last block fetches a layer's first.
-         */
+        /* The next layer's weights were packed next, and so most often lie right after these. */
         if (!panels_after && first > 0 && weights->packed)
             panels_after = block_panels;
         run_block(band, (struct range){first, end}, MIN(block_panels, panels_after));

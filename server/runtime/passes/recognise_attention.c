@@ -164,7 +164,8 @@ static bool take_sizes(struct attention *a, const struct node *first, const stru
     return first->in[0]->shape.rank > 1 && first->in[1]->shape.rank > 1 &&
            second->in[1]->shape.rank > 1 && y->rank == a->scores.rank &&
            shape_count(y) / form->value_size == shape_count(&a->scores) / form->keys &&
-           form->size > 0 && MAX(form->keys, form->size) <= FUSED_MOST_LENGTH;
+           form->size > 0 && MAX(form->size, form->value_size) <= FUSED_MOST_LENGTH &&
+           form->keys <= FUSED_MOST_LENGTH;
 }
 
 static bool match_core(struct attention *a, struct layer *second, const struct layer **first)
