@@ -80,12 +80,18 @@ static void wake(struct peer *peer)
     CONTAINER_OF(peer, struct fake_server, session.peer)->is_awake = true;
 }
 
+static struct session new_session(struct fake_server *fake)
+{
+    return (struct session){
+        .peer = {.router = &fake->router, .channel.reach = REACH_LOOPBACK, .wake = wake}};
+}
+
 void fake_open(struct fake_server *fake, const struct server_options *options)
 {
     static const struct service *const services[] = {&service, NULL};
     *fake = (struct fake_server){
         .router = {.services = services, .context = fake, .mailbox = &fake->mailbox},
-        .session.peer = {.router = &fake->router, .channel.reach = REACH_LOOPBACK, .wake = wake},
+        .session = new_session(fake),
         .output = calloc(1, 1),
     };
     struct error err;
@@ -150,13 +156,22 @@ void fake_answer(struct fake_server *fake, size_t index, const struct error *err
     fake_settle(fake);
 }
 
-void fake_close(struct fake_server *fake)
+void fake_reconnect(struct fake_server *fake)
 {
     session_close(&fake->session);
     for (size_t i = 0; i < fake->held_count; i++)
         if (fake->held[i])
             end_empty(fake->held[i]);
     uv_run(&fake->loop, UV_RUN_DEFAULT);
+    fake->session = new_session(fake);
+    fake->is_broken = false;
+    fake->output[0] = '\0';
+    fake->output_size = fake->held_count = 0;
+}
+
+void fake_close(struct fake_server *fake)
+{
+    fake_reconnect(fake);
     mailbox_close(&fake->mailbox);
     uv_run(&fake->loop, UV_RUN_DEFAULT);
     require(uv_loop_close(&fake->loop) == 0, "no handle to be left");

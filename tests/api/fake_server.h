@@ -34,5 +34,8 @@ void fake_settle(struct fake_server *fake);
 /* Ends a held call with `err`, or if that is NULL with its own request. */
 void fake_answer(struct fake_server *fake, size_t index, const struct error *err);
 
+/* Closes the connection, waits for its calls to end, and opens another. */
+void fake_reconnect(struct fake_server *fake);
+
 /* Aborts if a handle or some of the memory budget is left over. */
 void fake_close(struct fake_server *fake);

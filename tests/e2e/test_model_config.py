@@ -145,7 +145,7 @@ def server(tmp_path_factory):
         write(root, {path: model.SerializeToString(), f"{path.split('/')[0]}/config.pbtxt": text})
     write(root, {"bare/1/model.onnx": adder(0)})
     for path in root.glob("*/config.pbtxt"):
-        keep_seed("model_config", path.read_bytes())
+        keep_seed("files", b"c\0" + path.read_bytes())
     daemon = Daemon(root / ".log", "--model-repository", root, "--max-batch-size", "16", *NO_POLL)
     yield daemon
     daemon.stop()

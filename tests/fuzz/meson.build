@@ -1,5 +1,5 @@
 # With -Dfuzz=true these are libFuzzer programs; scripts/fuzz builds and runs them. In any other
-# build each runs the files that it is given, which is how past findings are tests.
+# build each runs the files that it is given, to show a finding in a debugger.
 fuzz_main = declare_dependency(include_directories: include_directories('..'))
 if get_option('fuzz')
   fuzz_main = declare_dependency(link_args: '-fsanitize=fuzzer', dependencies: fuzz_main)
@@ -20,13 +20,22 @@ run_model_dep = declare_dependency(
   dependencies: import_dep,
 )
 
-fuzz_targets = []
-foreach name, dependency : {
-  'onnx': run_model_dep,
-  'tflite': run_model_dep,
-  'native': run_model_dep,
-  'model_config': models_dep,
+mutator = static_library('mutate_model', 'mutate_model.c', include_directories: ['..', server_includes])
+model_dep = declare_dependency(
+  link_whole: get_option('fuzz') ? mutator : [],
+  dependencies: run_model_dep,
+)
+
+foreach name, parts : {
+  'onnx': [[], model_dep],
+  'tflite': [[], model_dep],
+  'native': [[], model_dep],
+  'files': [[], [run_model_dep, daemon_dep]],
+  'server': [['server_calls.c', 'server_json.c'], [run_model_dep, fake_server_dep, api_dep]],
+  'client': [
+    ['client_replies.c', 'client_tiny.c'],
+    [inferctl_dep, client_core_dep, libinferd_tiny_dep],
+  ],
 }
-  fuzz_targets += executable('fuzz_' + name, name + '.c', dependencies: [dependency, fuzz_main])
+  executable('fuzz_' + name, name + '.c', parts[0], dependencies: [parts[1], fuzz_main])
 endforeach
-alias_target('fuzzers', fuzz_targets)

@@ -6,7 +6,7 @@
 #include "base/budget.h"
 #include "base/clock.h"
 #include "base/limit.h"
-#include "fuzz/fuzz.h"
+#include "fuzz/refusal.h"
 #include "ops/codec.h"
 #include "runtime/diagnosis/trial.h"
 #include "runtime/edit.h"
@@ -19,12 +19,6 @@ void use_small_limits(void)
     limits.request_bytes = limits.fold_bytes = MOST_BYTES;
     limits.fold_work = MOST_FLOPS;
     limits.layers = 1000;
-}
-
-static void check_refusal(const struct error *err)
-{
-    REQUIRE(err->code != ERR_NONE && err->code != ERR_INTERNAL && *err->message, "code %d: %s\n",
-            err->code, err->message);
 }
 
 static bool make_input(const struct port *port, size_t choice, struct tensor *input)

@@ -1,0 +1,15 @@
+/* The parsers of the target "client". */
+#pragma once
+
+#include "fuzz/fuzz.h"
+
+/* One message for libinferd, of the kind that `choice` picks. inferctl then shows the result, as a
+ * caller that trusts it. */
+void parse_reply(uint8_t choice, const uint8_t *data, size_t size);
+
+/* All that a server sends to libinferd, or to the tiny client, in parts of `choice` bytes. */
+void parse_http2_replies(uint8_t choice, const uint8_t *data, size_t size);
+void parse_tiny_response(uint8_t choice, const uint8_t *data, size_t size);
+
+/* One message for the tiny client, which gets its framing here. */
+void parse_tiny_message(uint8_t choice, const uint8_t *data, size_t size);
