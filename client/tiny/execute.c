@@ -65,5 +65,7 @@ enum inferd_status inferd_tiny_execute(struct inferd_tiny_client *client,
     client->reusable = sent && !exchange.closes && exchange.start == exchange.end;
     if (exchange.status == INFERD_OK)
         client->message[0] = '\0';
+    else if (!client->message[0])
+        inferd_tiny_fail(&exchange, exchange.status, "the server gave no reason");
     return exchange.status;
 }

@@ -249,7 +249,7 @@ static const struct {
     {WEB "grpc-status: 16\r\ngrpc-message: who\r\ncontent-length: 0\r\n\r\n",
      INFERD_UNAUTHENTICATED, "who"},
     {WEB "grpc-status: 0\r\ncontent-length: 0\r\n\r\n", INFERD_INTERNAL, "malformed"},
-    {WEB "grpc-status: 99\r\n\r\n", INFERD_UNKNOWN, ""},
+    {WEB "grpc-status: 99\r\n\r\n", INFERD_UNKNOWN, "gave no reason"},
     {WEB "content-length: 4294967296\r\n\r\n", INFERD_INTERNAL, "not valid HTTP"},
     {WEB "transfer-encoding: chunked\r\n\r\nzz\r\n", INFERD_INTERNAL, "not valid HTTP"},
     {"HTTP/1.1 503 Busy\r\n\r\n", INFERD_UNAVAILABLE, "HTTP status 503"},
