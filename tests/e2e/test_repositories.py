@@ -303,6 +303,16 @@ def test_links_do_not_lead_named_files_out_of_the_folder(start_daemon, tmp_path)
     assert "not a regular file" in rows["pipe/1"][1]
 
 
+def test_a_client_cannot_read_the_files_beside_a_bare_model(start_daemon, tmp_path):
+    write(tmp_path, {"model.onnx": adder(1), "private/notes": "secret"})
+    daemon = start_daemon("--model-repository", tmp_path / "model.onnx")
+    with triton_client(daemon) as triton:
+        config = '{"output": [{"name": "sum", "label_filename": "private/notes"}]}'
+        with pytest.raises(InferenceServerException, match="folder of its own"):
+            triton.load_model("model", config=config)
+        triton.load_model("model", config='{"output": [{"name": "sum"}]}')
+
+
 def test_hugging_face_cache(start_daemon, tmp_path):
     model, data = external_adder(4, "model.onnx_data")
     write(tmp_path, {"blobs/aa": model, "blobs/bb": data})

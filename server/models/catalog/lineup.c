@@ -90,6 +90,18 @@ static bool search_folder(struct work *work, struct folder *folder)
                                 &work->arena, &work->versions, work->err);
 }
 
+/* The folder that a bare file lies in is not the model's, and may hold anything. A client could
+ * read such a file line by line, as labels. */
+static bool check_no_labels(const Inference__ModelConfig *config, struct error *err)
+{
+    for (size_t i = 0; config && i < config->n_output; i++)
+        if (*config->output[i]->label_filename)
+            return fail(err, ERR_INVALID,
+                        "label_filename needs a model that has a folder of its own, but this one "
+                        "is a bare file");
+    return true;
+}
+
 static bool find_versions(struct work *work)
 {
     const struct review *review = work->review;
@@ -103,6 +115,8 @@ static bool find_versions(struct work *work)
             disk_folder(review->place->folder, &work->lineup->watch, review->mode == REVIEW_POLL);
         return search_folder(work, &disk.folder);
     }
+    if (!is_stored(review) && !check_no_labels(work->config.message, work->err))
+        return false;
     size_t count = MAX(record->n_stored, 1);
     struct version_file *items = arena_array(&work->arena, count, sizeof *items);
     if (!items)
