@@ -74,11 +74,11 @@ static bool read_request(struct run *run, struct error *err)
 {
     if (!codec_of(run)->read(run, span_of(&run->call->request), err))
         return false;
-    /* Typed contents can decode to eight times their size, and wait in the queue like that. */
-    size_t decoded = 0;
+    /* A message can decode to many times its size, and waits in the queue like that. */
+    size_t decoded = arena_size(&run->decoder.arena) - run->charged;
     for (size_t i = 0; i < run->decoder.blob_count; i++)
         decoded += run->decoder.blobs[i]->size;
-    return decoded == 0 || charge(run, decoded, err);
+    return charge(run, decoded, err);
 }
 
 static void start(struct run *run)

@@ -105,6 +105,14 @@ void *arena_grow(struct arena *arena, void *array, size_t count, size_t element_
     return larger && count ? memcpy(larger, array, count * element_size) : larger;
 }
 
+size_t arena_size(const struct arena *arena)
+{
+    size_t size = 0;
+    for (const struct arena_chunk *chunk = arena->chunks; chunk; chunk = chunk->next)
+        size += sizeof *chunk + chunk->size;
+    return size;
+}
+
 void arena_free(struct arena *arena)
 {
     /* The arena itself may live in one of its chunks. */

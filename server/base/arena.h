@@ -22,5 +22,8 @@ char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 
  * been built from NULL by this function alone. */
 void *arena_grow(struct arena *arena, void *array, size_t count, size_t element_size);
 
+/* What it has taken from the heap, in bytes. */
+size_t arena_size(const struct arena *arena);
+
 /* Frees everything and leaves the arena ready for use. */
 void arena_free(struct arena *arena);

@@ -260,3 +260,14 @@ def test_decoded_tensors_count_against_the_memory_limit(start_daemon):
     assert_array_equal(
         infer(rest, body([5], [1], "INT64"), "echo").json()["outputs"][0]["data"], [5]
     )
+
+
+def test_what_parameters_decode_to_counts_against_the_memory_limit(start_daemon):
+    daemon = start_daemon("--max-memory", "8MiB")
+    with Client(daemon.address) as client:
+        client.load(serving_models.add_and_negate(), "pair")
+    rest = Rest(daemon.address)
+    crowded = body(X.tolist(), parameters=dict.fromkeys(range(100_000), 0))
+    assert len(json.dumps(crowded)) < 2 << 20
+    infer(rest, crowded).check_refused(429, "--max-memory")
+    assert infer(rest, body(X.tolist())).status == 200
