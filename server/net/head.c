@@ -72,6 +72,9 @@ static const struct {
     KNOWN("via", via, true),
     KNOWN("forwarded", forwarded, true),
     KNOWN("x-forwarded-for", forwarded, true),
+    KNOWN("x-forwarded-host", forwarded, true),
+    KNOWN("x-forwarded-proto", forwarded, true), /* the only one that Envoy adds by default */
+    KNOWN("x-real-ip", forwarded, true),
 };
 
 static void note(struct known_headers *known, const struct header *header)

@@ -18,7 +18,7 @@ struct known_headers {
     const char *accept, *accept_encoding;
     const char *grpc_timeout, *grpc_encoding, *grpc_accept_encoding;
     const char *authorization, *origin, *fetch_site, *via;
-    const char *forwarded; /* or X-Forwarded-For */
+    const char *forwarded; /* or one of its older forms, such as X-Forwarded-For */
     const char *repeated;  /* the name of one that came twice, although it is no list */
 };
 
