@@ -262,8 +262,17 @@ def test_all_is_on_disk_before_the_reply(start, tmp_path):
     ]
 
 
+def test_a_record_is_synced_before_a_restart_removes_what_it_replaced(start, state, tmp_path):
+    with Client(start().address) as client:
+        upload(client, "m", 1)
+    write(state, {"models/m/9": "of the record before"})
+    start(wrapper=traced("--trace=fsync,unlinkat", "-o", str(tmp_path / "trace"))).kill()
+    trace = (tmp_path / "trace").read_text()
+    assert re.search(r'fsync\(\d+<[^>]*/models/m>.*unlinkat[^\n]*"m/9"', trace, re.DOTALL), trace
+
+
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
-@pytest.mark.parametrize(("step", "survivor"), [(2, 1), (4, 1), (5, 1), (6, 2)])
+@pytest.mark.parametrize(("step", "survivor"), [(3, 1), (4, 1), (5, 1), (6, 2)])
 def test_a_fault_at_each_step_leaves_a_whole_state(start, state, fault, step, survivor):
     with Client(start().address) as client:
         upload(client, "m", 1)

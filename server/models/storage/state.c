@@ -238,6 +238,19 @@ static void sweep(const struct state *state, const char *name, const Inferd__Sta
     arena_free(&arena);
 }
 
+/* A daemon that was killed may not have synced its last change. A power loss could then bring the
+ * old record back, so its files must stay until the new one is on disk. */
+static void sweep_after_restart(const struct state *state, const char *name,
+                                const Inferd__State__Record *record)
+{
+    int folder = open_folder(state->models, name);
+    if (folder < 0)
+        return;
+    if (fsync(folder) == 0)
+        sweep(state, name, record, 1);
+    close(folder);
+}
+
 static void write_crc(uint8_t *out, const void *data, size_t size)
 {
     uint32_t crc = checksum_of(data, size).crc;
@@ -262,7 +275,7 @@ Inferd__State__Record *state_read(struct state *state, const char *name, struct 
 {
     struct file_path path = named_file(name, "record");
     if (faccessat(state->models, path.chars, F_OK, 0) != 0 && errno == ENOENT) {
-        sweep(state, name, NULL, 1);
+        sweep_after_restart(state, name, NULL);
         error_set(err, ERR_NOT_FOUND, "there is no record");
         return NULL;
     }
@@ -270,7 +283,7 @@ Inferd__State__Record *state_read(struct state *state, const char *name, struct 
     Inferd__State__Record *record = file ? decode_record(file, decoder, err) : NULL;
     blob_unref(file);
     if (record) {
-        sweep(state, name, record, 1);
+        sweep_after_restart(state, name, record);
         return record;
     }
     err->code = err->code == ERR_NOT_FOUND ? ERR_UNAVAILABLE : err->code;
