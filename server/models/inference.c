@@ -49,7 +49,7 @@ static int64_t count_rows(const struct inference *inference)
 {
     const struct model *model = inference->model;
     const struct program_info *info = program_info(model->program);
-    bool takes_batch = model->scheduling.max_rows > 0 || info->rows_independent;
+    bool takes_batch = model->config->max_batch_size > 0 || info->rows_independent;
     if (!takes_batch || model->scheduling.batching == BATCHING_OFF || info->input_count == 0)
         return 0;
     int64_t rows = inference->inputs->shape.dims[0];
@@ -57,6 +57,21 @@ static int64_t count_rows(const struct inference *inference)
         if (inference->inputs[i].shape.rank == 0 || inference->inputs[i].shape.dims[0] != rows)
             return 0;
     return rows;
+}
+
+static bool check_batch_size(const struct inference *inference, struct error *err)
+{
+    const struct model *model = inference->model;
+    int64_t most = model->scheduling.max_rows;
+    for (size_t i = 0; most && i < program_info(model->program)->input_count; i++) {
+        const struct shape *shape = &inference->inputs[i].shape;
+        if (shape->rank > 0 && shape->dims[0] > most)
+            return fail(err, ERR_INVALID,
+                        "the request has a batch of %" PRId64 ", but the max_batch_size of model "
+                        "\"%s\" is %" PRId64,
+                        shape->dims[0], model->name, most);
+    }
+    return true;
 }
 
 bool inference_is_observed(const struct inference *inference)
@@ -86,12 +101,9 @@ static bool prepare_to_wait(struct inference *inference, struct error *err)
 {
     const struct model *model = inference->model;
     const struct program_info *info = program_info(model->program);
+    if (!check_batch_size(inference, err))
+        return false;
     int64_t rows = count_rows(inference);
-    if (model->scheduling.max_rows && rows > model->scheduling.max_rows)
-        return fail(err, ERR_INVALID,
-                    "the request has a batch of %" PRId64 ", but the max_batch_size of model "
-                    "\"%s\" is %" PRId64,
-                    rows, model->name, model->scheduling.max_rows);
     if (inference->output_count == 0)
         for (; inference->output_count < info->output_count; inference->output_count++)
             inference->chosen[inference->output_count] = inference->output_count;

@@ -1,12 +1,15 @@
 """config.pbtxt. One daemon serves a repository with a model for each case."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
 from google.protobuf import text_format
 from grpc import StatusCode
 from numpy.testing import assert_array_equal
-from onnx.helper import make_node
+from onnx import TensorProto
+from onnx.helper import make_node, make_tensor_value_info
 from tritonclient.grpc import model_config_pb2
 
 from support.client import Client, refused
@@ -105,6 +108,14 @@ input { name: "x" dims: [ -1, -1 ] reshape { shape: [ 1, -1, -1 ] } }
 output { name: "y" dims: [ 1 ] reshape { shape: [ ] } }
 """
 
+SCALARS = """
+input [ { name: "x" dims: [ 2, 4 ] }, { name: "factor" dims: [ 1 ] } ]
+output { name: "y" dims: [ 1 ] }
+"""
+
+# The delay never ends, so only a batch of two rows is run.
+PAIRED = "dynamic_batching { preferred_batch_size: 2 max_queue_delay_microseconds: 1000000000 }"
+
 TUNED = """
 default_model_filename: "other.bin"
 parameters [
@@ -113,6 +124,16 @@ parameters [
   { key: "keep_fp32" value { string_value: "first layer, second" } }
 ]
 """
+
+
+def scaled_total():
+    nodes = [
+        make_node("Mul", ["x", "factor"], ["t"]),
+        make_node("ReduceSum", ["t"], ["y"], keepdims=0),
+    ]
+    model = make_model(nodes, {"x": X, "factor": np.float32(1)})
+    model.graph.output[0].CopyFrom(make_tensor_value_info("y", TensorProto.FLOAT, []))
+    return model
 
 
 def other_models():
@@ -132,6 +153,10 @@ def other_models():
     yield "insistent/1/model.onnx", mixing, "max_batch_size: 8 dynamic_batching {}"
     yield "fixed/1/model.onnx", fixed, "max_batch_size: 8"
     yield "fixed-bare/1/model.onnx", fixed, ""
+    yield "scalars/1/model.onnx", scaled_total(), SCALARS
+    yield "paired/1/model.onnx", mixing, PAIRED
+    both = one_node_model("Add", {"x": X, "z": X}, shapes={"x": ["n", 4], "z": ["m", 4]})
+    yield "broadcasting/1/model.onnx", both, "max_batch_size: 8"
 
 
 @pytest.fixture(scope="module")
@@ -220,6 +245,12 @@ def test_reshape_with_several_free_dimensions(server):
             assert_array_equal(y, x.sum((1, 2))[:, None], strict=True)
 
 
+def test_scalars_are_given_as_one_element(server):
+    with Client(server.address) as client:
+        y = client.execute("scalars", {"x": X, "factor": np.float32([3])})["y"]
+    assert_array_equal(y, np.float32([3 * X.sum()]), strict=True)
+
+
 def test_parameters_carry_optimize_options(server):
     with Client(server.address) as client:
         assert client.describe("tuned").options == runtime_pb2.OptimizeOptions(
@@ -230,5 +261,18 @@ def test_parameters_carry_optimize_options(server):
 
 
 def test_insisting_on_batches_of_dependent_rows_gets_a_warning(server):
-    (line,) = [line for line in server.log().splitlines() if "not proven" in line]
-    assert '"insistent"' in line
+    lines = [line for line in server.log().splitlines() if "not proven" in line]
+    assert [line.split('"')[1] for line in lines] == ["insistent", "paired"]
+
+
+def test_dynamic_batching_needs_no_max_batch_size(server):
+    with Client(server.address) as client, ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: client.execute("paired", {"x": X[:1]}), range(2)))
+    with triton_client(server) as client:
+        (counts,) = client.get_inference_statistics("paired").model_stats
+    assert (counts.inference_count, counts.execution_count) == (2, 1)
+
+
+def test_max_batch_size_binds_inputs_whose_rows_differ(server):
+    with Client(server.address) as client, refused(StatusCode.INVALID_ARGUMENT, "batch of 9"):
+        client.execute("broadcasting", {"x": X[:1], "z": np.zeros((9, 4), np.float32)})

@@ -144,10 +144,22 @@ static bool check_type(const struct stated_tensor *stated, enum dtype type, stru
                 given ? given->name : "an unknown type", dtype_name(type));
 }
 
-static bool reshape_edge(const struct fit *fit, struct graph *graph,
-                         const struct stated_tensor *stated, struct layer *edge, struct error *err)
+/* Triton's configs cannot have empty dims, so they give a scalar as [1]. That implies a reshape. */
+static const Inference__ModelTensorReshape *reshape_of(const struct stated_tensor *stated,
+                                                       const struct declaration *declared)
 {
-    const Inference__ModelTensorReshape *reshape = stated->reshape;
+    static const Inference__ModelTensorReshape to_scalar = INFERENCE__MODEL_TENSOR_RESHAPE__INIT;
+    bool implied = declared->has_shape && declared->shape.rank == 0 && stated->dim_count > 0;
+    for (size_t i = 0; i < stated->dim_count; i++)
+        implied &= stated->dims[i] == 1;
+    return implied && !stated->reshape ? &to_scalar : stated->reshape;
+}
+
+static bool reshape_edge(const struct fit *fit, struct graph *graph,
+                         const struct stated_tensor *stated,
+                         const Inference__ModelTensorReshape *reshape, struct layer *edge,
+                         struct error *err)
+{
     struct declaration declared = declaration_at(edge);
     struct shape inner;
     struct shape outer;
@@ -164,8 +176,10 @@ static bool fit_edge(struct fit *fit, struct graph *graph, const struct stated_t
     if (!check_type(stated, declared.type, err))
         return blame(fit, stated, "data_type", err);
     infer_batch_axis(fit, stated, edge);
-    if (stated->reshape)
-        return reshape_edge(fit, graph, stated, edge, err) || blame(fit, stated, "reshape", err);
+    const Inference__ModelTensorReshape *reshape = reshape_of(stated, &declared);
+    if (reshape)
+        return reshape_edge(fit, graph, stated, reshape, edge, err) ||
+               blame(fit, stated, "reshape", err);
     /* What a model declares of an output may be wrong, so that waits for the program. */
     return edge->node.op == &op_output || (fit_shape(fit, stated, &declared, err) &&
                                            slot_declare(graph, edge->outputs, &declared, err));
