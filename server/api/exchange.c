@@ -1,9 +1,9 @@
 #include "api/exchange.h"
 
 #include "api/json/decode.h"
-#include "api/json/fields.h"
 #include "base/budget.h"
 #include "base/checked.h"
+#include "import/fields.h"
 
 /* About a millisecond of the loop's time for their metrics. */
 enum { FEW_MODELS = 32 };

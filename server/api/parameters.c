@@ -1,6 +1,6 @@
 #include "api/parameters.h"
 
-#include "api/json/fields.h"
+#include "import/fields.h"
 
 #define HOLDS(parameter, kind)                                                                     \
     ((parameter)->parameter_choice_case == INFERENCE__INFER_PARAMETER__PARAMETER_CHOICE_##kind)

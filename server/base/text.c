@@ -76,3 +76,13 @@ void utf8_repair(char *string)
             *string++ = '?';
     }
 }
+
+char *utf8_write(char *out, uint32_t point)
+{
+    static const uint32_t leads[] = {0, 0xC0, 0xE0, 0xF0};
+    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+    *out++ = (char)(leads[more] | point >> 6 * more);
+    while (more-- > 0)
+        *out++ = (char)(0x80 | (point >> 6 * more & 0x3F));
+    return out;
+}

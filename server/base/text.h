@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -22,3 +23,6 @@ bool utf8_is_valid(const char *string);
 
 /* Replaces each byte that is not part of a valid sequence with '?'. */
 void utf8_repair(char *string);
+
+/* Writes a code point of at most U+10FFFF as one to four bytes, and returns their end. */
+char *utf8_write(char *out, uint32_t point);

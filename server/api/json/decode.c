@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "api/json/fields.h"
 #include "base/text.h"
+#include "import/fields.h"
 
 /* Three bytes of JSON can make a message of a hundred, so the size of a body is no bound. */
 enum { MAX_VALUES = 1 << 18 };

@@ -2,8 +2,8 @@
 
 #include <assert.h>
 
-#include "api/json/fields.h"
 #include "api/json/number.h"
+#include "import/fields.h"
 
 void json_write_text(struct buffer *out, const char *text, size_t length)
 {

@@ -119,16 +119,6 @@ static bool read_escape(struct json *json, uint32_t *code)
     return true;
 }
 
-static char *write_utf8(char *out, uint32_t code)
-{
-    static const uint32_t leads[] = {0, 0xC0, 0xE0, 0xF0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(leads[more] | code >> 6 * more);
-    while (more-- > 0)
-        *out++ = (char)(0x80 | (code >> 6 * more & 0x3F));
-    return out;
-}
-
 /* Passes over a string. If `out` is not NULL, writes what it means there and moves it on. */
 static bool walk_string(struct json *json, char **out)
 {
@@ -149,7 +139,7 @@ static bool walk_string(struct json *json, char **out)
         if (!read_escape(json, &code))
             return false;
         if (out)
-            *out = write_utf8(*out, code);
+            *out = utf8_write(*out, code);
     }
 }
 

@@ -11,6 +11,7 @@
 #include "base/limit.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "import/fields.h"
 #include "models/config/tokens.h"
 
 enum { MAX_MISTAKES = 8 };
@@ -205,27 +206,13 @@ static bool parse_scalar(struct parser *parser, const ProtobufCFieldDescriptor *
 
 /* Messages */
 
-static size_t value_size(ProtobufCType type)
-{
-    if (type == PROTOBUF_C_TYPE_STRING || type == PROTOBUF_C_TYPE_MESSAGE)
-        return sizeof(void *);
-    bool is_wide = type == PROTOBUF_C_TYPE_INT64 || type == PROTOBUF_C_TYPE_UINT64 ||
-                   type == PROTOBUF_C_TYPE_DOUBLE;
-    return is_wide ? sizeof(int64_t) : sizeof(int32_t);
-}
-
-static void *member(ProtobufCMessage *message, unsigned offset)
-{
-    return (char *)message + offset;
-}
-
 static bool store(struct parser *parser, ProtobufCMessage *message,
                   const ProtobufCFieldDescriptor *field, const union value *value)
 {
-    size_t size = value_size(field->type);
-    char *place = member(message, field->offset);
+    size_t size = field_size(field);
+    char *place = field_value(message, field);
     if (field->label == PROTOBUF_C_LABEL_REPEATED) {
-        size_t *count = member(message, field->quantifier_offset);
+        size_t *count = field_count(message, field);
         char *array;
         memcpy(&array, place, sizeof array);
         array = arena_grow(parser->arena, array, *count, size);
@@ -303,9 +290,9 @@ static void check_single(struct parser *parser, ProtobufCMessage *message,
     if (*seen & bit)
         note(parser, line, "%s is given twice", field->name);
     *seen |= bit;
-    if (!(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF))
+    uint32_t *chosen = field_choice(message, field);
+    if (!chosen)
         return;
-    uint32_t *chosen = member(message, field->quantifier_offset);
     if (*chosen && *chosen != field->id)
         note(parser, line, "%s cannot be given with %s", field->name,
              protobuf_c_message_descriptor_get_field(message->descriptor, *chosen)->name);

@@ -101,16 +101,6 @@ static uint32_t read_digits(const char **at, const char *end, uint32_t base, int
     return value;
 }
 
-static char *write_utf8(char *out, uint32_t point)
-{
-    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    *out++ = (char)(leads[more] | point >> (6 * more));
-    while (more-- > 0)
-        *out++ = (char)(0x80 | (point >> (6 * more) & 0x3f));
-    return out;
-}
-
 /* `*at` is just past the backslash. Never writes more than it reads. NULL if it is not valid. */
 static char *unescape(const char **at, const char *end, char *out)
 {
@@ -121,7 +111,7 @@ static char *unescape(const char **at, const char *end, char *out)
     *at += !is_octal;
     if (c == 'u' || c == 'U') {
         uint32_t point = read_digits(at, end, 16, c == 'u' ? 4 : 8);
-        return point && point <= 0x10ffff ? write_utf8(out, point) : NULL;
+        return point && point <= 0x10ffff ? utf8_write(out, point) : NULL;
     }
     const char *letter = memchr(letters, c, sizeof letters - 1);
     uint32_t value = letter ? (uint8_t)meanings[letter - letters] : 0;

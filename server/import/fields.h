@@ -40,7 +40,7 @@ static inline bool field_is_map(const ProtobufCFieldDescriptor *field)
            strcmp(entry->fields[MAP_KEY].name, "key") == 0;
 }
 
-/* Of one element. 0 for the types that no schema here gives to JSON. */
+/* Of one element. 0 for the types that no schema here has in JSON or in text. */
 static inline size_t field_size(const ProtobufCFieldDescriptor *field)
 {
     switch (field->type) {
