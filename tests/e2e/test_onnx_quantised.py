@@ -95,7 +95,9 @@ def test_dynamic(client, tmp_path, network, weights, per_channel, op):
     client.load(model, "dynamic")
     for backend in BACKENDS:
         planned = [each.op for each in client.optimize("dynamic", backend).layers]
-        assert planned.count(op) == [node.op_type for node in model.graph.node].count(op) > 0
+        planned_op = "ScaledMatMulInteger" if op == "MatMulInteger" else op
+        written = [node.op_type for node in model.graph.node]
+        assert planned.count(planned_op) == written.count(op) > 0
         assert_agrees(client.execute("dynamic", image(9, 2)), run_onnxruntime(model, image(9, 2)))
 
 
