@@ -303,6 +303,30 @@ def test_links_do_not_lead_named_files_out_of_the_folder(start_daemon, tmp_path)
     assert "not a regular file" in rows["pipe/1"][1]
 
 
+def test_a_numbered_link_opens_only_the_folder_of_its_model_file(start_daemon, tmp_path):
+    model, data = external_adder(1)
+    labels = 'output {{ name: "sum" label_filename: "{}" }}'.format
+    files = {
+        "secret": "of the operator",
+        "real/model.onnx": model,
+        "real/weights.bin": data,
+        "real/labels": "a",
+        "models/honest/config.pbtxt": labels("1/labels"),
+        "models/zero/config.pbtxt": labels("0/secret"),
+        "models/zero/1/model.onnx": adder(1),
+        "models/above/config.pbtxt": labels("1/secret")
+        + 'default_model_filename: "real/model.onnx"',
+    }
+    root = write(tmp_path, files) / "models"
+    link(root / "honest/1", tmp_path / "real")
+    link(root / "zero/0", tmp_path)
+    link(root / "above/1", tmp_path)
+    daemon = start_daemon("--model-repository", root)
+    assert served(daemon) == {"honest/1": 1}
+    for name in ["zero", "above"]:
+        assert 'secret": a link leads it out' in index(daemon)[f"{name}/1"][1]
+
+
 def test_a_client_cannot_read_the_files_beside_a_bare_model(start_daemon, tmp_path):
     write(tmp_path, {"model.onnx": adder(1), "private/notes": "secret"})
     daemon = start_daemon("--model-repository", tmp_path / "model.onnx")

@@ -163,6 +163,7 @@ static struct model *build(const struct work *work, const struct version_file *f
         recipe.native = stored.version->native;
     } else if (!review->sent) {
         disk = disk_folder(review->place->folder, watch, review->mode == REVIEW_POLL);
+        disk.model_file = file->path;
         recipe.folder = &disk.folder;
     }
     if (!file->path) {

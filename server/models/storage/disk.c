@@ -238,7 +238,8 @@ static bool is_beside(int folder, const char *path)
 }
 
 /* The operator laid out the model's folder, its version folders, and the links to the model file
- * and the config. A file that one of those names must really be in or beside them. */
+ * and the config. A file that one of those names must really be in or beside them. A numbered link
+ * that merely leads above the model file, as one to / does, vouches for nothing. */
 static struct blob *read_named(const struct disk_folder *disk, const char *path,
                                const char *relative, const char *named_by, struct arena *scratch,
                                struct error *err)
@@ -247,11 +248,13 @@ static struct blob *read_named(const struct disk_folder *disk, const char *path,
     bool in_version = first && *first && !first[strspn(first, "0123456789")];
     const char *version = path_join(scratch, disk->path, in_version ? first : "");
     const char *namer = path_join(scratch, disk->path, named_by);
+    const char *home = path_join(scratch, disk->path, path_folder(scratch, disk->model_file));
     struct location file;
-    if (!(first && version && namer ? locate(path, &file, err) : fail_memory(err)))
+    if (!(first && version && namer && home ? locate(path, &file, err) : fail_memory(err)))
         return NULL;
     struct blob *blob = NULL;
-    if (is_within(file.folder, disk->path) || is_within(file.folder, version) ||
+    if (is_within(file.folder, disk->path) ||
+        (is_within(file.folder, version) && is_within(file.folder, home)) ||
         is_beside(file.folder, namer))
         blob = read_file_at(file.folder, file.name, O_NOFOLLOW, err);
     else
@@ -310,5 +313,5 @@ static bool list_disk(struct folder *folder, const char *relative, struct arena 
 
 struct disk_folder disk_folder(const char *path, struct watch *watch, bool patient)
 {
-    return (struct disk_folder){{read_disk, list_disk}, path, watch, patient};
+    return (struct disk_folder){{read_disk, list_disk}, path, watch, patient, ""};
 }

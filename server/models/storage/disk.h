@@ -22,8 +22,9 @@ void watch_free(struct watch *watch);
 struct disk_folder {
     struct folder folder;
     const char *path;
-    struct watch *watch; /* optional: gets each path that is tried */
-    bool patient;        /* refuse what has not settled, and say so in `watch` */
+    struct watch *watch;    /* optional: gets each path that is tried */
+    bool patient;           /* refuse what has not settled, and say so in `watch` */
+    const char *model_file; /* of the version that is being read, relative to `path`; or "" */
 };
 
 struct disk_folder disk_folder(const char *path, struct watch *watch, bool patient);
