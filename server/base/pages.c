@@ -79,12 +79,21 @@ struct blob *blob_new_huge(struct huge_region *region, size_t size)
     return blob_init(region->next - span, size, BLOB_HUGE);
 }
 
-/* The pages that hold nothing but the blob's data. */
-static char *whole_pages(const struct blob *blob, size_t *size)
+/* The pages of some size that hold nothing but the blob's data. */
+static char *whole_pages(const struct blob *blob, size_t page, size_t *size)
 {
-    const size_t skipped = -(uintptr_t)blob->data % page_size();
-    *size = blob->size < skipped ? 0 : (blob->size - skipped) / page_size() * page_size();
+    const size_t skipped = -(uintptr_t)blob->data % page;
+    *size = blob->size < skipped ? 0 : (blob->size - skipped) / page * page;
     return *size ? (char *)blob->data + skipped : NULL;
+}
+
+struct blob *blob_new_bulk(size_t size)
+{
+    struct blob *blob = blob_new(size);
+    char *pages = blob ? whole_pages(blob, HUGE_PAGE, &size) : NULL;
+    if (pages)
+        (void)madvise(pages, size, MADV_HUGEPAGE);
+    return blob;
 }
 
 /* A file in memory would save nothing, and one past the process's limit would bring a signal. */
@@ -138,7 +147,7 @@ static bool move_to_file(char *pages, size_t size)
 void blob_page_out(struct blob *blob)
 {
     size_t size;
-    char *pages = whole_pages(blob, &size);
+    char *pages = whole_pages(blob, page_size(), &size);
     if (size < LEAST_FILED_BYTES)
         return;
     enum blob_place place = BLOB_HEAP;
@@ -160,7 +169,7 @@ void blob_free_pages(struct blob *blob)
         return;
     }
     size_t size;
-    char *pages = whole_pages(blob, &size);
+    char *pages = whole_pages(blob, page_size(), &size);
     atomic_fetch_sub(&file_count, 1);
     /* The allocator must get back pages that it can write, or else none. */
     if (map_anonymous(pages, size, MAP_FIXED) != MAP_FAILED)

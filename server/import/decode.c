@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/limit.h"
+#include "base/pages.h"
 #include "base/text.h"
 
 enum {
@@ -154,7 +155,7 @@ static void *allocate_blob(struct decoder *decoder, size_t size)
     if (!blobs)
         return NULL;
     decoder->blobs = blobs;
-    struct blob *blob = blob_new(size);
+    struct blob *blob = blob_new_bulk(size);
     if (!blob)
         return NULL;
     blobs[decoder->blob_count++] = blob;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/checked.h"
+#include "base/pages.h"
 #include "base/path.h"
 
 enum {
@@ -145,7 +146,7 @@ struct blob *read_file_at(int folder, const char *name, int flags, struct error 
     bool ok = (fd >= 0 && fstat(fd, &status) == 0) || fail_from_errno(err);
     ok = ok && (S_ISREG(status.st_mode) || fail(err, ERR_INVALID, "it is not a regular file"));
     if (ok)
-        blob = blob_new((size_t)status.st_size);
+        blob = blob_new_bulk((size_t)status.st_size);
     ok = ok && (blob ? read_all(fd, &status, blob, err) : fail_memory(err));
     if (fd >= 0)
         close(fd);
