@@ -46,6 +46,16 @@ bool axis_resolve(int64_t axis, int rank, int *resolved, struct error *err)
     return true;
 }
 
+static double residual_at(const struct tensor *residual, const struct shape *out, int64_t index)
+{
+    const int last = out->rank - 1;
+    if (last < 0 || residual->shape.dims[last] == out->dims[last])
+        return tensor_get(residual, index);
+    const int64_t columns = residual->shape.dims[last];
+    const int64_t column = index % out->dims[last];
+    return column < columns ? tensor_get(residual, index / out->dims[last] * columns + column) : 0;
+}
+
 double epilogue_apply(const struct node *n, int64_t index, double value)
 {
     const struct epilogue *epilogue = &n->epilogue;
@@ -54,7 +64,7 @@ double epilogue_apply(const struct node *n, int64_t index, double value)
         value += tensor_get(bias, index % tensor_count(bias));
     }
     if (epilogue->residual)
-        value += tensor_get(n->in[epilogue->residual], index);
+        value += residual_at(n->in[epilogue->residual], &n->out[0]->shape, index);
     if (epilogue->clamps && value < epilogue->low)
         value = epilogue->low;
     if (epilogue->clamps && value > epilogue->high)

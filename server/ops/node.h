@@ -35,9 +35,11 @@ struct attr {
 /* Work fused into the end of an operator that has OP_EPILOGUE, in this order, before the result
  * is rounded to the output's type. Zeroed, it does nothing. */
 struct epilogue {
-    int bias;     /* if not 0, the input that holds a vector to add along the last axis */
-    int residual; /* if not 0, the input that holds a tensor of the output's shape to add */
-    bool clamps;  /* to [low, high]; NaN stays NaN */
+    int bias; /* if not 0, the input that holds a vector to add along the last axis */
+    /* If not 0, the input that holds a tensor of the output's shape to add. In a ConvChain its
+     * last axis may be shorter, and what it lacks counts as zeros. */
+    int residual;
+    bool clamps; /* to [low, high]; NaN stays NaN */
     float low, high;
     /* NULL, or a node whose operator has a `value`. Only its operator and attributes are read. */
     const struct node *activation;
@@ -51,6 +53,8 @@ struct node {
     struct tensor **out; /* never NULL: an output that nobody reads is still there */
     const struct attr *attrs;
     struct epilogue epilogue;
+    /* Of a ConvChain: a node or NULL for each stage. Only attributes and epilogues are read. */
+    const struct node *const *stages;
 };
 
 /* NULL if the input is absent or past the end. */

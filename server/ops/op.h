@@ -69,6 +69,7 @@ struct op {
     uint32_t value_inputs;
     /* Float inputs that are settings and not data, such as bounds and scales: never narrowed. */
     uint32_t setting_inputs;
+    uint32_t later_weights;        /* with OP_WEIGHTED: other inputs that are as input 1 is */
     const struct attr_spec *attrs; /* any other attribute is refused */
 
     /* Optional. Checks the types and attributes that the fields above do not cover, at load, when

@@ -44,6 +44,7 @@ struct layer *copier_copy(struct copier *copier, const struct layer *layer, stru
     copy->node.attrs = n->attrs;
     copy->node.attr_count = n->attr_count;
     copy->node.epilogue = n->epilogue;
+    copy->node.stages = n->stages;
     copy->replaced = layer->replaced;
     copy->inserted = layer->inserted;
     copy->tap = layer->tap;

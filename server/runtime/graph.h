@@ -60,8 +60,11 @@ struct layer {
     struct slot *outputs; /* NULL if it has none, as a tap or a graph's output */
     struct layer *next, *previous;
     const struct name_list *replaced; /* the layers that were fused into this one */
-    size_t id;                        /* unique in the graph, and below graph.next_id */
-    bool inserted;                    /* by a pass */
+    /* Of a chain: the layers that it stands for, in order and then NULL. A tap on one brings them
+     * back. */
+    const struct layer *const *parts;
+    size_t id;     /* unique in the graph, and below graph.next_id */
+    bool inserted; /* by a pass */
     bool removed;
     bool deferred;         /* its shapes depend on values that only a run can give */
     bool narrowed;         /* the precision pass gave it 16-bit tensors */

@@ -89,6 +89,19 @@ bool profile_add_step(struct profile *profile, const struct layer *layer, int64_
     return true;
 }
 
+bool profile_walk_on(struct profile_walk *walk)
+{
+    if (walk->entry == walk->profile->entry_count)
+        return false;
+    const struct layer *ran = walk->profile->entries[walk->entry].layer;
+    walk->layer = ran->parts ? ran->parts[walk->part++] : ran;
+    if (!ran->parts || !ran->parts[walk->part]) {
+        walk->entry++;
+        walk->part = 0;
+    }
+    return true;
+}
+
 void profile_free(struct profile *profile)
 {
     for (size_t i = 0; i < profile->segment_count; i++)

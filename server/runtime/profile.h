@@ -41,3 +41,14 @@ struct team *profile_begin(struct profile *profile, struct team *team);
 bool profile_add_segment(struct profile *profile, struct segment *segment, struct error *err);
 bool profile_add_step(struct profile *profile, const struct layer *layer, int64_t start,
                       struct error *err);
+
+/* Goes through the layers that ran, with a chain's parts in its place. Start with just `profile`.
+ */
+struct profile_walk {
+    const struct profile *profile;
+    const struct layer *layer;
+    size_t entry, part; /* the next */
+};
+
+/* Moves `layer` on; false at the end. */
+bool profile_walk_on(struct profile_walk *walk);

@@ -80,8 +80,8 @@ static bool prepare(struct lender *lender, struct layer *layer, enum backend bac
                     struct workload *workload, struct error *err)
 {
     const struct op *op = layer->node.op;
-    if (!convert_inputs(lender->segment, layer, op->flags & OP_WEIGHTED ? INPUT_BIT(WEIGHTS) : 0,
-                        err))
+    const uint32_t weights = op->flags & OP_WEIGHTED ? INPUT_BIT(WEIGHTS) | op->later_weights : 0;
+    if (!convert_inputs(lender->segment, layer, weights, err))
         return false;
     if (op->flags & OP_VIEW) {
         layer->kernel = "view";

@@ -34,6 +34,15 @@ static const char *verify_outputs(const struct layer *layer)
     return NULL;
 }
 
+static bool residual_fits(const struct node *n)
+{
+    struct shape shape = n->in[n->epilogue.residual]->shape;
+    const struct shape *out = &n->out[0]->shape;
+    if (n->op == &op_conv_chain)
+        shape.dims[out->rank - 1] = MAX(shape.dims[out->rank - 1], out->dims[out->rank - 1]);
+    return shape_equal(&shape, out);
+}
+
 /* Workloads trust these, so a slip here would overrun a buffer. */
 static const char *verify_sizes(const struct layer *layer)
 {
@@ -44,8 +53,7 @@ static const char *verify_sizes(const struct layer *layer)
         return "it moves data between different types";
     if ((n->op->flags & OP_VIEW) && tensor_count(n->in[0]) != tensor_count(n->out[0]))
         return "a view differs in size from its input";
-    if (n->epilogue.residual &&
-        !shape_equal(&n->in[n->epilogue.residual]->shape, &n->out[0]->shape))
+    if (n->epilogue.residual && !residual_fits(n))
         return "the residual differs in shape from the output";
     return NULL;
 }

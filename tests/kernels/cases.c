@@ -106,6 +106,7 @@ static void finish_conv(struct trial *t, struct shape image, struct shape kernel
     trial_int(t, "group", groups);
     trial_infer(t, &op_conv);
     add_epilogue(t, 3, !t->in[2]);
+    maybe_activate(t);
     t->tolerance.terms = inputs * shape_count(&kernel);
 }
 
@@ -126,6 +127,31 @@ static void depthwise_conv(struct trial *t, const struct kernel_case *c)
     const int64_t channels = pick(t, 2, 45);
     const struct shape image = add_window(t, &kernel, channels, t->large ? 70 : 16);
     finish_conv(t, image, kernel, channels, one_in(t, 4) ? pick(t, 2, 3) : 1);
+}
+
+static void narrow_conv(struct trial *t, const struct kernel_case *c)
+{
+    (void)c;
+    const struct shape kernel = any_kernel(t, 6);
+    const struct shape image = add_window(t, &kernel, pick(t, 1, 70), t->large ? 60 : 30);
+    finish_conv(t, image, kernel, 1, pick(t, 1, 3));
+}
+
+static void sliding_conv(struct trial *t, const struct kernel_case *c)
+{
+    (void)c;
+    const int64_t size = 3 + 2 * pick(t, 0, 2);
+    const int64_t stride = pick(t, 1, 2);
+    const int64_t room = t->large ? 60 : 12;
+    const int64_t channels = pick(t, 2, 70);
+    const int64_t pads[] = {pick(t, 0, size), pick(t, 0, size), pick(t, 0, size), pick(t, 0, size)};
+    trial_ints(t, "pads", pads, COUNT_OF(pads));
+    trial_ints(t, "strides", (int64_t[]){stride, stride}, 2);
+    trial_int(t, "channels_last", 1);
+    const struct shape image =
+        SHAPE(pick(t, 1, 2), MAX(size - pads[0] - pads[2], 1) + pick(t, 0, room),
+              MAX(size - pads[1] - pads[3], 1) + pick(t, 0, room), channels);
+    finish_conv(t, image, SHAPE(size, size), channels, 1);
 }
 
 static void winograd_conv(struct trial *t, const struct kernel_case *c)
@@ -498,5 +524,7 @@ const struct kernel_case checked_cases[] = {
     {"cast", cast, &op_cast, 24},
     {"dequantize", dequantize, &op_dequantize, 80},
     {"quantize", quantize, &op_quantize, 64},
+    {"sliding depthwise", sliding_conv, &op_conv, 64},
+    {"narrow conv", narrow_conv, &op_conv, 40},
     {0},
 };

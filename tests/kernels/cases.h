@@ -15,7 +15,8 @@ struct kernel_case {
 };
 
 /* Each ends with a row that has no name. */
-extern const struct kernel_case checked_cases[], composite_cases[], integer_cases[], timed_cases[];
+extern const struct kernel_case chain_cases[], checked_cases[], composite_cases[], integer_cases[],
+    timed_cases[];
 
 /* Parts that the files of checked cases share. */
 

@@ -51,6 +51,61 @@ static void convolution(struct trial *t, const struct kernel_case *c)
     t->tolerance.terms = inputs * shape_span(&weights, 2, rank);
 }
 
+static void volume_pool(struct trial *t, const struct kernel_case *c)
+{
+    struct shape image = {5, {pick(t, 1, 2), [4] = pick(t, 1, 40)}};
+    struct shape window = {5};
+    add_axes(t, &image, &window);
+    trial_input(t, 0, DT_F32, image, 1);
+    trial_ints(t, "kernel_shape", window.dims + 2, 3);
+    trial_int(t, "ceil_mode", one_in(t, 2));
+    if (c->op == &op_average_pool) {
+        trial_int(t, "count_include_pad", one_in(t, 2));
+        t->tolerance.terms = shape_span(&window, 2, window.rank);
+    }
+    trial_infer(t, c->op);
+}
+
+static void group_norm(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t groups = pick(t, 1, 20);
+    const int64_t channels = groups * (c->op == &op_group_normalization ? pick(t, 1, 5) : 1);
+    const int64_t side = t->large ? 90 : 15;
+    const struct tensor *x = trial_input(
+        t, 0, DT_F32, SHAPE(pick(t, 1, 3), pick(t, 4, side), pick(t, 4, side), channels), 1);
+    /* A mean that is far from zero must not cost the variance its precision. */
+    const float offset = one_in(t, 2) ? 1000 : 0;
+    for (int64_t i = 0; i < tensor_count(x); i++)
+        ((float *)x->data)[i] += offset;
+    trial_input(t, 1, DT_F32, SHAPE(channels), 1);
+    trial_input(t, 2, DT_F32, SHAPE(channels), 1);
+    if (c->op == &op_group_normalization)
+        trial_int(t, "num_groups", groups);
+    trial_int(t, "channels_last", 1);
+    trial_infer(t, c->op);
+    t->node.epilogue = (struct epilogue){.clamps = one_in(t, 2), .low = -0.5F, .high = 1};
+    maybe_activate(t);
+    t->tolerance = c->tolerance;
+}
+
+static void bilinear(struct trial *t, const struct kernel_case *c)
+{
+    static const char *const transforms[] = {"half_pixel", "align_corners", "asymmetric",
+                                             "pytorch_half_pixel"};
+    const int64_t side = t->large ? 90 : 12;
+    const struct tensor *x = trial_input(
+        t, 0, DT_F32, SHAPE(pick(t, 1, 2), pick(t, 1, side), pick(t, 1, side), pick(t, 1, 40)), 1);
+    ((float *)x->data)[pick(t, 0, tensor_count(x) - 1)] = INFINITY;
+    struct tensor *sizes = trial_input(t, 3, DT_I64, SHAPE(2), 0);
+    for (int i = 0; i < 2; i++)
+        ((int64_t *)sizes->data)[i] = pick(t, 1, 2 * side);
+    trial_make_constant(sizes);
+    trial_ints(t, "axes", (int64_t[]){1, 2}, 2);
+    trial_string(t, "mode", "linear");
+    trial_string(t, "coordinate_transformation_mode", PICK_FROM(t, transforms));
+    trial_infer(t, c->op);
+}
+
 static void recurrence(struct trial *t, const struct kernel_case *c)
 {
     static const char *const directions[] = {"forward", "reverse", "bidirectional"};
@@ -149,5 +204,11 @@ const struct kernel_case composite_cases[] = {
     {"rnn", recurrence, &op_rnn, 16, {.absolute = 1e-6}},
     {"attention", attention, &op_attention, 48, {.absolute = 1e-6}},
     {"fused attention", fused_attention, &op_fused_attention, 64, {.absolute = 1e-6}},
+    {"3-d max pool", volume_pool, &op_max_pool, 16},
+    {"3-d average pool", volume_pool, &op_average_pool, 16},
+    /* Values of up to 3, after a few roundings; and of up to 1, after six. */
+    {"group norm", group_norm, &op_group_normalization, 24, {.absolute = 2e-6}},
+    {"instance norm", group_norm, &op_instance_normalization, 16, {.absolute = 2e-6}},
+    {"bilinear resize", bilinear, &op_resize, 40, {.absolute = 4e-7}},
     {0},
 };

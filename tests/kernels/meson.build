@@ -7,6 +7,7 @@ harness = executable(
   'test_kernels',
   'test_kernels.c',
   'cases.c',
+  'chain_cases.c',
   'composite_cases.c',
   'integer_cases.c',
   dependencies: trial_dep,

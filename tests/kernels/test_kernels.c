@@ -199,6 +199,7 @@ static void every_kernel_matches_the_reference(void)
     struct trial owner;
     struct pair pair = pair_new(&owner);
     check_cases(checked_cases, &pair);
+    check_cases(chain_cases, &pair);
     check_cases(composite_cases, &pair);
     check_cases(integer_cases, &pair);
     trial_check_guards(&owner);

@@ -37,20 +37,24 @@ static struct image through(struct maker *maker, struct image x, const struct op
     return x;
 }
 
+static struct image convolve_to(struct maker *maker, struct image x, int outputs, int side,
+                                int group)
+{
+    int inputs = x.channels / group;
+    int pad = side / 2;
+    float bound = sqrtf(3.0F / (float)(inputs * side * side));
+    struct slot *weights = floats(maker, SHAPE(outputs, inputs, side, side), -bound, bound);
+    struct slot *bias = pick(maker, 0, 1) ? floats(maker, SHAPE(outputs), -1, 1) : NULL;
+    x.channels = outputs;
+    return through(maker, x, &op_conv, IN(x.slot, weights, bias),
+                   WITH(INTS("pads", pad, pad, pad, pad), INT("group", group)));
+}
+
 static struct image convolve(struct maker *maker, struct image x)
 {
     bool depthwise = pick(maker, 0, 3) == 0;
     int outputs = depthwise || pick(maker, 0, 1) ? x.channels : pick(maker, 1, 20);
-    int inputs = depthwise ? 1 : x.channels;
-    int pad = pick(maker, 0, 1);
-    int side = 2 * pad + 1;
-    float bound = sqrtf(3.0F / (float)(inputs * side * side));
-    struct slot *weights = floats(maker, SHAPE(outputs, inputs, side, side), -bound, bound);
-    struct slot *bias = pick(maker, 0, 1) ? floats(maker, SHAPE(outputs), -1, 1) : NULL;
-    int group = x.channels / inputs;
-    x.channels = outputs;
-    return through(maker, x, &op_conv, IN(x.slot, weights, bias),
-                   WITH(INTS("pads", pad, pad, pad, pad), INT("group", group)));
+    return convolve_to(maker, x, outputs, 2 * pick(maker, 0, 1) + 1, depthwise ? x.channels : 1);
 }
 
 static struct image pad_and_convolve(struct maker *maker, struct image x)
@@ -81,6 +85,21 @@ static struct image activate(struct maker *maker, struct image x)
     struct slot *low = floats(maker, (struct shape){0}, -1, 0);
     struct slot *high = floats(maker, (struct shape){0}, 1, 2);
     return through(maker, x, op, IN(x.slot, low, high), NULL);
+}
+
+/* An inverted residual block, whose shortcut may be widened with channels of zeros at either end.
+ */
+static struct image invert_residual(struct maker *maker, struct image x)
+{
+    struct image y = x;
+    if (pick(maker, 0, 2))
+        y = activate(maker, convolve_to(maker, y, pick(maker, 2, 20), 1, 1));
+    y = activate(maker, convolve_to(maker, y, y.channels, 2 * pick(maker, 1, 2) + 1, y.channels));
+    int64_t pads[8] = {[1] = pick(maker, 0, 3) / 3, [5] = pick(maker, 0, 3)};
+    y = convolve_to(maker, y, x.channels + (int)(pads[1] + pads[5]), 1, 1);
+    if (y.channels > x.channels)
+        x = through(maker, x, &op_pad, IN(x.slot, add_ints(maker->graph, pads, 8)), NULL);
+    return through(maker, y, &op_add, IN(x.slot, y.slot), NULL);
 }
 
 static struct image with_constant(struct maker *maker, struct image x)
@@ -206,6 +225,39 @@ static struct image spell_norm(struct maker *maker, struct image x)
     x.slot = pick(maker, 0, 1) ? commute(maker, &op_add, slot, floats(maker, SHAPE(x.width), -1, 1))
                                : slot;
     return x;
+}
+
+/* Group normalisation as PyTorch exports it, or with the rows of the image in place of groups. */
+static struct image spell_group_norm(struct maker *maker, struct image x)
+{
+    const int groups = pick(maker, 0, 3) ? 1 + (x.channels % 2 == 0) : x.height;
+    struct slot *slot = reshape(maker, x.slot, SHAPE(0, groups, -1));
+    slot = add_layer(
+        maker->graph, &op_instance_normalization,
+        IN(slot, floats(maker, SHAPE(groups), 0.5F, 1), floats(maker, SHAPE(groups), -1, 1)),
+        WITH({"epsilon", ATTR_FLOAT, .f = 0.5F}));
+    x.slot = reshape(maker, slot, SHAPE(0, x.channels, x.height, x.width));
+    return with_constant(maker, with_constant(maker, x));
+}
+
+/* Takes a part of the image, or stretches it. */
+static struct image reframe(struct maker *maker, struct image x)
+{
+    struct graph *graph = maker->graph;
+    if (x.channels > 1 && pick(maker, 0, 1)) {
+        x.channels--;
+        return through(maker, x, &op_slice,
+                       IN(x.slot, add_ints(graph, (int64_t[]){0, 1}, 2),
+                          add_ints(graph, (int64_t[]){INT64_MAX, INT64_MAX}, 2),
+                          add_ints(graph, (int64_t[]){-1, 1}, 2)),
+                       NULL);
+    }
+    x.height = pick(maker, 1, 7);
+    x.width = pick(maker, 1, 7);
+    return through(maker, x, &op_resize,
+                   IN(x.slot, floats(maker, SHAPE(0), 0, 1), floats(maker, SHAPE(0), 0, 1),
+                      add_ints(graph, (int64_t[]){x.height, x.width}, 2)),
+                   WITH(INTS("axes", 2, 3), {"mode", ATTR_STRING, .s = "linear"}));
 }
 
 /* Channels are tokens, and the rows of the image are heads. */
@@ -338,6 +390,7 @@ struct graph *random_graph(struct random *random, struct shape *image)
         convolve,
         convolve,
         pad_and_convolve,
+        invert_residual,
         normalise,
         normalise,
         activate,
@@ -352,6 +405,8 @@ struct graph *random_graph(struct random *random, struct shape *image)
         soften,
         spell_activation,
         spell_norm,
+        spell_group_norm,
+        reframe,
         spell_attention,
         mix_columns,
         unroll,

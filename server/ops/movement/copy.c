@@ -11,12 +11,52 @@ struct copier copier_make(const struct tensor *to, const struct tensor *from)
     return (struct copier){to, from, alike ? dtype_size(to->type) : 0};
 }
 
-/* Inlined with a constant size, each memcpy is one load and one store. */
-static inline void copy_elements(char *to, int64_t to_step, const char *from, int64_t from_step,
-                                 int64_t count, int64_t size)
+/* Pieces of bytes that are evenly spaced on either side. */
+struct pieces {
+    char *to;
+    const char *from;
+    int64_t to_step, from_step, count;
+};
+
+/* Inlined with a constant `move`, each memcpy is a load and a store. A piece is at least one move
+ * long and at most two, so a second move that ends with it covers the rest. */
+static inline void move_pieces(struct pieces p, size_t size, size_t move)
 {
-    for (int64_t i = 0; i < count; i++)
-        memcpy(to + i * to_step * size, from + i * from_step * size, (size_t)size);
+    for (int64_t i = 0; size == move && i < p.count; i++)
+        memcpy(p.to + i * p.to_step, p.from + i * p.from_step, move);
+    for (int64_t i = 0; size > move && i < p.count; i++) {
+        char *to = p.to + i * p.to_step;
+        const char *from = p.from + i * p.from_step;
+        memcpy(to, from, move);
+        memcpy(to + size - move, from + size - move, move);
+    }
+}
+
+static void copy_pieces(struct pieces p, size_t size)
+{
+    if (size < 2)
+        move_pieces(p, size, 1);
+    else if (size < 4)
+        move_pieces(p, size, 2);
+    else if (size < 8)
+        move_pieces(p, size, 4);
+    else if (size < 16)
+        move_pieces(p, size, 8);
+    else if (size < 32)
+        move_pieces(p, size, 16);
+    else if (size <= 64)
+        move_pieces(p, size, 32);
+    else
+        move_pieces(p, size, size);
+}
+
+static struct pieces pieces_at(const struct copier *copier, int64_t to, int64_t to_step,
+                               int64_t from, int64_t from_step, int64_t count)
+{
+    const int64_t size = (int64_t)copier->size;
+    return (struct pieces){(char *)copier->to->data + to * size,
+                           (const char *)copier->from->data + from * size, to_step * size,
+                           from_step * size, count};
 }
 
 void copy_stepped(const struct copier *copier, int64_t to, int64_t to_step, int64_t from,
@@ -28,18 +68,11 @@ void copy_stepped(const struct copier *copier, int64_t to, int64_t to_step, int6
                        tensor_get(copier->from, from + i * from_step));
         return;
     }
-    char *target = (char *)copier->to->data + (size_t)to * copier->size;
-    const char *source = (const char *)copier->from->data + (size_t)from * copier->size;
+    const struct pieces elements = pieces_at(copier, to, to_step, from, from_step, count);
     if (to_step == 1 && from_step == 1 && count > 1)
-        memcpy(target, source, (size_t)count * copier->size);
-    else if (copier->size == 1)
-        copy_elements(target, to_step, source, from_step, count, 1);
-    else if (copier->size == 2)
-        copy_elements(target, to_step, source, from_step, count, 2);
-    else if (copier->size == 4)
-        copy_elements(target, to_step, source, from_step, count, 4);
+        memcpy(elements.to, elements.from, (size_t)count * copier->size);
     else
-        copy_elements(target, to_step, source, from_step, count, 8);
+        copy_pieces(elements, copier->size);
 }
 
 void copy_whole(const struct tensor *to, const struct tensor *from)
@@ -80,6 +113,29 @@ struct view view_permuted(struct view view, const int64_t *order, int rank)
     return permuted;
 }
 
+enum { TO, FROM };
+
+/* The two innermost axes of a walk, with the work of a loop's turn on the longer where it can be.
+ */
+static void copy_plane(const struct copier *copier, const struct broadcast *walk, int64_t to,
+                       int64_t from)
+{
+    enum { SHORT_RUN = 8 };
+    const int64_t *run = walk->strides[0];
+    const int64_t *row = walk->strides[1];
+    if (copier->size && run[TO] == 1 && run[FROM] == 1) {
+        copy_pieces(pieces_at(copier, to, row[TO], from, row[FROM], walk->dims[1]),
+                    (size_t)walk->dims[0] * copier->size);
+        return;
+    }
+    const int inner = walk->dims[0] <= SHORT_RUN && walk->dims[0] < walk->dims[1];
+    const int64_t *along = walk->strides[inner];
+    const int64_t *across = walk->strides[!inner];
+    for (int64_t i = 0; i < walk->dims[!inner]; i++)
+        copy_stepped(copier, to + i * across[TO], along[TO], from + i * across[FROM], along[FROM],
+                     walk->dims[inner]);
+}
+
 void view_copy(struct view to, struct view from, const struct shape *extent)
 {
     int64_t count = shape_count(extent);
@@ -88,11 +144,16 @@ void view_copy(struct view to, struct view from, const struct shape *extent)
     struct copier copier = copier_make(to.tensor, from.tensor);
     struct broadcast walk =
         broadcast_strided(extent, (const int64_t *[]){to.strides, from.strides}, 2);
-    for (struct broadcast_cursor at = broadcast_seek(&walk, 0); count > 0; count -= at.left) {
-        copy_stepped(&copier, to.offset + at.offsets[0], broadcast_step(&walk, 0),
-                     from.offset + at.offsets[1], broadcast_step(&walk, 1), at.left);
-        broadcast_advance(&walk, &at, at.left);
+    if (walk.rank == 1) {
+        copy_stepped(&copier, to.offset, walk.strides[0][TO], from.offset, walk.strides[0][FROM],
+                     count);
+        return;
     }
+    struct broadcast planes = walk;
+    planes.dims[0] = planes.dims[1] = 1;
+    struct broadcast_cursor at = broadcast_seek(&planes, 0);
+    for (; count > 0; count -= walk.dims[0] * walk.dims[1], broadcast_advance(&planes, &at, 1))
+        copy_plane(&copier, &walk, to.offset + at.offsets[TO], from.offset + at.offsets[FROM]);
 }
 
 void view_fill(struct view to, const struct shape *extent, const struct tensor *value,

@@ -93,6 +93,16 @@ bool conv_is_exact(const struct node *n, const struct conv *conv)
                              conv->group_inputs * conv->taps);
 }
 
+bool conv_is_pointwise(const struct conv *conv)
+{
+    for (int i = 0; i < WINDOW_AXES; i++) {
+        const struct window_axis *axis = &conv->window.axes[i];
+        if (axis->kernel != 1 || axis->stride != 1 || axis->output != axis->input)
+            return false;
+    }
+    return conv->groups == 1;
+}
+
 /* One item is a block of output channels over one row, so that its weights stay in the cache. */
 enum { CHANNEL_BLOCK = 16 };
 

@@ -21,3 +21,12 @@ bool conv_transpose_resolve(const struct node *n, struct conv *conv, struct erro
 
 /* Whether the layer is computed in integers; see weighted_is_exact. */
 bool conv_is_exact(const struct node *n, const struct conv *conv);
+
+/* Whether each output channel reads just one input channel. */
+static inline bool conv_is_depthwise(const struct conv *conv)
+{
+    return conv->groups > 1 && conv->group_inputs == 1;
+}
+
+/* Whether it is one matrix product on each pixel by itself. */
+bool conv_is_pointwise(const struct conv *conv);

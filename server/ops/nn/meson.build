@@ -2,6 +2,7 @@ ops_sources += files(
   'attention.c',
   'batch_norm.c',
   'conv.c',
+  'conv_chain.c',
   'det.c',
   'einsum.c',
   'equation.c',

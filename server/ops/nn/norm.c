@@ -47,19 +47,19 @@ static void normalise_run(const void *context, int64_t run, void *scratch)
         tensor_set(job->node->out[OUT_INVERSE_DEVIATION], run, inverse);
 }
 
-/* Decodes input 0 and normalises it as `runs` equal runs. */
-static double *normalise(const struct descriptor *d, double **scratch, int64_t runs)
+/* Normalises input 0, once decoded, as `runs` equal runs. */
+static double *normalise(const struct descriptor *d, double *values, int64_t runs)
 {
     const struct node *n = &d->node;
     struct job job = {
         .node = n,
-        .values = reals_decode(scratch, n->in[X]),
+        .values = values,
         .length = tensor_count(n->in[X]) / runs,
         .epsilon = attr_float(n, "epsilon", 1e-5F),
         .centres = n->op != &op_rms_normalization,
     };
     spread_items(d->team, runs, 6.0 * (double)job.length, normalise_run, &job);
-    return job.values;
+    return values;
 }
 
 static double norm_flops(const struct node *n)
@@ -106,7 +106,7 @@ static bool layer_norm_reference(const struct descriptor *d, struct error *err)
     if (!axis_resolve(attr_int(n, "axis", -1), x->rank, &axis, err))
         return false;
     double *scratch = d->scratch;
-    double *values = normalise(d, &scratch, shape_span(x, 0, axis));
+    double *values = normalise(d, reals_decode(&scratch, n->in[X]), shape_span(x, 0, axis));
     apply_broadcast(values, x, n->in[SCALE], true, scratch);
     if (node_input(n, BIAS))
         apply_broadcast(values, x, n->in[BIAS], false, scratch);
@@ -122,10 +122,16 @@ static bool layer_norm_keeps_rows(const struct node *n)
            !spans_rows(n->in[SCALE], rank) && !spans_rows(node_input(n, BIAS), rank);
 }
 
+static int64_t channel_count(const struct node *n)
+{
+    const struct shape *x = &n->in[X]->shape;
+    return x->dims[attr_int(n, "channels_last", 0) ? x->rank - 1 : 1];
+}
+
 /* Instance normalisation has a group for each channel. */
 static int64_t group_count(const struct node *n)
 {
-    return attr_int(n, "num_groups", n->in[X]->shape.dims[1]);
+    return attr_int(n, "num_groups", channel_count(n));
 }
 
 static bool group_norm_check(struct node *n, struct error *err)
@@ -140,7 +146,7 @@ static bool group_norm_infer(struct node *n, struct error *err)
 {
     if (!require_rank(n, X, "an input", 2, MAX_RANK, err))
         return false;
-    int64_t channels = n->in[X]->shape.dims[1];
+    int64_t channels = channel_count(n);
     if (channels > 0 && channels % group_count(n) != 0)
         return fail(err, ERR_INVALID,
                     "expected channels that are a multiple of num_groups %" PRId64 ", got %" PRId64,
@@ -154,17 +160,25 @@ static bool group_norm_reference(const struct descriptor *d, struct error *err)
 {
     (void)err;
     const struct node *n = &d->node;
-    const struct shape *x = &n->in[X]->shape;
+    const bool channels_last = attr_int(n, "channels_last", 0) != 0;
+    const int64_t images = n->in[X]->shape.dims[0];
+    const int64_t channels = channel_count(n);
+    const int64_t places = tensor_count(n->in[X]) / images / channels;
     double *scratch = d->scratch;
-    double *values = normalise(d, &scratch, x->dims[0] * group_count(n));
-    int64_t places = shape_span(x, 2, x->rank);
-    for (int64_t plane = 0; plane < x->dims[0] * x->dims[1]; plane++) {
-        double scale = tensor_get(n->in[SCALE], plane % x->dims[1]);
-        double bias = tensor_get(n->in[BIAS], plane % x->dims[1]);
-        for (int64_t i = plane * places; i < (plane + 1) * places; i++)
-            values[i] = values[i] * scale + bias;
+    double *planes =
+        reals_decode_swapped(&scratch, n->in[X], channels_last ? places : 1, channels, false);
+    normalise(d, planes, images * group_count(n));
+    for (int64_t plane = 0; plane < images * channels; plane++) {
+        const int64_t channel = plane % channels;
+        const double scale = tensor_get(n->in[SCALE], channel);
+        const double bias = tensor_get(n->in[BIAS], channel);
+        for (int64_t i = 0; i < places; i++) {
+            const int64_t at = channels_last ? (plane - channel) * places + i * channels + channel
+                                             : plane * places + i;
+            tensor_set(n->out[0], at,
+                       epilogue_apply(n, at, planes[plane * places + i] * scale + bias));
+        }
     }
-    reals_encode(n->out[0], values);
     return true;
 }
 
@@ -198,19 +212,19 @@ const struct op op_rms_normalization = {
 };
 
 #define GROUP_NORM_RECORD                                                                          \
-    .min_inputs = 3, .max_inputs = 3, .types = TYPES_FLOAT, .check = group_norm_check,             \
-    .infer = group_norm_infer, .reference = group_norm_reference, .scratch = scratch_for_first,    \
-    .keeps_rows = rows_with_constants, .flops = norm_flops
+    .min_inputs = 3, .max_inputs = 3, .flags = OP_EPILOGUE, .types = TYPES_FLOAT,                  \
+    .check = group_norm_check, .infer = group_norm_infer, .reference = group_norm_reference,       \
+    .scratch = scratch_for_first, .keeps_rows = rows_with_constants, .flops = norm_flops
 
 const struct op op_group_normalization = {
     .name = "GroupNormalization",
-    .attrs =
-        ATTRS({"epsilon", ATTR_FLOAT}, {"num_groups", ATTR_INT, true}, {"stash_type", ATTR_INT}),
+    .attrs = ATTRS({"epsilon", ATTR_FLOAT}, {"num_groups", ATTR_INT, true},
+                   {"stash_type", ATTR_INT}, {"channels_last", ATTR_INT}),
     GROUP_NORM_RECORD,
 };
 
 const struct op op_instance_normalization = {
     .name = "InstanceNormalization",
-    .attrs = ATTRS({"epsilon", ATTR_FLOAT}),
+    .attrs = ATTRS({"epsilon", ATTR_FLOAT}, {"channels_last", ATTR_INT}),
     GROUP_NORM_RECORD,
 };

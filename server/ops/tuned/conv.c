@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#include "ops/tuned/chain.h"
+#include "ops/tuned/strips.h"
+
 enum {
     /* Keeps a pixel's pointers and staging within PRODUCT_ROW_BYTES. */
     MOST_TAPS = 1 << 14,
@@ -134,11 +137,6 @@ static bool run(const void *state, const struct descriptor *d, struct error *err
     return true;
 }
 
-static bool is_pointwise(const struct window_axis *axis)
-{
-    return axis->kernel == 1 && axis->stride == 1 && axis->output == axis->input;
-}
-
 static bool is_volume(const struct conv *conv)
 {
     return conv->window.rank == WINDOW_AXES;
@@ -153,12 +151,11 @@ static struct direct_conv direct_geometry(const struct conv *conv)
         .runs = conv->taps,
         .depth = conv->group_inputs,
         .c_step = conv->output_channels,
-        .rows_adjoin = conv->groups == 1 && is_pointwise(&image.y) && is_pointwise(&image.x),
+        .rows_adjoin = conv_is_pointwise(conv),
         .locate = locate,
         .gather = gather,
     };
     if (is_volume(conv)) {
-        product.rows_adjoin = false;
         product.gather = gather_volume;
     } else if (conv->groups == 1 && image.x.dilation == 1 && image.channels < FEW_CHANNELS) {
         product.runs = image.y.kernel;
@@ -175,12 +172,20 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     struct conv conv;
     if (!conv_resolve(n, &conv, err))
         return false;
+    if (conv_slides(&conv) && !n->epilogue.residual)
+        return sliding_prepare(kernels, &conv, preparation, n, workload, err);
     /* With a panel's worth of outputs for each input, the product wastes no lanes. */
-    if (!is_volume(&conv) && conv.groups > 1 && conv.group_inputs == 1 &&
+    if (!is_volume(&conv) && conv_is_depthwise(&conv) &&
         (size_t)conv.group_outputs < kernels->panel_width)
         return depthwise_prepare(kernels, &conv, preparation, n, workload, err);
 
+    const bool by_winograd =
+        !is_volume(&conv) && winograd_suits(kernels, &conv) && !strips_take_dots(kernels, &conv);
+    if (!by_winograd && strips_suit(kernels, &conv, n))
+        return strips_prepare(kernels, &conv, preparation, n, workload, err);
+
     struct direct_conv direct = direct_geometry(&conv);
+    direct.product.activation = activation_of(kernels, n);
     const struct weights_layout layout = {conv.groups, conv.group_outputs, conv.taps,
                                           conv.group_inputs};
     if (!weights_prepare(&direct.product.weights, kernels, layout, preparation, n, workload, err))
@@ -188,7 +193,7 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     direct.zeros = arena_array(preparation->arena, direct.product.depth, sizeof(float));
     if (!direct.zeros)
         return fail_memory(err);
-    if (!is_volume(&conv) && winograd_suits(&direct))
+    if (by_winograd)
         return winograd_prepare(&direct, preparation, workload, err);
 
     product_plan(&direct.product, preparation->threads);

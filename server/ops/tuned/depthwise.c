@@ -1,14 +1,14 @@
-/* Depthwise convolution, a row of the output at a time. */
+/* Depthwise convolution, a row of the output at a time, for windows that do not slide. */
 #include "ops/tuned/conv.h"
+#include "ops/tuned/stage.h"
 
 struct depthwise {
-    depthwise_kernel *kernel;
-    struct weights weights;
+    struct stage stage;
     struct image image; /* with the output's channels */
     struct range interior;
     const float *zeros; /* one pixel of them */
     size_t multiplier, tiles;
-    size_t repeated_at, wide_at; /* in descriptor scratch */
+    size_t repeated_at; /* in descriptor scratch */
 };
 
 struct call {
@@ -22,7 +22,7 @@ struct call {
  * touch no padding go together. */
 static void size_blocks(const struct depthwise *depthwise, size_t x, struct depthwise_job *job)
 {
-    const size_t full = depthwise->weights.kernels->tile_rows;
+    const size_t full = depthwise->stage.weights.kernels->tile_rows;
     const size_t rest = depthwise->image.x.output - x;
     const size_t blocks = divide_up(rest, full);
     const struct range interior = depthwise->interior;
@@ -35,7 +35,7 @@ static void size_blocks(const struct depthwise *depthwise, size_t x, struct dept
 static void run_row(const struct call *call, size_t row, const float **pointers)
 {
     const struct depthwise *depthwise = call->depthwise;
-    const struct weights *weights = &depthwise->weights;
+    const struct weights *weights = &depthwise->stage.weights;
     const struct image *image = &depthwise->image;
     const float *pixels = call->input + row / image->y.output * image_size(image);
     const int64_t y = (int64_t)row % image->y.output;
@@ -62,7 +62,9 @@ static void run_row(const struct call *call, size_t row, const float **pointers)
         job.block_step = job.pixels * image->x.stride * image->channels;
         job.output = call->output + offset;
         job.finish = finish_at(call->finish, 0, offset);
-        depthwise->kernel(&job);
+        weights->kernels->depthwise(&job);
+        activation_run(&depthwise->stage.activation, job.output, job.pixels * job.blocks,
+                       job.channels, job.channels);
     }
 }
 
@@ -89,23 +91,13 @@ static const float *repeated_input(const struct depthwise *depthwise, const stru
     return repeated;
 }
 
-static const float *wide_weights(const struct depthwise *depthwise, const struct descriptor *d)
-{
-    const struct weights *weights = &depthwise->weights;
-    const void *packed = weights_get(weights, d);
-    if (weights->type == DT_F32)
-        return packed;
-    float *wide = (float *)d->scratch + depthwise->wide_at / sizeof(float);
-    weights_widen(weights, packed, weights->panels, wide);
-    return wide;
-}
-
 static bool run(const void *state, const struct descriptor *d, struct error *err)
 {
     (void)err;
     const struct depthwise *depthwise = state;
-    const struct call call = {depthwise, repeated_input(depthwise, d), wide_weights(depthwise, d),
-                              d->node.out[0]->data, conv_finish(&d->node)};
+    const struct call call = {depthwise, repeated_input(depthwise, d),
+                              stage_bind(&depthwise->stage, d).weights, d->node.out[0]->data,
+                              conv_finish(&d->node)};
     tiles_run(d->team, depthwise->tiles, run_tile, &call);
     return true;
 }
@@ -117,23 +109,18 @@ bool depthwise_prepare(const struct kernels *kernels, const struct conv *conv,
     struct depthwise depthwise = {.image = image_of(&conv->window),
                                   .multiplier = conv->group_outputs};
     struct image *image = &depthwise.image;
-    const struct weights *weights = &depthwise.weights;
     image->channels = conv->output_channels;
-    depthwise.kernel = axis_is_plain_3(&image->x) ? kernels->depthwise_sliding : kernels->depthwise;
     depthwise.interior = axis_interior(&image->x);
     depthwise.zeros = arena_array(preparation->arena, image->channels, sizeof(float));
     if (!depthwise.zeros)
         return fail_memory(err);
-    const struct weights_layout layout = {1, image->channels, conv->taps, 1};
-    if (!weights_prepare(&depthwise.weights, kernels, layout, preparation, n, workload, err))
+    if (!stage_prepare(&depthwise.stage, kernels, (struct stage_source){n, n, conv, CONV_WEIGHTS},
+                       preparation, workload, err))
         return false;
 
     if (depthwise.multiplier > 1)
         depthwise.repeated_at =
             reserve_scratch(workload, tensor_bytes(n->in[CONV_INPUT]) * depthwise.multiplier);
-    if (weights->type != DT_F32)
-        depthwise.wide_at =
-            reserve_scratch(workload, weights->panels * weights->panel_size * sizeof(float));
     double work = (double)tensor_count(n->out[0]) * (double)(conv->taps + ELEMENT_WORK);
     depthwise.tiles = tiles_for(work, preparation->threads, image->batch * image->y.output);
     workload->kernel = "depthwise";

@@ -15,9 +15,9 @@ struct family {
                     const struct node *n, struct workload *workload, struct error *err);
 };
 
-extern const struct family family_attention, family_binary, family_conv, family_conv_transpose,
-    family_convert, family_matmul, family_pool, family_recurrent, family_reduce, family_rows,
-    family_transpose, family_unary;
+extern const struct family family_attention, family_binary, family_conv, family_conv_chain,
+    family_conv_transpose, family_convert, family_group_norm, family_matmul, family_pool,
+    family_recurrent, family_reduce, family_resize, family_rows, family_transpose, family_unary;
 
 /* For tables that name a kernel before the level is known: its name, then its place. */
 #define NAMED_KERNEL(name) #name, offsetof(struct kernels, name)

@@ -7,6 +7,7 @@
 struct tuned_pool {
     pool_kernel *kernel;
     struct image image;
+    struct window_axis z; /* a volume is a stack of images */
     struct range interior;
     bool counts_padding;
     float of_nothing; /* the result of a window that is all padding */
@@ -24,7 +25,9 @@ static void run_row(const struct call *call, size_t row)
     const struct tuned_pool *pool = call->pool;
     const struct image *image = &pool->image;
     const size_t channels = image->channels;
-    const float *pixels = call->input + row / image->y.output * image_size(image);
+    const size_t slice = row / image->y.output;
+    const struct taps deep = window_axis_taps(&pool->z, (int64_t)slice % pool->z.output);
+    const float *volume = call->input + slice / pool->z.output * pool->z.input * image_size(image);
     const struct taps down = window_axis_taps(&image->y, (int64_t)row % image->y.output);
     struct pool_job job = {
         .height = down.end - down.first,
@@ -32,6 +35,8 @@ static void run_row(const struct call *call, size_t row)
         .column_step = channels * image->x.dilation,
         .channels = channels,
         .pixel_step = channels * image->x.stride,
+        .more_slices = deep.end - deep.first - 1,
+        .slice_step = image_size(image) * pool->z.dilation,
     };
     for (size_t x = 0; x < (size_t)image->x.output; x += job.pixels) {
         const struct taps across = window_axis_taps(&image->x, (int64_t)x);
@@ -39,15 +44,17 @@ static void run_row(const struct call *call, size_t row)
         job.pixels = inside ? pool->interior.end - x : 1;
         job.width = across.end - across.first;
         job.output = call->output + (row * image->x.output + x) * channels;
-        if (job.height == 0 || job.width == 0) {
+        if (deep.first >= deep.end || job.height == 0 || job.width == 0) {
             for (size_t i = 0; i < job.pixels * channels; i++)
                 job.output[i] = pool->of_nothing;
             continue;
         }
         int64_t top = down.origin + down.first * image->y.dilation;
         int64_t left = across.origin + across.first * image->x.dilation;
-        job.input = pixels + (top * image->x.input + left) * channels;
-        job.divisor = (float)(window_axis_divisor(&image->y, down, pool->counts_padding) *
+        int64_t front = deep.origin + deep.first * pool->z.dilation;
+        job.input = volume + ((front * image->y.input + top) * image->x.input + left) * channels;
+        job.divisor = (float)window_axis_divisor(&pool->z, deep, pool->counts_padding) *
+                      (float)(window_axis_divisor(&image->y, down, pool->counts_padding) *
                               window_axis_divisor(&image->x, across, pool->counts_padding));
         pool->kernel(&job);
     }
@@ -58,7 +65,8 @@ static void run_tile(const void *context, size_t tile, void *scratch)
     (void)scratch;
     const struct call *call = context;
     const struct image *image = &call->pool->image;
-    struct range rows = range_part(image->batch * image->y.output, call->pool->tiles, tile);
+    struct range rows =
+        range_part(image->batch * call->pool->z.output * image->y.output, call->pool->tiles, tile);
     for (size_t row = rows.first; row < rows.end; row++)
         run_row(call, row);
 }
@@ -82,11 +90,12 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     const struct tuned_pool pool = {
         .kernel = maximum ? kernels->pool_max : kernels->pool_sum,
         .image = image,
+        .z = window.axes[AXIS_DEPTH],
         .interior = axis_interior(&image.x),
         .counts_padding = attr_int(n, "count_include_pad", 0) != 0,
         .of_nothing = maximum ? -INFINITY : 0,
         .tiles = tiles_for(node_flops(n) * ELEMENT_WORK / 2, preparation->threads,
-                           image.batch * image.y.output),
+                           image.batch * window.axes[AXIS_DEPTH].output * image.y.output),
     };
     workload->kernel = maximum ? "max_pool" : "average_pool";
     workload->run = run;
@@ -107,7 +116,7 @@ static const char *declines(const struct node *n)
     if (!window_resolve(n, NULL, &window, &err))
         return "the window is not valid";
     const char *reason = unless_fp32(n, 0);
-    return reason ? reason : unless_image(&window);
+    return reason ? reason : unless_channels_last(&window);
 }
 
 const struct family family_pool = {covers, declines, prepare};

@@ -125,6 +125,18 @@ static void transform_outputs(const struct call *call, struct block *block,
     }
 }
 
+static void activate(const struct call *call, const struct block *block, struct range columns)
+{
+    const struct direct_conv *direct = &call->winograd->direct;
+    const size_t step = direct->product.c_step;
+    for (const struct patch *patch = block->patches; patch < block->patches + block->count; patch++)
+        for (size_t y = 0; direct->product.activation.kernel && y < patch->height; y++)
+            activation_run(&direct->product.activation,
+                           call->direct.c + (patch->pixel + y * direct->image.x.output) * step +
+                               columns.first,
+                           patch->width, columns.end - columns.first, step);
+}
+
 /* The transforms spread an infinity over a whole patch as NaN, and can overflow where the plain sum
  * does not. Such patches are computed again, so that a fault shows only where it really is. */
 static void redo_overflows(const struct call *call, const struct block *block, struct range columns,
@@ -172,7 +184,7 @@ static void run_tile(const void *context, size_t tile, void *scratch)
         .points = points,
         .point_step = padded_step(block.count * WINOGRAD_CHUNK),
         .work = work,
-        .sums = work + width * WINOGRAD_POINTS * (WINOGRAD_CHUNK + 1),
+        .sums = work + width * WINOGRAD_INPUTS * (WINOGRAD_CHUNK + 1),
         .sum_step = padded_step(block.count * width),
     };
     transform_inputs(call, &block, points, job.point_step);
@@ -182,6 +194,7 @@ static void run_tile(const void *context, size_t tile, void *scratch)
         kernel_for(weights)(&job);
         transform_outputs(call, &block, &job, column);
     }
+    activate(call, &block, columns);
     redo_overflows(call, &block, columns, scratch);
 }
 
@@ -217,16 +230,20 @@ static struct winograd winograd_of(const struct direct_conv *direct)
     return winograd;
 }
 
-bool winograd_suits(const struct direct_conv *direct)
+bool winograd_suits(const struct kernels *kernels, const struct conv *conv)
 {
-    const struct product *product = &direct->product;
-    if (product->matrices > 1 || !axis_is_plain_3(&direct->image.y) ||
-        !axis_is_plain_3(&direct->image.x) || direct->image.channels > MOST_CHANNELS)
+    const struct image image = image_of(&conv->window);
+    if (conv->groups > 1 || !axis_is_plain_3(&image.y) || !axis_is_plain_3(&image.x) ||
+        image.channels > MOST_CHANNELS)
         return false;
-    const struct winograd winograd = winograd_of(direct);
-    const struct weights *weights = &product->weights;
-    return (double)winograd.blocks * work_in_tiles(&winograd, winograd.blocks, 1) <
-           (double)product->rows * (double)weights->panels * (double)weights->panel_size;
+    const struct image patches = patches_of(image);
+    const size_t blocks = divide_up(patch_count(&patches), most_patches(image.channels));
+    const double inputs = (double)image.channels;
+    const double outputs = (double)round_up(conv->output_channels, kernels->panel_width);
+    const double pixels = (double)image.batch * (double)window_output_size(&conv->window);
+    return (double)blocks *
+               tile_work((double)divide_up(patch_count(&patches), blocks), inputs, outputs) <
+           pixels * (double)conv->taps * inputs * outputs;
 }
 
 /* More blocks repeat the weights' transform, and more column tiles the inputs'. Takes the cut that

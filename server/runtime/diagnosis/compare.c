@@ -45,8 +45,8 @@ static bool run_untapped(struct comparer *comparer, int side, struct profile *pl
     if (!trial_run(comparer->context, comparer->sides[side].program, execution,
                    &comparer->outcomes[side], err))
         return false;
-    for (size_t at = 0; at < plan->entry_count; at++) {
-        const struct layer *layer = plan->entries[at].layer;
+    for (struct profile_walk walk = {plan}; profile_walk_on(&walk);) {
+        const struct layer *layer = walk.layer;
         for (int i = 0; !layer->inserted && i < layer->node.output_count; i++)
             if (layer->outputs[i].origin &&
                 !map_put(&comparer->makers[side], layer->outputs[i].origin, (void *)layer))
@@ -89,8 +89,8 @@ static bool select_boundaries(struct comparer *comparer, struct tap_selection *s
 {
     const struct profile *plan = &comparer->result->plan;
     *selection = (struct tap_selection){.exact = true};
-    for (size_t at = 0; at < plan->entry_count; at++) {
-        const struct layer *layer = plan->entries[at].layer;
+    for (struct profile_walk walk = {plan}; profile_walk_on(&walk);) {
+        const struct layer *layer = walk.layer;
         for (int i = 0; !layer->inserted && i < layer->node.output_count; i++) {
             const char *name = layer->outputs[i].origin;
             const char *other = name ? baseline_name(comparer, name) : NULL;

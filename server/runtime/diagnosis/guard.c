@@ -21,19 +21,24 @@ struct search {
     struct guard_progress progress;
 };
 
-static bool note_layers(struct search *search, const struct profile *plan, struct map *seen)
+static bool note_layer(struct search *search, const struct layer *layer, struct map *seen)
 {
     struct arena *arena = &search->guard->arena;
-    for (size_t i = 0; i < plan->entry_count; i++) {
-        const struct layer *layer = plan->entries[i].layer;
-        if (layer->inserted || map_get(seen, layer->node.name))
-            continue;
-        char *name = arena_string(arena, layer->node.name);
-        search->layers = arena_grow(arena, search->layers, search->progress.total, sizeof(char *));
-        if (!name || !search->layers || !map_put(seen, name, name))
+    if (layer->inserted || map_get(seen, layer->node.name))
+        return true;
+    char *name = arena_string(arena, layer->node.name);
+    search->layers = arena_grow(arena, search->layers, search->progress.total, sizeof(char *));
+    if (!name || !search->layers || !map_put(seen, name, name))
+        return false;
+    search->layers[search->progress.total++] = name;
+    return true;
+}
+
+static bool note_layers(struct search *search, const struct profile *plan, struct map *seen)
+{
+    for (struct profile_walk walk = {plan}; profile_walk_on(&walk);)
+        if (!note_layer(search, walk.layer, seen))
             return false;
-        search->layers[search->progress.total++] = name;
-    }
     return true;
 }
 

@@ -4,7 +4,8 @@
  * inputs. What is left once dead layers are gone is a Transpose where the layout really changes.
  * Results are unchanged. */
 #include "ops/codec.h"
-#include "runtime/passes/pass.h"
+#include "runtime/passes/fold.h"
+#include "runtime/passes/pads.h"
 
 enum direction { TO_LAST, TO_FIRST };
 
@@ -96,9 +97,8 @@ static bool turn_input(struct pass_context *context, struct layer *layer, int in
 }
 
 /* The output gets channels last, and its readers a Transpose back. */
-static bool turn_output(struct pass_context *context, struct layer *layer)
+static bool turn_slot(struct pass_context *context, struct slot *out)
 {
-    struct slot *out = layer->outputs;
     struct layer *back = place(context, &op_transpose, "to_channels_first", out);
     if (!back)
         return false;
@@ -118,7 +118,8 @@ static bool ignores_layout(const struct op *op)
 static bool can_turn(const struct layer *layer)
 {
     const struct node *n = &layer->node;
-    bool has_one_image = n->output_count == 1 || n->op == &op_dynamic_quantize_linear;
+    bool has_one_image =
+        n->output_count == 1 || n->op == &op_dynamic_quantize_linear || n->op == &op_split;
     if (!has_one_image || layer_is_edge(layer) || !layer->outputs->shaped ||
         n->out[0]->shape.rank < 3 || quant_is_per_axis(n->out[0]->quant))
         return false;
@@ -150,16 +151,109 @@ static bool turn_all(struct pass_context *context, struct layer *layer)
         if (in && !is_scalar && !turn_input(context, layer, i))
             return false;
     }
-    return turn_output(context, layer);
+    return turn_slot(context, layer->outputs);
 }
 
-static bool turn_concat(struct pass_context *context, struct layer *layer)
+/* Where an axis of the layer's tensors goes. It may count from the end. */
+static int64_t turned_axis(const struct layer *layer, int64_t axis)
 {
     int rank = layer->outputs->tensor.shape.rank;
-    int axis = (int)((attr_int(&layer->node, "axis", 0) + rank) % rank);
-    return layer_set_int(context->graph, layer, "axis", source_axis(TO_FIRST, rank, axis),
-                         context->err) &&
-           turn_all(context, layer);
+    return source_axis(TO_FIRST, rank, (int)((axis + rank) % rank));
+}
+
+static bool turn_axis_attr(struct pass_context *context, struct layer *layer)
+{
+    return layer_set_int(context->graph, layer, "axis",
+                         turned_axis(layer, attr_int(&layer->node, "axis", 0)), context->err);
+}
+
+static bool connect_ints(struct pass_context *context, struct layer *layer, int input,
+                         const int64_t *values, int64_t count)
+{
+    struct slot *list =
+        new_constant(context, layer, layer->node.name, DT_I64, &(struct shape){1, {count}});
+    for (int64_t i = 0; list && i < count; i++)
+        tensor_set_int(&list->tensor, i, values[i]);
+    return list && layer_connect_more(context->graph, layer, input, list, context->err);
+}
+
+/* An input that lists `count` axes, or by its absence means the first ones. */
+static bool turn_axes_input(struct pass_context *context, struct layer *layer, int input,
+                            int64_t count)
+{
+    const struct tensor *list = node_input(&layer->node, input);
+    int64_t axes[MAX_RANK];
+    for (int64_t i = 0; i < count; i++)
+        axes[i] = turned_axis(layer, list ? tensor_get_int(list, i) : i);
+    return connect_ints(context, layer, input, axes, count);
+}
+
+static bool turn_pads(struct pass_context *context, struct layer *layer)
+{
+    const struct tensor *amounts = layer->node.in[PAD_AMOUNTS];
+    const int64_t axes = tensor_count(amounts) / 2;
+    if (node_input(&layer->node, PAD_AXES))
+        return turn_axes_input(context, layer, PAD_AXES, axes);
+    int64_t turned_amounts[2 * MAX_RANK];
+    for (int64_t i = 0; i < 2 * axes; i++)
+        turned_amounts[i / axes * axes + turned_axis(layer, i % axes)] = tensor_get_int(amounts, i);
+    return connect_ints(context, layer, PAD_AMOUNTS, turned_amounts, 2 * axes);
+}
+
+static bool turn_resized_axes(struct pass_context *context, struct layer *layer)
+{
+    const struct attr *list = attr_find(&layer->node, "axes");
+    const size_t count =
+        list && list->count ? list->count : (size_t)layer->outputs->tensor.shape.rank;
+    int64_t axes[MAX_RANK];
+    for (size_t i = 0; i < count; i++)
+        axes[i] = turned_axis(layer, attr_int_at(&layer->node, "axes", i, (int64_t)i));
+    return layer_set_ints(context->graph, layer, "axes", axes, count, context->err);
+}
+
+static bool turn_sliced_axes(struct pass_context *context, struct layer *layer)
+{
+    enum { STARTS = 1, AXES = 3 };
+    return turn_axes_input(context, layer, AXES, tensor_count(layer->node.in[STARTS]));
+}
+
+static bool set_channels_last(struct pass_context *context, struct layer *layer)
+{
+    return layer_set_int(context->graph, layer, "channels_last", 1, context->err);
+}
+
+/* How a layer with one image among its inputs learns of the new layout; NULL if it keeps the old.
+ * Those that only rearrange pixels follow their input, once their parameters are known. */
+typedef bool turn_fn(struct pass_context *context, struct layer *layer);
+
+static turn_fn *turn_for(const struct layer *layer)
+{
+    const struct node *n = &layer->node;
+    const struct op *op = n->op;
+    if ((op->flags & OP_CHANNELS_LAST) || op == &op_group_normalization ||
+        op == &op_instance_normalization)
+        return attr_int(n, "channels_last", 0) ? NULL : set_channels_last;
+    for (int i = 1; i < n->input_count; i++)
+        if (n->in[i] && (op->value_inputs & INPUT_BIT(i)) && !tensor_is_constant(n->in[i]))
+            return NULL;
+    if (n->input_count == 0 || !n->in[0] || !is_turn(layer_source(layer, 0)->layer, TO_FIRST) ||
+        !reads_turned_input(layer))
+        return NULL;
+    if (op == &op_split)
+        return turn_axis_attr;
+    if (op == &op_slice)
+        return turn_sliced_axes;
+    if (op == &op_pad)
+        return turn_pads;
+    return op == &op_resize ? turn_resized_axes : NULL;
+}
+
+static bool turn_image(struct pass_context *context, struct layer *layer)
+{
+    bool ok = turn_input(context, layer, 0);
+    for (int i = 0; ok && i < layer->node.output_count; i++)
+        ok = turn_slot(context, &layer->outputs[i]);
+    return ok;
 }
 
 /* Whether a ReduceMean is how an exporter wrote GlobalAveragePool. */
@@ -215,9 +309,9 @@ static enum rewrite channels_last(struct pass_context *context, struct layer *la
         return REWRITE_FAILED;
     if (!can_turn(layer))
         return REWRITE_NO_MATCH;
-    if ((n->op->flags & OP_CHANNELS_LAST) && !attr_int(n, "channels_last", 0))
-        return done_if(layer_set_int(context->graph, layer, "channels_last", 1, context->err) &&
-                       turn_input(context, layer, 0) && turn_output(context, layer));
+    turn_fn *turn_parameters = turn_for(layer);
+    if (turn_parameters)
+        return done_if(turn_parameters(context, layer) && turn_image(context, layer));
     if (!layer->inserted && is_turn(layer, TO_LAST) &&
         is_turn(layer_source(layer, 0)->layer, TO_FIRST)) {
         slot_redirect(layer->outputs, layer_source(layer_source(layer, 0)->layer, 0));
@@ -225,12 +319,12 @@ static enum rewrite channels_last(struct pass_context *context, struct layer *la
     }
     if (reshapes_turned_pixels(layer)) {
         layer_connect(layer, 0, layer_source(layer_source(layer, 0)->layer, 0));
-        return done_if(turn_output(context, layer));
+        return done_if(turn_slot(context, layer->outputs));
     }
     if (ignores_layout(n->op) && reads_turned_input(layer))
         return done_if(turn_all(context, layer));
     if (n->op == &op_concat && reads_turned_input(layer))
-        return done_if(turn_concat(context, layer));
+        return done_if(turn_axis_attr(context, layer) && turn_all(context, layer));
     return REWRITE_NO_MATCH;
 }
 

@@ -111,6 +111,7 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_recognise_lookup,
         PASS_ID_recognise_activation,
         PASS_ID_recognise_norm,
+        PASS_ID_recognise_group_norm,
         PASS_ID_recognise_attention,
         PASS_ID_scale_integer_product,
         /* Layout. */
@@ -133,6 +134,9 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_cancel_converters,
         PASS_ID_convert_constants,
         PASS_ID_merge_converters,
+        PASS_ID_remove_dead,
+        /* Across layers, now that it is known which tensors are rounded. */
+        PASS_ID_fuse_conv_chain,
         PASS_ID_remove_dead,
         PASS_ID_insert_debug,
     };

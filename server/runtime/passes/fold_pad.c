@@ -2,22 +2,7 @@
 
 #include "ops/codec.h"
 #include "ops/nn/conv.h"
-#include "runtime/passes/pass.h"
-
-enum { PAD_AMOUNTS = 1, PAD_VALUE, PAD_AXES };
-
-static bool pads_with_zeros(const struct node *pad, int rank)
-{
-    const struct tensor *amounts = pad->in[PAD_AMOUNTS];
-    const struct tensor *value = node_input(pad, PAD_VALUE);
-    if (strcmp(attr_string(pad, "mode", "constant"), "constant") != 0 || node_input(pad, PAD_AXES))
-        return false;
-    if (value &&
-        !(tensor_is_constant(value) && tensor_count(value) == 1 && tensor_get(value, 0) == 0))
-        return false;
-    return tensor_is_constant(amounts) && amounts->shape.rank == 1 &&
-           tensor_count(amounts) == 2 * (int64_t)rank;
-}
+#include "runtime/passes/pads.h"
 
 /* Adds the Pad's amounts to the convolution's own. False if it touches a batch or channel axis. */
 static bool joined_pads(const struct node *pad, const struct node *conv, int rank, int64_t *pads)

@@ -18,34 +18,8 @@ INLINE void add_tap(vec *sums, struct tile_shape shape, const float *const *inpu
     }
 }
 
-/* A kernel row of three taps. Its weights stay in registers while it slides along the input, so
- * each input is loaded once for the three pixels that read it. */
-INLINE void add_sliding_row(vec *sums, struct tile_shape shape, const float *const *inputs,
-                            size_t taps, size_t offset, const float *weights)
-{
-    UNROLL
-    for (size_t v = 0; v < shape.vectors; v++) {
-        vec row[3];
-        UNROLL
-        for (size_t tap = 0; tap < 3; tap++)
-            row[tap] = vec_load(weights + tap * PANEL_WIDTH + v * LANES);
-        UNROLL
-        for (size_t x = 0; x < shape.rows + 2; x++) {
-            const size_t last = MIN(x, shape.rows - 1); /* of the pixels that read column x */
-            vec input = vec_load(inputs[last * taps + x - last] + offset + v * LANES);
-            UNROLL
-            for (size_t tap = 0; tap < 3; tap++) {
-                if (x < tap || x - tap > last)
-                    continue;
-                vec *sum = &sums[(x - tap) * shape.vectors + v];
-                *sum = vec_fma(input, row[tap], *sum);
-            }
-        }
-    }
-}
-
 INLINE void convolve_tile(const struct depthwise_job *job, struct tile_shape shape, size_t block,
-                          size_t channel, bool slides)
+                          size_t channel)
 {
     const size_t taps = job->taps;
     const size_t offset = block * job->block_step + channel;
@@ -53,36 +27,26 @@ INLINE void convolve_tile(const struct depthwise_job *job, struct tile_shape sha
         job->weights + channel / PANEL_WIDTH * job->panel_step + channel % PANEL_WIDTH;
     vec sums[TILE_SUMS];
     tile_start(sums, shape, job->finish.bias, channel);
-    for (size_t tap = 0; tap < taps; tap += slides ? 3 : 1) {
-        if (slides)
-            add_sliding_row(sums, shape, job->inputs + tap, taps, offset,
-                            weights + tap * PANEL_WIDTH);
-        else
-            add_tap(sums, shape, job->inputs + tap, taps, offset, weights + tap * PANEL_WIDTH);
-    }
+    for (size_t tap = 0; tap < taps; tap++)
+        add_tap(sums, shape, job->inputs + tap, taps, offset, weights + tap * PANEL_WIDTH);
     tile_finish(sums, shape, &job->finish, job->output,
                 block * shape.rows * job->channels + channel, job->channels);
 }
 
-INLINE void convolve_blocks(size_t pixels, const struct depthwise_job *job, bool slides)
+INLINE void convolve_blocks(size_t pixels, const struct depthwise_job *job)
 {
     const struct tile_shape panel = {pixels, PANEL_VECTORS, LANES};
     for (size_t block = 0; block < job->blocks; block++) {
         size_t channel = 0;
         for (; channel + PANEL_WIDTH <= job->channels; channel += PANEL_WIDTH)
-            convolve_tile(job, panel, block, channel, slides);
+            convolve_tile(job, panel, block, channel);
         for (; channel < job->channels; channel += LANES)
             convolve_tile(job, (struct tile_shape){pixels, 1, job->channels - channel}, block,
-                          channel, false);
+                          channel);
     }
 }
 
 void KERNEL(depthwise)(const struct depthwise_job *job)
 {
-    WITH_CONSTANT_ROWS(job->pixels, convolve_blocks, job, false);
-}
-
-void KERNEL(depthwise_sliding)(const struct depthwise_job *job)
-{
-    WITH_CONSTANT_ROWS(job->pixels, convolve_blocks, job, true);
+    WITH_CONSTANT_ROWS(job->pixels, convolve_blocks, job);
 }

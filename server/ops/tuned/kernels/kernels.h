@@ -39,8 +39,38 @@ struct gemm_job {
     size_t panel_rows; /* if not 0, a panel has this many rows, of which the job takes the first */
 };
 
-/* Blocks of neighbouring pixels of a depthwise convolution. The sliding kernel needs a window that
- * is three wide, with no stride or dilation along the row. */
+/* Any number of pixels of a convolution, whose windows are evenly spaced and need no padding.
+ * strip_dots is for very few columns, and takes its weights as [columns][runs * depth]. */
+struct strip_job {
+    size_t pixels, columns, runs, depth; /* each at least 1; a window is runs of `depth` elements */
+    const float *input;
+    size_t input_step;
+    const uint32_t *offsets; /* of each run within a window */
+    const float *weights;    /* panels of [runs * depth][panel_width] */
+    size_t cold_weights;     /* how many from there on are worth fetching ahead of their use */
+    float *output;
+    size_t output_step;
+    struct finish finish;
+    size_t residual_columns; /* also its step; later columns have no residual */
+};
+
+/* Whole rows of a depthwise convolution with a square window, for one panel of channels. Rows
+ * go faster in pairs. */
+enum { SLIDE_LARGEST = 7, SLIDE_PAIR = 2 };
+struct slide_job {
+    const float *const *rows;  /* of the input, from the first window's top; NULL for padding */
+    const float *zeros;        /* as long as a row */
+    size_t offset, input_step; /* from a row's start to its first channel, and between pixels */
+    size_t width, pad;         /* of the input, and the padding before it */
+    size_t height, pixels;     /* of the output */
+    size_t channels;
+    const float *weights; /* [taps][panel_width] */
+    float *output;
+    size_t output_step;   /* between pixels; rows adjoin */
+    struct finish finish; /* without a residual */
+};
+
+/* Blocks of neighbouring pixels of a depthwise convolution with any window. */
 struct depthwise_job {
     size_t pixels; /* in a block; at most tile_rows */
     size_t channels, taps;
@@ -75,7 +105,7 @@ struct winograd_multiply_job {
     size_t point_step;
     const void *weights; /* [9][channels][panel_width] */
     bool more_weights;   /* whether another panel follows, to be fetched meanwhile */
-    float *work;         /* room for [point][WINOGRAD_CHUNK + 1][panel_width] */
+    float *work;         /* room for [WINOGRAD_INPUTS][WINOGRAD_CHUNK + 1][panel_width] */
     float *sums;         /* [point][patch][panel_width] */
     size_t sum_step;     /* between points */
 };
@@ -99,6 +129,39 @@ struct pool_job {
     size_t channels;
     size_t pixels, pixel_step;
     float divisor; /* of a sum */
+    float *output;
+    size_t more_slices, slice_step; /* the rectangles after the first, in a volume */
+};
+
+/* Over some adjoining pixels, the sums of each channel's differences from the first pixel's, and of
+ * their squares. */
+struct moments_job {
+    const float *input;
+    size_t pixels, channels;
+    float *sums, *squares;
+};
+
+/* (input - centre) * scale + shift, each of which has an element for each channel. */
+struct rescale_job {
+    const float *input;
+    size_t pixels, channels;
+    const float *centre, *scale, *shift;
+    float low, high;
+    float *output;
+};
+
+/* Two places in the input, and their shares of an output. */
+struct blend {
+    size_t at[2];
+    float shares[2];
+};
+
+/* A row of bilinear interpolation. */
+struct bilinear_job {
+    const float *input;
+    struct blend rows;
+    const struct blend *columns; /* for each pixel */
+    size_t pixels, channels;
     float *output;
 };
 
@@ -171,12 +234,21 @@ struct convert_job {
     X(gemm_f16, gemm_job)                                                                          \
     X(gemm_bf16, gemm_job)                                                                         \
     X(depthwise, depthwise_job)                                                                    \
-    X(depthwise_sliding, depthwise_job)                                                            \
+    X(slide_3_by_1, slide_job)                                                                     \
+    X(slide_3_by_2, slide_job)                                                                     \
+    X(slide_5_by_1, slide_job)                                                                     \
+    X(slide_5_by_2, slide_job)                                                                     \
+    X(slide_7_by_1, slide_job)                                                                     \
+    X(strip, strip_job)                                                                            \
+    X(strip_dots, strip_job)                                                                       \
     X(winograd_input, winograd_input_job)                                                          \
     X(winograd_multiply_f32, winograd_multiply_job)                                                \
     X(winograd_multiply_f16, winograd_multiply_job)                                                \
     X(winograd_multiply_bf16, winograd_multiply_job)                                               \
     X(winograd_output, winograd_output_job)                                                        \
+    X(moments, moments_job)                                                                        \
+    X(rescale, rescale_job)                                                                        \
+    X(bilinear, bilinear_job)                                                                      \
     X(pool_max, pool_job)                                                                          \
     X(pool_sum, pool_job)                                                                          \
     X(absolute, unary_job)                                                                         \
@@ -229,7 +301,7 @@ struct convert_job {
 
 typedef void gemm_kernel(const struct gemm_job *job);
 typedef void winograd_multiply_kernel(const struct winograd_multiply_job *job);
-typedef void depthwise_kernel(const struct depthwise_job *job);
+typedef void slide_kernel(const struct slide_job *job);
 typedef void pool_kernel(const struct pool_job *job);
 typedef void unary_kernel(const struct unary_job *job);
 typedef void binary_kernel(const struct binary_job *job);

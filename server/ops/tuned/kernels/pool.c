@@ -16,8 +16,10 @@ INLINE void pool_channels(const struct pool_job *job, const float *input, float 
     for (size_t v = 0; v < vectors; v++)
         totals[v] = vec_splat(maximum ? -INFINITY : 0);
     /* Summing each row apart keeps rounding errors small over a large image. */
-    for (size_t y = 0; y < job->height; y++) {
-        const float *row = input + y * job->row_step;
+    for (size_t y = 0, slice = 0; slice <= job->more_slices;) {
+        const float *row = input + slice * job->slice_step + y * job->row_step;
+        y = y + 1 < job->height ? y + 1 : 0;
+        slice += y == 0;
         vec parts[WIDE];
         UNROLL
         for (size_t v = 0; v < vectors; v++)

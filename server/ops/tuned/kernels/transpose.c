@@ -28,6 +28,25 @@ INLINE void transpose_square(const struct transpose_job *job, size_t row, size_t
         vec_store(target(job, row, column + i), square[i]);
 }
 
+/* Fewer rows than lanes, whose columns adjoin in the output: an image's planes becoming pixels.
+ * Each store runs on into the next columns, and later ones mend that. Returns the columns that are
+ * done. */
+INLINE size_t interleave(const struct transpose_job *job)
+{
+    size_t column = 0;
+    for (; column + (size_t)2 * LANES <= job->columns; column += LANES) {
+        vec square[LANES];
+        UNROLL
+        for (size_t i = 0; i < LANES; i++)
+            square[i] = i < job->rows ? vec_load(source(job, i, column)) : vec_zero();
+        vec_transpose(square);
+        UNROLL
+        for (size_t i = 0; i < LANES; i++)
+            vec_store(target(job, 0, column + i), square[i]);
+    }
+    return column;
+}
+
 /* Each inner loop runs along the long side of its strip. */
 INLINE void transpose_edges(const struct transpose_job *job, size_t rows_done, size_t columns_done)
 {
@@ -42,6 +61,10 @@ INLINE void transpose_edges(const struct transpose_job *job, size_t rows_done, s
 void KERNEL(transpose)(const struct transpose_job *job)
 {
     const struct transpose_job copy = *job; /* which stores cannot alias */
+    if (copy.rows < LANES && copy.output_step == copy.rows) {
+        transpose_edges(&copy, copy.rows, interleave(&copy));
+        return;
+    }
     const size_t rows = copy.rows - copy.rows % LANES;
     const size_t columns = copy.columns - copy.columns % LANES;
     for (size_t band = 0; band < rows; band += BAND)

@@ -53,9 +53,20 @@ INLINE vec vec_load_part(const float *from, size_t count)
     return _mm256_maskload_ps(from, (__m256i)lanes_below(count));
 }
 
+/* In pieces, as a masked store takes AMD's processors a dozen cycles. */
 INLINE void vec_store_part(float *to, vec value, size_t count)
 {
-    _mm256_maskstore_ps(to, (__m256i)lanes_below(count), value);
+    __m128 part = _mm256_castps256_ps128(value);
+    if (count & 4) {
+        _mm_storeu_ps(to, part);
+        part = _mm256_extractf128_ps(value, 1);
+    }
+    if (count & 2) {
+        _mm_storeu_si64(to + (count & 4), _mm_castps_si128(part));
+        part = _mm_movehl_ps(part, part);
+    }
+    if (count & 1)
+        _mm_store_ss(to + count - 1, part);
 }
 
 INLINE ivec ivec_load_u8(const uint8_t *from)

@@ -105,25 +105,37 @@ void KERNEL(winograd_input)(const struct winograd_input_job *job)
         transform_patch(job, channel, job->channels - channel);
 }
 
-INLINE void transform_chunk(const struct winograd_multiply_job *job, size_t first, size_t depth,
-                            enum weight_type type)
+/* One column of points, whose weights are then used while they are in the first-level cache. */
+INLINE void transform_column(const struct winograd_multiply_job *job, size_t first, size_t depth,
+                             size_t x, enum weight_type type)
 {
+    static const float places[SIDE] = {0, P, -P, Q, -Q};
+    static const float squares[SIDE] = {0, P_SQUARED, P_SQUARED, Q_SQUARED, Q_SQUARED};
     const size_t tap_step = job->channels * PANEL_WIDTH;
     const char *weights = (const char *)job->weights + first * PANEL_WIDTH * weight_size(type);
+    /* At 0 and at infinity, a row of the filter gives just its first or its last tap. */
+    const bool is_end = x == 0 || x == SIDE - 1;
+    const size_t first_tap = x == SIDE - 1 ? 2 * tap_step : 0;
+    const float place = places[x];
+    const float square = squares[x];
     float *work = job->work;
     for (size_t at = 0; at < depth * PANEL_WIDTH; at += LANES) {
-        vec halfway[3][SIDE];
+        vec rows[3];
         UNROLL
         for (size_t y = 0; y < 3; y++)
-            transform_weights(load_weights(weights, at + 3 * y * tap_step, type),
-                              load_weights(weights, at + (3 * y + 1) * tap_step, type),
-                              load_weights(weights, at + (3 * y + 2) * tap_step, type), halfway[y]);
-        UNROLL
-        for (size_t x = 0; x < SIDE; x++) {
-            vec points[SIDE];
-            transform_weights(halfway[0][x], halfway[1][x], halfway[2][x], points);
-            store_points(work + at + x * SIDE * WORK_STEP, WORK_STEP, points);
+            rows[y] = load_weights(weights, at + 3 * y * tap_step + first_tap, type);
+        if (!is_end) {
+            UNROLL
+            for (size_t y = 0; y < 3; y++) {
+                const size_t row = at + 3 * y * tap_step;
+                rows[y] =
+                    add_scaled(rows[y], square, load_weights(weights, row + 2 * tap_step, type));
+                rows[y] = add_scaled(rows[y], place, load_weights(weights, row + tap_step, type));
+            }
         }
+        vec points[SIDE];
+        transform_weights(rows[0], rows[1], rows[2], points);
+        store_points(work + at, WORK_STEP, points);
     }
 }
 
@@ -157,17 +169,18 @@ INLINE void multiply_patches(size_t rows, const struct point_product *product, s
 }
 
 /* `next` is the first tap of the weights that come after this chunk, or NULL. */
-static void multiply_chunk(const struct winograd_multiply_job *job, size_t first, size_t depth,
-                           const char *next, size_t row_bytes)
+static void multiply_column(const struct winograd_multiply_job *job, size_t first, size_t depth,
+                            size_t x, const char *next, size_t row_bytes)
 {
     const size_t tiles = divide_up(job->patches, TILE_ROWS);
     const size_t short_rows = job->patches / tiles;
     const size_t tall_tiles = job->patches % tiles;
     const size_t quarter = WINOGRAD_CHUNK * row_bytes / 4;
-    for (size_t point = 0; point < WINOGRAD_POINTS; point++) {
+    for (size_t point = x * SIDE; point < (x + 1) * SIDE; point++) {
         const struct point_product product = {
             job->points + (first / WINOGRAD_CHUNK * WINOGRAD_POINTS + point) * job->point_step,
-            job->work + point * WORK_STEP, job->sums + point * job->sum_step, depth, first > 0};
+            job->work + (point - x * SIDE) * WORK_STEP, job->sums + point * job->sum_step, depth,
+            first > 0};
         /* Each of the 36 points fetches a quarter of one of the 9 taps. */
         for (size_t at = 0; next && at < quarter; at += CACHE_LINE)
             __builtin_prefetch(
@@ -190,8 +203,10 @@ INLINE void multiply_panel(const struct winograd_multiply_job *job, enum weight_
             next = (const char *)job->weights + (first + depth) * row_bytes;
         else if (job->more_weights && job->channels >= WINOGRAD_CHUNK)
             next = (const char *)job->weights + 9 * job->channels * row_bytes;
-        transform_chunk(job, first, depth, type);
-        multiply_chunk(job, first, depth, next, row_bytes);
+        for (size_t x = 0; x < SIDE; x++) {
+            transform_column(job, first, depth, x, type);
+            multiply_column(job, first, depth, x, next, row_bytes);
+        }
     }
 }
 

@@ -1,0 +1,189 @@
+/* Convolution over a strip of evenly spaced pixels. Where sums are short, what a tile spends on
+ * starting and finishing matters, and here that is little: no pointers are read, one call makes
+ * many tiles, and an odd vector of columns joins the last panel. */
+#include "ops/tuned/kernels/tile.h"
+
+enum { WIDEST = PANEL_VECTORS + 1 };
+
+/* The columns that one kind of tile makes, and the pixels that are still to do. */
+struct sweep {
+    const struct strip_job *job;
+    size_t column, columns;
+    size_t pixel, tiles;
+    size_t cold, cold_end, cold_step; /* the next weights to fetch, and a tile's share of them */
+};
+
+INLINE void add_residual(vec *sums, struct tile_shape shape, const struct strip_job *job,
+                         size_t pixel, size_t column)
+{
+    const size_t step = job->residual_columns;
+    UNROLL
+    for (size_t v = 0; v < shape.vectors; v++, column += LANES) {
+        if (column >= step)
+            break;
+        const float *residual = job->finish.residual + pixel * step + column;
+        UNROLL
+        for (size_t r = 0; r < shape.rows; r++)
+            sums[r * shape.vectors + v] += vec_load_up_to(residual + r * step, step - column);
+    }
+}
+
+/* Adds one element of each window times a row of weights. `group` is how many elements from `at` on
+ * are being added, 4 or 1, and `index` is this one's place among them. */
+INLINE void accumulate(vec *sums, struct tile_shape shape, const float *const *windows, size_t at,
+                       size_t group, size_t index, const float *weights, size_t panel_size)
+{
+    vec row[WIDEST];
+    UNROLL
+    for (size_t v = 0; v < shape.vectors; v++)
+        row[v] =
+            vec_load(weights + index * PANEL_WIDTH + (v < PANEL_VECTORS ? v * LANES : panel_size));
+    UNROLL
+    for (size_t r = 0; r < shape.rows; r++) {
+        const vec input =
+            group == 4 ? vec_splat_one_of_four(windows[r] + at, index) : vec_splat(windows[r][at]);
+        UNROLL
+        for (size_t v = 0; v < shape.vectors; v++)
+            sums[r * shape.vectors + v] =
+                vec_accumulate(sums[r * shape.vectors + v], input, row[v]);
+    }
+}
+
+INLINE void sum_tile(vec *sums, struct tile_shape shape, const struct strip_job *job,
+                     const float *const *windows, const float *weights, size_t panel_size)
+{
+    const uint32_t *offset = job->offsets;
+    do {
+        size_t at = *offset;
+        for (size_t fours = job->depth / 4; fours > 0;
+             fours--, at += 4, weights += (size_t)4 * PANEL_WIDTH) {
+            UNROLL
+            for (size_t i = 0; i < 4; i++)
+                accumulate(sums, shape, windows, at, 4, i, weights, panel_size);
+        }
+        for (size_t rest = job->depth % 4; rest > 0; rest--, at++, weights += PANEL_WIDTH)
+            accumulate(sums, shape, windows, at, 1, 0, weights, panel_size);
+    } while (++offset < job->offsets + job->runs);
+}
+
+INLINE void fetch_weights(struct sweep *sweep)
+{
+    const size_t end = MIN(sweep->cold + sweep->cold_step, sweep->cold_end);
+    for (; sweep->cold < end; sweep->cold += CACHE_LINE / sizeof(float))
+        __builtin_prefetch(sweep->job->weights + sweep->cold, 0, 2);
+}
+
+INLINE void sweep_tiles(size_t rows, struct sweep *sweep, size_t vectors)
+{
+    if (rows * vectors > TILE_SUMS)
+        __builtin_trap();
+    const struct strip_job *job = sweep->job;
+    const size_t column = sweep->column;
+    const struct tile_shape shape = {rows, vectors, sweep->columns - (vectors - 1) * LANES};
+    const size_t panel_size = job->runs * job->depth * PANEL_WIDTH;
+    const float *weights = job->weights + column * job->runs * job->depth;
+    size_t pixel = sweep->pixel;
+    for (size_t tiles = sweep->tiles; tiles > 0; tiles--, pixel += rows) {
+        if (sweep->cold < sweep->cold_end)
+            fetch_weights(sweep);
+        vec sums[TILE_SUMS];
+        tile_start(sums, shape, job->finish.bias, column);
+        const float *windows[TILE_ROWS];
+        UNROLL
+        for (size_t r = 0; r < rows; r++)
+            windows[r] =
+                r ? windows[r - 1] + job->input_step : job->input + pixel * job->input_step;
+        sum_tile(sums, shape, job, windows, weights, panel_size);
+        FORGET(job);
+        if (job->finish.residual)
+            add_residual(sums, shape, job, pixel, column);
+        /* Read only now, so that the bounds take no registers from the sums. */
+        const struct finish bounds = {.low = job->finish.low, .high = job->finish.high};
+        tile_finish(sums, shape, &bounds, job->output + pixel * job->output_step + column, 0,
+                    job->output_step);
+    }
+    sweep->pixel = pixel;
+}
+
+/* Tiles of even height all keep the multipliers busy, where a short last one would not. */
+INLINE void sweep_pixels(const struct strip_job *job, size_t column, size_t columns, size_t vectors)
+{
+    const size_t tiles = divide_up(job->pixels, MIN(TILE_SUMS / vectors, (size_t)TILE_ROWS));
+    struct sweep sweep = {job, column, columns, .tiles = job->pixels % tiles};
+    if (job->cold_weights) { /* the panel after this sweep's first */
+        const size_t panel = PANEL_WIDTH * job->runs * job->depth;
+        sweep.cold = column * job->runs * job->depth + panel;
+        sweep.cold_end = MIN(sweep.cold + panel, job->cold_weights);
+        sweep.cold_step = divide_up(panel, tiles);
+    }
+    for (size_t rows = job->pixels / tiles + 1; sweep.pixel < job->pixels; rows--) {
+        if (sweep.tiles > 0)
+            WITH_CONSTANT_ROWS(rows, sweep_tiles, &sweep, vectors);
+        sweep.tiles = tiles - sweep.tiles;
+    }
+}
+
+void KERNEL(strip)(const struct strip_job *job)
+{
+    _Static_assert(PANEL_VECTORS == 2, "a wider panel has more kinds of remainder");
+    for (size_t column = 0, columns = 0; column < job->columns; column += columns) {
+        const size_t rest = job->columns - column;
+        columns = rest > (size_t)WIDEST * LANES ? PANEL_WIDTH : rest;
+        if (columns <= LANES)
+            sweep_pixels(job, column, columns, 1);
+        else if (columns <= PANEL_WIDTH)
+            sweep_pixels(job, column, columns, PANEL_VECTORS);
+        else
+            sweep_pixels(job, column, columns, WIDEST);
+    }
+}
+
+enum { DOT_PIXELS = 8 };
+
+INLINE void add_dots(vec *sums, const float *const *windows, size_t at, const float *weights,
+                     size_t lanes)
+{
+    const vec row = vec_load_up_to(weights, lanes);
+    UNROLL
+    for (size_t r = 0; r < DOT_PIXELS; r++)
+        sums[r] = vec_fma(vec_load_up_to(windows[r] + at, lanes), row, sums[r]);
+}
+
+INLINE void finish_dot(const struct strip_job *job, float sum, size_t pixel, size_t column)
+{
+    const struct finish *finish = &job->finish;
+    if (finish->bias)
+        sum += finish->bias[column];
+    if (finish->residual && column < job->residual_columns)
+        sum += finish->residual[pixel * job->residual_columns + column];
+    job->output[pixel * job->output_step + column] =
+        vec_clamp(vec_splat(sum), finish->low, finish->high)[0];
+}
+
+/* The lanes go along the sum, where they would be empty along the columns. */
+void KERNEL(strip_dots)(const struct strip_job *job)
+{
+    for (size_t pixel = 0; pixel < job->pixels; pixel += DOT_PIXELS) {
+        const float *windows[DOT_PIXELS];
+        UNROLL
+        for (size_t r = 0; r < DOT_PIXELS; r++)
+            windows[r] = job->input + MIN(pixel + r, job->pixels - 1) * job->input_step;
+        const float *weights = job->weights;
+        for (size_t column = 0; column < job->columns; column++) {
+            vec sums[DOT_PIXELS] = {0};
+            for (size_t run = 0; run < job->runs; run++, weights += job->depth) {
+                size_t k = 0;
+                for (; k + LANES <= job->depth; k += LANES)
+                    add_dots(sums, windows, job->offsets[run] + k, weights + k, LANES);
+                if (k < job->depth)
+                    add_dots(sums, windows, job->offsets[run] + k, weights + k, job->depth - k);
+            }
+            float totals[DOT_PIXELS];
+            UNROLL
+            for (size_t r = 0; r < DOT_PIXELS; r++)
+                totals[r] = vec_total(sums[r]);
+            for (size_t r = 0; r < MIN(job->pixels - pixel, (size_t)DOT_PIXELS); r++)
+                finish_dot(job, totals[r], pixel + r, column);
+        }
+    }
+}
