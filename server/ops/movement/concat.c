@@ -1,5 +1,5 @@
-#include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
+#include "ops/movement/parts.h"
 
 static bool concat_infer(struct node *n, struct error *err)
 {
@@ -23,12 +23,7 @@ static bool concat_reference(const struct descriptor *d, struct error *err)
 {
     (void)err;
     const struct node *n = &d->node;
-    int axis = axis_of(n, 0);
-    struct view rest = view_of(n->out[0]);
-    for (int i = 0; i < n->input_count; i++) {
-        view_copy(rest, view_of(n->in[i]), &n->in[i]->shape);
-        rest = view_along(rest, axis, n->in[i]->shape.dims[axis], 1);
-    }
+    parts_copy(&(struct parts){n->out[0], n->in, n->input_count, axis_of(n, 0), true}, d->team);
     return true;
 }
 

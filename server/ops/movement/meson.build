@@ -11,6 +11,7 @@ ops_sources += files(
   'one_hot.c',
   'operands.c',
   'pad.c',
+  'parts.c',
   'places.c',
   'random.c',
   'range.c',

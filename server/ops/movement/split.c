@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
 #include "base/checked.h"
-#include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
+#include "ops/movement/parts.h"
 
 static bool split_check(struct node *n, struct error *err)
 {
@@ -43,12 +43,7 @@ static bool split_reference(const struct descriptor *d, struct error *err)
 {
     (void)err;
     const struct node *n = &d->node;
-    int axis = axis_of(n, 0);
-    struct view rest = view_of(n->in[0]);
-    for (int i = 0; i < n->output_count; i++) {
-        view_copy(view_of(n->out[i]), rest, &n->out[i]->shape);
-        rest = view_along(rest, axis, n->out[i]->shape.dims[axis], 1);
-    }
+    parts_copy(&(struct parts){n->in[0], n->out, n->output_count, axis_of(n, 0), false}, d->team);
     return true;
 }
 

@@ -62,6 +62,7 @@ tuned_dep = declare_dependency(
     'backend.c',
     'binary.c',
     'chain.c',
+    'chain_run.c',
     'conv.c',
     'conv_transpose.c',
     'convert.c',
