@@ -77,7 +77,8 @@ bool conv_slides(const struct conv *conv)
 }
 
 /* Each band expands again the rows that it shares with the one before, so bands are kept tall.
- * Slices of the channels repeat nothing, but a projection needs all channels. */
+ * Slices of the channels repeat nothing, but a projection needs all channels, and the layers around
+ * are cut by rows, so slices send data between the cores' caches. */
 static void share_out(struct chain *chain, double work, int threads)
 {
     const struct image *image = &chain->image;
@@ -90,7 +91,7 @@ static void share_out(struct chain *chain, double work, int threads)
     chain->bands = MIN(tiles, tall_bands);
     if (chain->bands >= (size_t)threads)
         chain->bands -= chain->bands % threads;
-    else if (panels < tiles)
+    else if (panels < tiles || rows >= (size_t)threads * CHAIN_BAND_ROWS)
         chain->bands = MIN(MIN(tiles, rows), (size_t)threads);
     chain->slices = chain->bands >= (size_t)threads ? 1 : MIN(tiles / chain->bands, panels);
 }

@@ -3,6 +3,9 @@
 
 #include "ops/tuned/stage.h"
 
+/* With fewer rows than this for each thread, too much of an expansion would be done twice. */
+enum { CHAIN_BAND_ROWS = 7 };
+
 /* Whether a sliding kernel can run a convolution, which must then have no residual. */
 bool conv_slides(const struct conv *conv);
 

@@ -13,7 +13,9 @@ enum {
     /* In multiply-adds: transforming one 3x3 filter, and one channel of a patch. */
     FILTER_WORK = 100,
     PATCH_WORK = 400,
+    CUTS_A_THREAD = 4,
 };
+#define SHARE_AWAITED 0.2
 
 struct winograd {
     struct direct_conv direct;
@@ -247,7 +249,8 @@ bool winograd_suits(const struct kernels *kernels, const struct conv *conv)
 }
 
 /* More blocks repeat the weights' transform, and more column tiles the inputs'. Takes the cut that
- * leaves each thread the least to do. */
+ * leaves each thread the least to do. As threads differ in speed, one also waits for some of
+ * another's last tile. */
 static void share_out(struct winograd *winograd, int threads)
 {
     const size_t panels = winograd->direct.product.weights.panels;
@@ -257,9 +260,10 @@ static void share_out(struct winograd *winograd, int threads)
     const size_t sharers = MIN(tiles_for(best, threads, patches * panels), (size_t)MAX(threads, 1));
     for (size_t blocks = least_blocks; blocks < least_blocks + sharers && blocks <= patches;
          blocks++) {
-        for (size_t cuts = 1; cuts <= MIN(panels, sharers); cuts++) {
-            size_t rounds = divide_up(blocks * cuts, sharers);
-            double work = (double)rounds * work_in_tiles(winograd, blocks, cuts);
+        for (size_t cuts = 1; cuts <= MIN(panels, sharers > 1 ? CUTS_A_THREAD * sharers : 1);
+             cuts++) {
+            double rounds = (double)divide_up(blocks * cuts, sharers) + SHARE_AWAITED;
+            double work = rounds * work_in_tiles(winograd, blocks, cuts);
             if (work < best) {
                 best = work;
                 winograd->blocks = blocks;

@@ -3,15 +3,12 @@
  * settled, so a tensor that is rounded or tapped ends a chain. Results change by rounding. */
 #include "ops/codec.h"
 #include "ops/nn/conv_chain.h"
-#include "ops/tuned/backend.h"
+#include "ops/tuned/chain.h"
+#include "ops/tuned/tiling.h"
 #include "runtime/passes/pads.h"
 
-enum {
-    /* Each step of a chain reads all of a projection's weights, so they must stay in the cache. */
-    MOST_PROJECTION_WEIGHTS = 16 << 10,
-    /* Threads share a chain that has a projection by rows, and need this many each. */
-    LEAST_ROWS_A_THREAD = 7,
-};
+/* Each step of a chain reads all of a projection's weights, so they must stay in the cache. */
+enum { MOST_PROJECTION_WEIGHTS = 64 << 10 };
 
 static bool is_plain_conv(const struct layer *layer)
 {
@@ -41,19 +38,22 @@ static struct layer *expansion_for(const struct layer *depthwise)
     return is_plain_conv(before) && next_conv(before) == depthwise ? before : NULL;
 }
 
-static struct layer *projection_for(const struct layer *depthwise, int threads)
+static struct layer *projection_for(const struct layer *depthwise, bool expands, int threads)
 {
     struct layer *after = next_conv(depthwise);
     if (!after || tensor_count(after->node.in[CONV_WEIGHTS]) > MOST_PROJECTION_WEIGHTS)
         return NULL;
     const struct tensor *between = depthwise->node.out[0];
-    if (shape_span(&between->shape, 0, 2) < (int64_t)threads * LEAST_ROWS_A_THREAD)
+    /* Threads can share such a chain only by rows. */
+    const size_t sharers = tiles_for(node_flops(&after->node) / 2, threads, MAX(threads, 1));
+    const size_t rows = shape_span(&between->shape, 0, 2);
+    if (rows < sharers * (expands ? CHAIN_BAND_ROWS : SLIDE_PAIR))
         return NULL;
     /* It saves more as the expansion of the next chain, unless it narrows. */
     const struct layer *next = next_conv(after);
-    const bool expands = next && is_grouped(next) && !after->node.epilogue.residual &&
-                         tensor_count(after->node.out[0]) >= tensor_count(between);
-    return expands ? NULL : after;
+    const bool leads = next && is_grouped(next) && !after->node.epilogue.residual &&
+                       tensor_count(after->node.out[0]) >= tensor_count(between);
+    return leads ? NULL : after;
 }
 
 /* Whether a Pad only puts channels of zeros after the last, as networks do to widen a shortcut. */
@@ -165,7 +165,7 @@ static enum rewrite fuse_conv_chain(struct pass_context *context, struct layer *
         !is_grouped(depthwise))
         return REWRITE_NO_MATCH;
     struct layer *expand = expansion_for(depthwise);
-    struct layer *project = projection_for(depthwise, context->options->threads);
+    struct layer *project = projection_for(depthwise, expand != NULL, context->options->threads);
     const struct draft drafts[] = {draft_of(expand, depthwise, project),
                                    draft_of(expand, depthwise, NULL),
                                    draft_of(NULL, depthwise, project)};
