@@ -104,7 +104,8 @@ INLINE void add_outliers(const struct quad_job *job, bool signed_input)
 /* As a constant, where the instruction set gives no choice. */
 INLINE bool has_signed_rows(const struct quad_rows *rows)
 {
-    return DOT_PRODUCT == DOT_NARROW ? rows->is_signed : DOT_PRODUCT == DOT_SIGNED;
+    const enum dot_product dot = DOT_PRODUCT;
+    return dot == DOT_NARROW ? rows->is_signed : dot == DOT_SIGNED;
 }
 
 INLINE int32_t lanes_total(uvec lanes)
