@@ -104,6 +104,9 @@ class Daemon:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(rf"{field}:\s*(\d+) kB", status)[0]) * 1024
 
+    def descriptors(self) -> int:
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
     def stop(self) -> None:
         if not self._stopped:
             self.process.send_signal(signal.SIGTERM)

@@ -22,6 +22,11 @@ MAX_WINDOW = 2**31 - 1
 
 
 def connect(address: str) -> socket.socket:
+    if address.startswith("unix:"):
+        connection = socket.socket(socket.AF_UNIX)
+        connection.connect(address.removeprefix("unix:"))
+        connection.settimeout(PATIENCE_SECONDS)
+        return connection
     host, port = address.rsplit(":", 1)
     connection = socket.create_connection((host, int(port)), PATIENCE_SECONDS)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -65,8 +70,8 @@ class Response:
 class RawConnection:
     """Replies get `window` bytes on each stream, and no more unless the test grants it."""
 
-    def __init__(self, address: str, window: int = MAX_WINDOW) -> None:
-        self.socket = connect(address)
+    def __init__(self, peer: str | socket.socket, window: int = MAX_WINDOW) -> None:
+        self.socket = connect(peer) if isinstance(peer, str) else peer
         self.h2 = h2.connection.H2Connection(
             h2.config.H2Configuration(header_encoding="utf-8", validate_outbound_headers=False)
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from email.message import Message
 from typing import Any
 
-from support.daemon import PATIENCE_SECONDS
+from support.raw_http2 import connect
 
 
 @dataclass
@@ -35,7 +35,8 @@ class Rest:
 
     def send(self, verb: str, path: str, body: bytes | None, headers: Mapping[str, str]) -> Answer:
         credentials = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        connection = http.client.HTTPConnection(self.address, timeout=PATIENCE_SECONDS)
+        connection = http.client.HTTPConnection("localhost")
+        connection.sock = connect(self.address)
         try:
             connection.request(verb, path, body, {**credentials, **headers})
             response = connection.getresponse()
