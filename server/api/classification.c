@@ -95,9 +95,8 @@ static bool write_rows(struct ranking *ranking, int64_t rows, struct error *err)
 bool classify(const struct model *model, const char *name, const struct tensor *scores,
               uint64_t wanted, struct classes *classes, struct error *err)
 {
-    const struct program_info *info = program_info(model->program);
     size_t port;
-    if (!port_find(info->outputs, info->output_count, "output", name, &port, err))
+    if (!output_find(model, name, &port, err))
         return false;
     bool batched = model->config->max_batch_size > 0 && scores->shape.rank > 0;
     struct ranking ranking = {.scores = *scores,

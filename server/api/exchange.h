@@ -7,6 +7,9 @@
 /* The limit on requests that have nothing large in them. */
 enum { SMALL_BYTES = 16 << 10 };
 
+/* For a call that needs no token, whose message holds at most a name and a version. */
+enum { PROBE_BYTES = 1 << 10 };
+
 /* Returns the response, or NULL with `err` set. */
 typedef struct reply *answer_fn(const struct api *api, const void *request, struct draft *draft,
                                 struct error *err);

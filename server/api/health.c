@@ -131,11 +131,11 @@ static void cancel_watch(struct call *call)
 }
 
 static const struct method methods[] = {
-    {"Check", ACCESS_OPEN, SMALL_BYTES,
+    {"Check", ACCESS_OPEN, PROBE_BYTES,
      EXCHANGE(exchange_on_loop, &grpc__health__v1__health_check_request__descriptor, check)},
-    {"List", ACCESS_OPEN, SMALL_BYTES,
+    {"List", ACCESS_OPEN, PROBE_BYTES,
      EXCHANGE(exchange_on_loop, &grpc__health__v1__health_list_request__descriptor, list)},
-    {"Watch", ACCESS_OPEN, SMALL_BYTES, sizeof(struct watcher), .endless = true,
+    {"Watch", ACCESS_OPEN, PROBE_BYTES, sizeof(struct watcher), .endless = true,
      .handle = start_watch, .cancel = cancel_watch},
 };
 

@@ -14,6 +14,15 @@ static bool is_light(const struct call *call)
     return request_is_light(span_of(&call->request), bulk_path);
 }
 
+static struct model_choice peek(struct run *run, struct span message)
+{
+    const Inference__ModelInferRequest *start =
+        request_decode_start(&run->decoder, &inference__model_infer_request__descriptor, message);
+    run->request = start; /* a refusal on a stream needs the id */
+    return start ? (struct model_choice){start->model_name, start->model_version}
+                 : (struct model_choice){0};
+}
+
 struct message_source {
     struct input_source source;
     struct bulk raw;
@@ -111,6 +120,6 @@ static struct reply *write_stream_failure(const struct run *run, struct draft *d
     return draft_pack(draft, &response.base, err);
 }
 
-const struct run_codec infer_grpc_codec = {is_light, read_request, write_response};
-const struct run_codec infer_stream_codec = {is_light, read_request, write_response,
+const struct run_codec infer_grpc_codec = {is_light, peek, read_request, write_response};
+const struct run_codec infer_stream_codec = {is_light, peek, read_request, write_response,
                                              write_stream_failure};

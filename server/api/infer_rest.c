@@ -40,6 +40,12 @@ static bool is_light(const struct call *call)
     return !read_json_size(call, &size, &err) || size <= LIGHT_BYTES;
 }
 
+static struct model_choice peek(struct run *run, struct span body)
+{
+    (void)body;
+    return (struct model_choice){run->call->captures[0], run->call->captures[1]};
+}
+
 struct body_source {
     struct input_source source;
     struct span binary; /* what no input has taken yet */
@@ -246,4 +252,4 @@ static struct reply *write_response(const struct run *run, struct draft *draft, 
     return infer_write(run, write_results, draft, err);
 }
 
-const struct run_codec infer_rest_codec = {is_light, read_request, write_response};
+const struct run_codec infer_rest_codec = {is_light, peek, read_request, write_response};

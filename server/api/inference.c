@@ -9,11 +9,11 @@
 // clang-format off
 #define FOR_EACH_EXCHANGE(X)                                                                       \
     X("ServerLive", "GET", "/v2/health/live",                                                      \
-      ACCESS_OPEN, SMALL_BYTES, exchange_on_loop, server_live, server_live)                        \
+      ACCESS_OPEN, PROBE_BYTES, exchange_on_loop, server_live, server_live)                        \
     X("ServerReady", "GET", "/v2/health/ready",                                                    \
-      ACCESS_OPEN, SMALL_BYTES, exchange_on_loop, server_ready, server_ready)                      \
+      ACCESS_OPEN, PROBE_BYTES, exchange_on_loop, server_ready, server_ready)                      \
     X("ModelReady", "GET", MODEL "/ready",                                                         \
-      ACCESS_OPEN, SMALL_BYTES, exchange_on_loop, model_ready, model_ready)                        \
+      ACCESS_OPEN, PROBE_BYTES, exchange_on_loop, model_ready, model_ready)                        \
     X("ServerMetadata", "GET", "/v2[/]",                                                           \
       ACCESS_INFER, SMALL_BYTES, exchange_on_loop, server_metadata, server_metadata)               \
     X("ModelStatistics", "GET", "/v2/models/stats",                                                \

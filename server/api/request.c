@@ -95,6 +95,18 @@ bool request_is_light(struct span message, const uint32_t *bulk_path)
     return message.size <= allowance || fits(message, bulk_path, &allowance);
 }
 
+void *request_decode_start(struct decoder *decoder, const ProtobufCMessageDescriptor *type,
+                           struct span message)
+{
+    size_t size = 0;
+    struct wire_field field;
+    struct wire_reader reader = read_span(message);
+    while (wire_next(&reader, &field) && encoded_size(&field) <= LIGHT_BYTES - size)
+        size += encoded_size(&field);
+    struct error ignored; /* decoding the whole will meet it again */
+    return decode_message(decoder, type, message.data, size, &ignored);
+}
+
 bool request_has(struct span message, uint32_t number)
 {
     struct wire_field field;

@@ -38,5 +38,10 @@ void *request_decode(struct decoder *decoder, const ProtobufCMessageDescriptor *
  * field numbers that lead to the bulk, and ends with 0. */
 bool request_is_light(struct span message, const uint32_t *bulk_path);
 
+/* Decodes only the first fields, as many as the loop may. Encoders write the lowest numbers first,
+ * so these name the model. NULL if they do not parse. */
+void *request_decode_start(struct decoder *decoder, const ProtobufCMessageDescriptor *type,
+                           struct span message);
+
 /* Whether a length-prefixed field is present. */
 bool request_has(struct span message, uint32_t number);

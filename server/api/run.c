@@ -3,14 +3,40 @@
 #include "api/exchange.h"
 #include "base/budget.h"
 #include "base/checked.h"
+#include "models/scheduler.h"
 
 static const struct run_codec *codec_of(const struct run *run)
 {
     return run->call->method->detail;
 }
 
+/* A request that is not known to be for a served model takes no place, and is decoded anyway. */
+static bool reserve_place(struct run *run, struct error *err)
+{
+    struct registry *registry = registry_of(run->call);
+    struct model_choice choice = codec_of(run)->peek(run, span_of(&run->call->request));
+    struct model *model =
+        choice.name ? registry_find(registry, choice.name, choice.version, err) : NULL;
+    if (model && !scheduler_reserve_place(registry_scheduler(registry), model, err)) {
+        model_unref(model);
+        return false;
+    }
+    run->expected = model;
+    return true;
+}
+
+static void free_place(struct run *run)
+{
+    if (!run->expected)
+        return;
+    scheduler_free_place(registry_scheduler(registry_of(run->call)), run->expected);
+    model_unref(run->expected);
+    run->expected = NULL;
+}
+
 static void end(struct run *run, struct reply *reply, struct error *err)
 {
+    free_place(run);
     if (!reply && codec_of(run)->write_failure)
         reply =
             codec_of(run)->write_failure(run, &(struct draft){.arena = &run->decoder.arena}, err);
@@ -66,8 +92,15 @@ void *run_allocate(struct run *run, size_t size, struct error *err)
 void run_cancel(struct call *call)
 {
     struct run *run = call->state;
-    if (atomic_load(&run->has_inference))
+    if (atomic_load(&run->has_inference)) {
         inference_cancel(&run->inference);
+    } else if (run->decoding.run && registry_withdraw_run(registry_of(call), &run->decoding)) {
+        struct error err;
+        error_set(&err, ERR_CANCELLED, "the call was cancelled");
+        if (run->expected)
+            statistics_add_failure(run->expected->statistics, FAILURE_CANCELLED, 0);
+        end(run, NULL, &err);
+    }
 }
 
 static bool read_request(struct run *run, struct error *err)
@@ -75,10 +108,13 @@ static bool read_request(struct run *run, struct error *err)
     if (!codec_of(run)->read(run, span_of(&run->call->request), err))
         return false;
     /* A message can decode to many times its size, and waits in the queue like that. */
-    size_t decoded = arena_size(&run->decoder.arena) - run->charged;
+    size_t held = arena_size(&run->decoder.arena) + arena_size(&run->inference.arena);
     for (size_t i = 0; i < run->decoder.blob_count; i++)
-        decoded += run->decoder.blobs[i]->size;
-    return charge(run, decoded, err);
+        held += run->decoder.blobs[i]->size;
+    if (!charge(run, held - run->charged, err))
+        return false;
+    free_place(run);
+    return true;
 }
 
 static void start(struct run *run)
@@ -102,6 +138,11 @@ void run_handle(struct call *call)
     run->call = call;
     if (codec_of(run)->is_light(call)) {
         start(run);
+        return;
+    }
+    struct error err;
+    if (!reserve_place(run, &err)) {
+        end(run, NULL, &err);
         return;
     }
     run->decoding.run = start_on_worker;

@@ -15,12 +15,19 @@ struct run {
 
     /* Private. */
     struct task decoding;
-    size_t charged; /* to the memory budget */
+    struct model *expected; /* has a place in its queue for the request until that is decoded */
+    size_t charged;         /* to the memory budget */
     atomic_bool has_inference;
+};
+
+struct model_choice {
+    const char *name, *version;
 };
 
 struct run_codec {
     bool (*is_light)(const struct call *call);
+    /* On the loop, for a message that is not light. The name is NULL if it is not quick to find. */
+    struct model_choice (*peek)(struct run *run, struct span message);
     /* Calls run_choose_model, then gives the inference its inputs and chooses its outputs. It runs
      * on the loop if the message is light, and otherwise on a worker. */
     bool (*read)(struct run *run, struct span message, struct error *err);

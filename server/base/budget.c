@@ -4,7 +4,7 @@
 
 #include "base/limit.h"
 
-static atomic_size_t used;
+static atomic_size_t used, kept; /* the first includes the second */
 
 static bool take_below(size_t ceiling, size_t bytes, struct error *err)
 {
@@ -40,7 +40,24 @@ void budget_release(size_t bytes)
     atomic_fetch_sub_explicit(&used, bytes, memory_order_relaxed);
 }
 
+bool budget_keep(size_t bytes)
+{
+    struct error ignored;
+    if (atomic_fetch_add(&kept, bytes) + bytes <= limits.memory_bytes / 4 &&
+        budget_take(bytes, &ignored))
+        return true;
+    atomic_fetch_sub(&kept, bytes);
+    return false;
+}
+
+void budget_release_kept(size_t bytes)
+{
+    budget_release(bytes);
+    atomic_fetch_sub(&kept, bytes);
+}
+
 size_t budget_used(void)
 {
-    return atomic_load_explicit(&used, memory_order_relaxed);
+    size_t all = atomic_load(&used), idle = atomic_load(&kept);
+    return all > idle ? all - idle : 0;
 }

@@ -16,4 +16,11 @@ bool budget_take(size_t bytes, struct error *err);
 void budget_add(size_t bytes);
 
 void budget_release(size_t bytes);
+
+/* For memory that is kept for later requests, which may take a quarter of the limit. If this fails,
+ * free it. */
+bool budget_keep(size_t bytes);
+void budget_release_kept(size_t bytes);
+
+/* Without what is kept. */
 size_t budget_used(void);

@@ -20,7 +20,7 @@ struct batch {
 
     struct arena arena;
     struct tensor *inputs, *results; /* joined */
-    size_t input_bytes;              /* taken from the budget */
+    size_t charged;                  /* to the budget */
 };
 
 #define FOR_EACH_MEMBER(member, batch)                                                             \
@@ -112,6 +112,14 @@ static bool is_proven(const struct batch *batch, const struct tensor *inputs, st
                                  facts.row_signature == batch->signature);
 }
 
+static bool charge(struct batch *batch, size_t bytes, struct error *err)
+{
+    if (!budget_take(bytes, err))
+        return false;
+    batch->charged += bytes;
+    return true;
+}
+
 static bool admit_members(struct batch *batch, struct error *err)
 {
     int64_t proven_rows = TAILQ_FIRST(&batch->members)->rows;
@@ -124,10 +132,7 @@ static bool admit_members(struct batch *batch, struct error *err)
         batch->rows += member->waiter.rows;
         bytes += member->input_bytes;
     }
-    if (!budget_take(bytes, err))
-        return false;
-    batch->input_bytes = bytes;
-    return true;
+    return charge(batch, bytes, err);
 }
 
 static bool join_input(struct batch *batch, size_t index, struct error *err)
@@ -164,6 +169,15 @@ static bool results_have_rows(const struct batch *batch)
         if (batch->results[i].shape.rank == 0 || batch->results[i].shape.dims[0] != batch->rows)
             return false;
     return true;
+}
+
+/* For the joined results, and for the members' copies of them. */
+static bool charge_results(struct batch *batch, struct error *err)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < program_info(batch->program)->output_count; i++)
+        bytes += 2 * tensor_bytes(&batch->results[i]);
+    return charge(batch, bytes, err);
 }
 
 /* It gets copies, so that a slow reader holds only its own rows. */
@@ -203,7 +217,7 @@ static bool run_joined(struct batch *batch, struct statistics *statistics)
     struct execution execution = {
         .inputs = batch->inputs, .outputs = batch->results, .checkpoint = &batch->checkpoint};
     if (!program_run(batch->program, &execution, batch->turn->team, &err) ||
-        !results_have_rows(batch))
+        !results_have_rows(batch) || !charge_results(batch, &err))
         return false;
     int64_t computed = own_time(batch->turn);
     int64_t row = 0;
@@ -223,7 +237,7 @@ static void release(struct batch *batch)
     const struct program_info *info = program_info(batch->program);
     for (size_t i = 0; batch->inputs && i < info->input_count + info->output_count; i++)
         blob_unref(batch->inputs[i].blob);
-    budget_release(batch->input_bytes);
+    budget_release(batch->charged);
     arena_free(&batch->arena);
 }
 

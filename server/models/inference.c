@@ -27,13 +27,17 @@ bool inference_add_input(struct inference *inference, const struct offered_input
 
 bool inference_choose_output(struct inference *inference, const char *name, struct error *err)
 {
-    const struct program_info *info = program_info(inference->model->program);
     size_t index;
-    if (!port_find(info->outputs, info->output_count, "output", name, &index, err))
+    if (!output_find(inference->model, name, &index, err))
         return false;
-    for (size_t i = 0; i < inference->output_count; i++)
-        if (inference->chosen[i] == index)
-            return fail(err, ERR_INVALID, "output \"%s\" is asked for twice", name);
+    if (!inference->is_chosen)
+        inference->is_chosen = arena_array(
+            &inference->arena, program_info(inference->model->program)->output_count, sizeof(bool));
+    if (!inference->is_chosen)
+        return fail_memory(err);
+    if (inference->is_chosen[index])
+        return fail(err, ERR_INVALID, "output \"%s\" is asked for twice", name);
+    inference->is_chosen[index] = true;
     inference->chosen[inference->output_count++] = index;
     return true;
 }

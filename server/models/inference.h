@@ -35,6 +35,7 @@ struct inference {
     struct arena arena;
     struct tensor *inputs, *results;
     size_t *chosen;
+    bool *is_chosen; /* by output, once one is asked for */
     size_t input_bytes;
     int64_t began, counted_rows;
     bool counted;

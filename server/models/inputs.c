@@ -1,20 +1,27 @@
 #include "models/inputs.h"
 
-#include <string.h>
-
 #include "base/text.h"
 
-bool port_find(const struct port *ports, size_t count, const char *role, const char *name,
-               size_t *index, struct error *err)
+static bool port_find(const struct map *by_name, const struct port *ports, size_t count,
+                      const char *role, const char *name, size_t *index, struct error *err)
 {
-    for (*index = 0; *index < count; ++*index)
-        if (strcmp(ports[*index].name, name) == 0)
-            return true;
+    const struct port *port = map_get(by_name, name);
+    if (port) {
+        *index = (size_t)(port - ports);
+        return true;
+    }
     struct text names = {0};
     for (size_t i = 0; i < count; i++)
         text_add_item(&names, "\"%s\"", ports[i].name);
     return fail(err, ERR_INVALID, "the model has no %s \"%.150s\"; its %ss are: %s", role, name,
                 role, count ? names.chars : "none");
+}
+
+bool output_find(const struct model *model, const char *name, size_t *index, struct error *err)
+{
+    const struct program_info *info = program_info(model->program);
+    return port_find(&model->outputs_by_name, info->outputs, info->output_count, "output", name,
+                     index, err);
 }
 
 bool inputs_add(const struct model *model, struct tensor *inputs,
@@ -24,8 +31,8 @@ bool inputs_add(const struct model *model, struct tensor *inputs,
     const struct program_info *info = program_info(model->program);
     size_t index = 0;
     bool implied = info->input_count == 1 && !*offered->name;
-    if (!implied &&
-        !port_find(info->inputs, info->input_count, "input", offered->name, &index, err))
+    if (!implied && !port_find(&model->inputs_by_name, info->inputs, info->input_count, "input",
+                               offered->name, &index, err))
         return false;
     const struct port *port = &info->inputs[index];
     if (inputs[index].type != DT_NONE)

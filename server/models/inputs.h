@@ -14,9 +14,8 @@ struct offered_input {
     size_t size;
 };
 
-/* `role` is "input" or "output". The error lists the real names. */
-bool port_find(const struct port *ports, size_t count, const char *role, const char *name,
-               size_t *index, struct error *err);
+/* The error lists the real names. */
+bool output_find(const struct model *model, const char *name, size_t *index, struct error *err);
 
 /* In these, `inputs` has a tensor for each input of the model, and starts out zeroed. */
 

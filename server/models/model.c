@@ -36,6 +36,15 @@ int64_t model_parse_version(const char *text)
     return strtoll(text, NULL, 10);
 }
 
+static bool index_ports(struct map *names, const struct port *ports, size_t count)
+{
+    /* Backwards, so that the first of one name stays. */
+    for (size_t i = count; i-- > 0;)
+        if (!map_put(names, ports[i].name, (void *)&ports[i]))
+            return false;
+    return true;
+}
+
 struct model *model_new(const struct model *description, struct error *err)
 {
     struct model *model = malloc(sizeof *model);
@@ -70,7 +79,13 @@ struct model *model_new(const struct model *description, struct error *err)
         .own_config = *signature->config,
     };
     model->own_config.name = name;
-    return model;
+    const struct program_info *info = program_info(model->program);
+    if (index_ports(&model->inputs_by_name, info->inputs, info->input_count) &&
+        index_ports(&model->outputs_by_name, info->outputs, info->output_count))
+        return model;
+    model_unref(model);
+    (void)fail_memory(err);
+    return NULL;
 }
 
 struct model *model_ref(struct model *model)
@@ -83,6 +98,8 @@ static void dispose(struct task *task, struct team *team)
 {
     (void)team;
     struct model *model = CONTAINER_OF(task, struct model, disposal);
+    map_free(&model->inputs_by_name);
+    map_free(&model->outputs_by_name);
     program_free(model->program);
     graph_unref(model->loaded);
     blueprint_unref(model->blueprint);

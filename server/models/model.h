@@ -2,6 +2,7 @@
  * only drops the registry's reference, so its running requests finish. */
 #pragma once
 
+#include "base/map.h"
 #include "inference/model_config.pb-c.h"
 #include "models/queue.h"
 #include "models/statistics.h"
@@ -28,6 +29,7 @@ struct model {
     struct program *program;
     const Inference__ModelConfig *config;     /* completed from the model, or made from it alone */
     const struct port_view *inputs, *outputs; /* in the order of the program's ports */
+    struct map inputs_by_name, outputs_by_name; /* to those ports */
     struct scheduling scheduling;
     struct queue queue; /* the scheduler's, and the one part that changes; it starts zeroed */
     struct statistics *statistics;

@@ -43,6 +43,7 @@ struct queue {
     const struct scheduling *scheduling;
     struct line lines[PRIORITY_COUNT];
     size_t length;
+    size_t reserved;         /* places for requests that are not decoded yet */
     _Atomic int64_t turn_ns; /* a moving average; 0 before the first turn */
 };
 

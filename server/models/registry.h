@@ -27,6 +27,9 @@ void model_list_free(struct model_list *list);
 void registry_submit_run(struct registry *registry, struct task *task);
 void registry_submit_change(struct registry *registry, struct task *task);
 
+/* Takes back a task for the workers, unless it has started. */
+bool registry_withdraw_run(struct registry *registry, struct task *task);
+
 /* For work that may take minutes, and must keep neither requests nor loads waiting. */
 void registry_submit_search(struct registry *registry, struct task *task);
 

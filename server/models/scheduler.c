@@ -186,17 +186,35 @@ void turn_yield(struct turn *turn)
     turn->resumed_at = now;
 }
 
-static bool check_room(const struct inference *inference, struct error *err)
+static bool check_room(const struct model *model, struct error *err)
 {
-    const struct model *model = inference->model;
     size_t own = model->scheduling.queue.max_length;
     size_t limit = own ? MIN(own, limits.queue_length) : limits.queue_length;
-    if (atomic_load(&inference->cancelled))
-        return fail(err, ERR_CANCELLED, "the request was cancelled");
-    if (model->queue.length >= limit)
+    if (model->queue.length + model->queue.reserved >= limit)
         return fail(err, ERR_UNAVAILABLE, "the queue of model \"%s\" is full, at %zu requests (%s)",
                     model->name, limit, limit == own ? "max_queue_size" : "--max-queue-length");
     return true;
+}
+
+bool scheduler_reserve_place(struct scheduler *scheduler, struct model *model, struct error *err)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    bool has_room = check_room(model, err);
+    model->queue.reserved += has_room;
+    pthread_mutex_unlock(&scheduler->lock);
+    if (has_room)
+        statistics_add_waiting(model->statistics, 1);
+    else
+        statistics_add_failure(model->statistics, FAILURE_REJECTED, 0);
+    return has_room;
+}
+
+void scheduler_free_place(struct scheduler *scheduler, struct model *model)
+{
+    statistics_add_waiting(model->statistics, -1);
+    pthread_mutex_lock(&scheduler->lock);
+    model->queue.reserved--;
+    pthread_mutex_unlock(&scheduler->lock);
 }
 
 /* Waking a worker, and being woken by it, takes several times as long as a slight plan. So on an
@@ -228,7 +246,9 @@ bool scheduler_submit(struct scheduler *scheduler, struct inference *inference, 
     struct model *model = inference->model;
     struct waiter *waiter = &inference->waiter;
     pthread_mutex_lock(&scheduler->lock);
-    if (!check_room(inference, err)) {
+    bool wanted = !atomic_load(&inference->cancelled) ||
+                  fail(err, ERR_CANCELLED, "the request was cancelled");
+    if (!wanted || !check_room(model, err)) {
         pthread_mutex_unlock(&scheduler->lock);
         return false;
     }

@@ -6,6 +6,7 @@
 #include "runtime/pool.h"
 
 struct inference;
+struct model;
 
 /* `workers` is borrowed, and has `threads` threads. */
 struct scheduler *scheduler_new(struct pool *workers, int threads, struct error *err);
@@ -18,6 +19,11 @@ void scheduler_free(struct scheduler *scheduler);
 /* Fails if the model's queue is full, or the inference has been cancelled. A slight one may have
  * ended by the time that this returns. */
 bool scheduler_submit(struct scheduler *scheduler, struct inference *inference, struct error *err);
+
+/* Holds a place in the model's queue for a request that is slow to decode, or counts it as refused.
+ * Free the place just before submitting. */
+bool scheduler_reserve_place(struct scheduler *scheduler, struct model *model, struct error *err);
+void scheduler_free_place(struct scheduler *scheduler, struct model *model);
 
 /* Ends the inference as cancelled, if it is still waiting. */
 void scheduler_withdraw(struct scheduler *scheduler, struct inference *inference);

@@ -77,6 +77,7 @@ void dispatch_destroy_if_unused(struct dispatch *dispatch)
     free(dispatch->captures);
     free(dispatch->status.text);
     budget_release(dispatch->charge);
+    dispatch->router->open_bytes -= dispatch->open_charge;
     if (dispatch->has_timer)
         uv_close((uv_handle_t *)&dispatch->timer, on_timer_closed);
     else

@@ -66,7 +66,7 @@ struct dispatch {
     const struct transport *transport;
     const char *origin, *allowed_verb;
     char *captures;
-    size_t charge;
+    size_t charge, open_charge; /* to the budget, and to the router's open_bytes */
     int64_t progress_at;
     bool is_head, is_preflight, has_timer, is_answered;
 

@@ -11,6 +11,8 @@ enum {
     CALL_BYTES = 2048,
     /* A health check is let in past the memory budget, if its connection has no more than this. */
     MAX_SPARED_CALLS = 8,
+    /* Other calls that need no token may take one part in so many of the budget. */
+    OPEN_SHARE = 16,
 };
 
 static enum dialect dialect_of(const char *content_type)
@@ -155,6 +157,20 @@ static bool check_access(struct dispatch *dispatch, const struct known_headers *
            dispatch_refuse(dispatch, REFUSAL_BROWSER, &err);
 }
 
+static bool take_open_share(struct dispatch *dispatch, size_t charge, struct error *err)
+{
+    if (dispatch->method->access != ACCESS_OPEN)
+        return true;
+    size_t most = charge + dispatch->head.text.capacity + dispatch->method->max_message_size;
+    if (dispatch->router->open_bytes + most > limits.memory_bytes / OPEN_SHARE)
+        return fail(err, ERR_EXHAUSTED,
+                    "too many health calls are open: they may take 1/%d of %zu MiB (--max-memory)",
+                    OPEN_SHARE, limits.memory_bytes >> 20);
+    dispatch->open_charge = most;
+    dispatch->router->open_bytes += most;
+    return true;
+}
+
 static bool check_room(struct dispatch *dispatch)
 {
     const struct method *method = dispatch->method;
@@ -169,7 +185,7 @@ static bool check_room(struct dispatch *dispatch)
     size_t charge = CALL_BYTES + method->state_size;
     if (is_health && dispatch->peer->open_calls <= MAX_SPARED_CALLS)
         budget_add(charge);
-    else if (!budget_admit(charge, &err))
+    else if (!take_open_share(dispatch, charge, &err) || !budget_admit(charge, &err))
         return dispatch_refuse(dispatch, REFUSAL_MEMORY, &err);
     dispatch->charge = charge;
     return method->call_per_message || errand_open(&dispatch->own, dispatch, &err) ||

@@ -10,6 +10,7 @@ struct router {
     struct mailbox *mailbox;
     struct policy policy;
     struct traffic traffic;
+    size_t open_bytes; /* that calls which need no token may come to hold */
     bool draining;
 };
 

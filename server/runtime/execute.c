@@ -16,15 +16,16 @@ static bool may_go_on(const struct execution *execution, struct error *err)
     return !execution->checkpoint || execution->checkpoint->pass(execution->checkpoint, err);
 }
 
-/* Counts memory that the segment is about to use, until the segment ends. */
-static bool charge(struct working_memory *memory, size_t bytes, struct error *err)
+/* Counts memory that the segment is about to use, until the segment ends. The budget has `counted`
+ * of those bytes already. */
+static bool charge(struct working_memory *memory, size_t bytes, size_t counted, struct error *err)
 {
     if (bytes > limits.request_bytes - memory->charged)
         return fail(err, ERR_EXHAUSTED,
                     "with %zu more bytes the request would pass the limit of %zu MiB of working "
                     "memory (--max-request-memory)",
                     bytes, limits.request_bytes >> 20);
-    if (!budget_take(bytes, err))
+    if (!budget_take(bytes - counted, err))
         return false;
     memory->charged += bytes;
     return true;
@@ -39,7 +40,7 @@ static bool allocate_results(const struct run *run, const struct segment *segmen
         struct tensor *out = n->out[i];
         if (segment->values[out - run->memory->values].storage != STORAGE_HEAP)
             continue;
-        if (!charge(run->memory, tensor_bytes(out), err))
+        if (!charge(run->memory, tensor_bytes(out), 0, err))
             return wrap(err, "a result of shape %s", shape_text(&out->shape).chars);
         if (!tensor_allocate(out, err))
             return false;
@@ -119,9 +120,11 @@ static bool run_charged(const struct run *run, const struct segment *segment,
 static bool run_segment(const struct run *run, const struct segment *segment,
                         const struct tensor *inputs, struct tensor *results, struct error *err)
 {
-    bool ok = charge(run->memory, segment->arena_bytes, err) &&
-              run_charged(run, segment, inputs, results, err);
-    budget_release(run->memory->charged);
+    size_t counted = MIN(segment->arena_bytes, run->memory->kept);
+    if (!charge(run->memory, segment->arena_bytes, counted, err))
+        return false;
+    bool ok = run_charged(run, segment, inputs, results, err);
+    budget_release(run->memory->charged - counted);
     run->memory->charged = 0;
     return ok;
 }

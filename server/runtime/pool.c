@@ -266,6 +266,22 @@ void pool_submit(struct pool *pool, struct task *task)
     pthread_cond_signal(&pool->wake);
 }
 
+bool pool_withdraw(struct pool *pool, struct task *task)
+{
+    pthread_mutex_lock(&pool->lock);
+    struct task *before = NULL, *found = pool->head;
+    for (; found && found != task; found = found->next)
+        before = found;
+    if (found) {
+        *(before ? &before->next : &pool->head) = task->next;
+        if (pool->tail == task)
+            pool->tail = before;
+        atomic_fetch_sub(&pool->queued, 1);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return found;
+}
+
 bool pool_has_tasks(const struct pool *pool)
 {
     return atomic_load_explicit(&pool->queued, memory_order_relaxed) > 0;

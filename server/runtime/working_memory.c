@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/budget.h"
+
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #endif
@@ -102,6 +104,7 @@ static void free_list(struct working_memory *memory)
         struct working_memory *next = memory->next;
         blob_unref(memory->arena);
         blob_unref(memory->tables);
+        budget_release_kept(memory->kept);
         free(memory);
         memory = next;
     }
@@ -117,8 +120,25 @@ struct working_memory *memory_stock_take(struct memory_stock *stock)
     return memory ? memory : calloc(1, sizeof *memory);
 }
 
+static bool count_as_kept(struct working_memory *memory)
+{
+    size_t size =
+        (memory->arena ? memory->arena->size : 0) + (memory->tables ? memory->tables->size : 0);
+    if (size <= memory->kept)
+        return true;
+    if (!budget_keep(size - memory->kept))
+        return false;
+    memory->kept = size;
+    return true;
+}
+
 void memory_stock_give_back(struct memory_stock *stock, struct working_memory *memory)
 {
+    if (!count_as_kept(memory)) {
+        memory->next = NULL;
+        free_list(memory);
+        return;
+    }
     memory->used_lately = true;
     pthread_mutex_lock(&stock->lock);
     memory->next = stock->idle;

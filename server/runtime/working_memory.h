@@ -11,7 +11,8 @@ struct working_memory {
     struct descriptor *descriptors; /* as segment->steps */
     struct blob *arena, *tables;
     uint64_t bound; /* the serial of the segment that the tables describe */
-    size_t charged; /* to the budget, by the segment that is running */
+    size_t kept;    /* of its size, counted by budget_keep from run to run */
+    size_t charged; /* by the segment that is running, to the request's limit */
 
     struct working_memory *next; /* in a stock */
     bool used_lately;
@@ -33,6 +34,8 @@ struct memory_stock {
 
 /* Makes one if none is idle. NULL when memory runs out. */
 struct working_memory *memory_stock_take(struct memory_stock *stock);
+
+/* Frees it instead, if the budget has no room for it. */
 void memory_stock_give_back(struct memory_stock *stock, struct working_memory *memory);
 
 /* Frees those that nobody has taken since the last call. */
