@@ -39,9 +39,7 @@ def numbered(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{number}" for number in range(count)]
 
 
-def case(
-    nodes: Sequence[onnx.NodeProto], inputs: Arrays, constants: Any, outputs: Arrays
-) -> Case:
+def case(nodes: Sequence[onnx.NodeProto], inputs: Arrays, constants: Any, outputs: Arrays) -> Case:
     return Case(make_model(nodes, inputs, constants, list(outputs)), inputs, outputs)
 
 
@@ -75,7 +73,9 @@ def fan(count: int) -> Case:
     nodes = [make_node("Mul", ["x", c], [t]) for c, t in zip(factors, branches, strict=True)]
     nodes.append(make_node("Concat", branches, ["y"], axis=0))
     scales = np.arange(count, dtype=np.float32)
-    return case(nodes, {"x": X}, dict(zip(factors, scales, strict=True)), {"y": scales[:, None] * X})
+    return case(
+        nodes, {"x": X}, dict(zip(factors, scales, strict=True)), {"y": scales[:, None] * X}
+    )
 
 
 def ports(count: int) -> Case:

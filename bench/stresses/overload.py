@@ -1,5 +1,6 @@
 """Ten times what the daemon can do, among clients that stall, must harm only the excess."""
 
+import itertools
 import json
 import multiprocessing
 import socket
@@ -7,14 +8,14 @@ import subprocess
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any
 
 import h2.exceptions
 import numpy as np
 
-from stresses.callers import RefusedError, callers
+from stresses.callers import Caller, RefusedError, callers
 from stresses.trial import MIB, Trial, heading
 from support import serving_models
 from support.client import Client
@@ -24,7 +25,7 @@ from support.raw_http1 import binary_request
 from support.raw_http2 import RawConnection, connect, execute_body
 from support.rest import Rest
 
-STEPS, ROWS = 200, 64  # some tens of milliseconds, for 64 KiB
+STEPS, ROWS = 40, 64  # some milliseconds, for 64 KiB
 MEMORY = 128 * MIB
 STALL_SECONDS = 2
 STALLED = np.zeros(MIB, np.float32)  # more than a socket's buffers take
@@ -40,7 +41,10 @@ Outcomes = dict[str, list[float]]
 def flood(daemon: Daemon, seconds: float, *flags: str) -> Any:
     command = [str(INFERCTL), "--server", daemon.address, "--json", "bench", "roll", *flags]
     command += ["--shape", f"{ROWS},{serving_models.SLOW_WIDTH}", "--duration", str(seconds)]
-    return json.loads(subprocess.run([*command, "--warmup", "0.5"], capture_output=True).stdout)
+    command += ["--warmup", "0.5"]
+    return json.loads(
+        subprocess.run(command, capture_output=True, timeout=seconds + PATIENCE_SECONDS).stdout
+    )
 
 
 def stall_http1(address: str, share: float, held: ExitStack) -> None:
@@ -75,18 +79,26 @@ def stall(address: str, until: float) -> Counter[str]:
     return made
 
 
+def judge_call(caller: Caller, seed: int) -> tuple[str, float]:
+    x = serving_models.rows(ROWS, seed=seed)
+    start, outcome = time.monotonic(), "refused"
+    with suppress(RefusedError):
+        right = np.array_equal(caller("roll", x), np.roll(x, STEPS, axis=1))
+        outcome = "right" if right else "wrong"
+    return outcome, time.monotonic() - start
+
+
 def check_answers(address: str, until: float) -> Outcomes:
-    outcomes: Outcomes = defaultdict(list)
-    with Client(address) as client:
+    """Like the flood it does not wait for answers, but it checks them, in every protocol."""
+    with Client(address) as client, ThreadPoolExecutor(256) as threads:
+        ways = itertools.cycle(callers(client, address).values())
+        calls: list[Future[tuple[str, float]]] = []
         while time.monotonic() < until:
-            for caller in callers(client, address).values():
-                x = serving_models.rows(8, seed=sum(map(len, outcomes.values())))
-                start, outcome = time.monotonic(), "refused"
-                with suppress(RefusedError):
-                    right = np.array_equal(caller("roll", x), np.roll(x, STEPS, axis=1))
-                    outcome = "right" if right else "wrong"
-                outcomes[outcome].append(time.monotonic() - start)
-                time.sleep(0.01)
+            calls.append(threads.submit(judge_call, next(ways), len(calls)))
+            time.sleep(0.03)
+    outcomes: Outcomes = defaultdict(list)
+    for outcome, seconds in (call.result() for call in calls):
+        outcomes[outcome].append(seconds)
     return outcomes
 
 
@@ -137,11 +149,11 @@ def overload(trial: Trial, processes: ProcessPoolExecutor, *flags: str) -> None:
         heading(f"Ten times {capacity:.0f} requests a second, with {' '.join(limits)}")
         running = [
             processes.submit(for_seconds, each, daemon.address, seconds)
-            for each in (stall, *[check_answers] * 4, check_health)
+            for each in (stall, check_answers, check_health)
         ]
         rate = ["--rate", f"{10 * capacity:.0f}", "--concurrency", "8192", "--connections", "8"]
         report = flood(daemon, seconds, *rate)
-        stalled, *answers, probes = (each.result() for each in running)
+        stalled, answers, probes = (each.result() for each in running)
         peak = daemon.memory("VmHWM") - at_rest
 
     print("  beside", " and ".join(f"{count} {kind}" for kind, count in stalled.items()))
@@ -150,13 +162,12 @@ def overload(trial: Trial, processes: ProcessPoolExecutor, *flags: str) -> None:
     holds = refused and report["succeeded"] > 0 and report["unsent"] < report["failed"] / 10
     trial.check("the excess is refused", figures, holds)
     trial.check("memory stays under its limit", f"{peak / MIB:.0f} MiB at most", peak < MEMORY)
-    names = ("refused", "right", "wrong")
-    judge_clients(trial, {n: [x for each in answers for x in each[n]] for n in names}, probes)
+    judge_clients(trial, answers, probes)
 
 
 def run(trial: Trial) -> None:
     # A process for each client, so that none waits for another's turn at the interpreter.
-    with ProcessPoolExecutor(6, multiprocessing.get_context("spawn")) as processes:
-        list(processes.map(for_seconds, [stall] * 6, [""] * 6, [0] * 6))
+    with ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as processes:
+        list(processes.map(for_seconds, [stall] * 3, [""] * 3, [0] * 3))  # starts them
         overload(trial, processes, "--max-queue-length=16")
         overload(trial, processes)

@@ -39,6 +39,7 @@ def test_check_and_list(client):
     assert field(1, "inferd.v1.Runtime") + field(2, SERVING) in entries
 
 
+@pytest.mark.threaded
 def test_sigterm_fails_every_probe_at_once_while_requests_are_served(start_daemon):
     daemon = start_daemon("--drain-delay", "600s")
     rest = Rest(daemon.address)
@@ -72,6 +73,7 @@ def test_a_watch_does_not_hold_up_the_drain(start_daemon):
             next(watch)
 
 
+@pytest.mark.threaded
 def test_watchers_learn_when_a_broken_repository_is_mended(start_daemon, tmp_path):
     (tmp_path / "echo.onnx").write_bytes(b"not a model")
     daemon = start_daemon("--model-repository", tmp_path)

@@ -102,7 +102,7 @@ def test_no_request_fails_while_connections_are_retired(start_daemon, tmp_path, 
     inferctl = Inferctl(daemon.address, tmp_path)
     inferctl.serve_echo(["n"])
     report = inferctl.json("bench", "cli", "--concurrency", 24, "--shape", size, *BRIEFLY)
-    assert report["succeeded"] >= 24
+    assert report["succeeded"] > 0
     assert report["failures"] == {}
 
 

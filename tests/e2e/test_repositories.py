@@ -143,6 +143,7 @@ def test_a_file_that_is_overwritten_while_it_is_read(serve, tmp_path):
     assert seen == [1]
 
 
+@pytest.mark.threaded
 def test_statistics_outlast_a_reload_and_an_optimize(serve, tmp_path):
     daemon = serve({"m/1/model.onnx": adder(1)})
     with Client(daemon.address) as client, triton_client(daemon) as triton:
@@ -418,7 +419,7 @@ def test_memory_and_descriptors_level_off(start_daemon, tmp_path):
                 for name in [f"upload-{number}", "disk"]:
                     client.execute(name, {"x": serving_models.rows(1)})
                     client.unload(name)
-            return daemon.memory("RssAnon"), len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+            return daemon.memory("RssAnon"), daemon.descriptors()
 
         memory, descriptors = cycle(range(50))
         later_memory, later_descriptors = cycle(range(50, 250))

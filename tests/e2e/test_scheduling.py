@@ -1,5 +1,6 @@
 """The order in which waiting requests run, and how they are joined."""
 
+import json
 import time
 from contextlib import contextmanager
 
@@ -15,6 +16,7 @@ from support.client import Client, refused, to_array, to_tensor
 from support.daemon import PATIENCE_SECONDS, Daemon
 from support.onnx_models import make_model, run_onnxruntime
 from support.published_onnx import INPUTS
+from support.raw_http1 import json_body
 from support.raw_http2 import RawConnection, framed
 from support.rest import Rest
 from support.serving_models import rows
@@ -61,6 +63,14 @@ class Stage:
         assert not self.raw.responses[stream].ended
         self.raw.h2.reset_stream(stream)
         self.raw.flush()
+
+    def load_with_config(self, name, model, config):
+        parameters = {
+            "config": {"string_param": json.dumps(config)},
+            "file:1/model.onnx": {"bytes_param": model},
+        }
+        request = service_pb2.RepositoryModelLoadRequest(model_name=name, parameters=parameters)
+        service_pb2_grpc.GRPCInferenceServiceStub(self.client.channel).RepositoryModelLoad(request)
 
     def statistics(self, model):
         stub = service_pb2_grpc.GRPCInferenceServiceStub(self.client.channel)
@@ -190,6 +200,21 @@ def test_a_range_taken_over_the_batch_keeps_requests_apart(stage, test_data):
     assert stage.runs_by_rows("antispoof") == {1: 4}
 
 
+def test_a_config_that_insists_joins_them_with_a_warning(stage, test_data):
+    model = (test_data / "antispoof_int8.onnx").read_bytes()
+    stage.load_with_config("insistent", model, {"max_batch_size": 2, "dynamic_batching": {}})
+    assert any('"insistent"' in x and "not proven" in x for x in stage.daemon.log().splitlines())
+    requests = INPUTS["antispoof_int8.onnx"](test_data)
+    joined = {name: np.concatenate([each[name] for each in requests]) for name in requests[0]}
+    expected = stage.client.execute("insistent", joined)
+    with stage.busy():
+        streams = [stage.start("insistent", inputs) for inputs in requests]
+        stage.await_waiting("insistent", 2)
+    for row, stream in enumerate(streams):
+        np.testing.assert_equal(stage.outputs(stream), {k: y[[row]] for k, y in expected.items()})
+    assert stage.runs_by_rows("insistent") == {2: 2}
+
+
 def test_a_bad_request_does_not_fail_its_batch(stage):
     table = rows(5, 4)
     nodes = [make_node("Gather", ["table", "x"], ["y"])]
@@ -260,6 +285,67 @@ def test_a_full_queue_refuses_and_cancelled_requests_make_room(stage):
     for stream in streams[:2]:
         assert_array_equal(stage.outputs(stream)["negated"], -x["x"])
     assert stage.runs_by_rows("full") == {2: 1}
+
+
+def load_queued(stage, name, **batching):
+    model = serving_models.add_and_negate().SerializeToString()
+    stage.load_with_config(name, model, {"max_batch_size": 1000, "dynamic_batching": batching})
+
+
+def typed_request(model, x, **fields):
+    tensor = {"name": "x", "datatype": "FP32", "shape": x.shape}
+    inputs = [tensor | {"contents": {"fp32_contents": x.ravel()}}]
+    return service_pb2.ModelInferRequest(model_name=model, inputs=inputs, **fields)
+
+
+def test_requests_that_wait_to_be_decoded_count_in_the_queue(stage):
+    load_queued(stage, "bulky", default_queue_policy={"max_queue_size": 3})
+    x = rows(1000, 4)
+    body = framed(typed_request("bulky", x).SerializeToString())
+    stub = service_pb2_grpc.GRPCInferenceServiceStub(stage.client.channel)
+    with stage.busy():
+        kept, *cancelled = (stage.raw.start(body, MODEL_INFER) for _ in range(3))
+        stage.await_waiting("bulky", 3)
+        with refused(grpc.StatusCode.UNAVAILABLE, '"bulky" is full', "max_queue_size"):
+            stub.ModelInfer(typed_request("bulky", x), PATIENCE_SECONDS)
+        with refused(grpc.StatusCode.UNAVAILABLE, "max_queue_size"):
+            stage.client.execute("bulky", {"x": x[:1]})
+        answer = Rest(stage.daemon.address).post("/v2/models/bulky/infer", json_body(x))
+        answer.check_refused(503, "max_queue_size")
+        (reply,) = stub.ModelStreamInfer(
+            iter([typed_request("bulky", x, id="7")]), PATIENCE_SECONDS
+        )
+        assert (reply.infer_response.id, "max_queue_size" in reply.error_message) == ("7", True)
+        for stream in reversed(cancelled):
+            stage.raw.h2.reset_stream(stream)
+        stage.await_waiting("bulky", 1)
+        later = stage.raw.start(body, MODEL_INFER)
+        stage.await_waiting("bulky", 2)
+    for stream in (kept, later):
+        reply = service_pb2.ModelInferResponse.FromString(bytes(stage.raw.result(stream).body[5:]))
+        assert reply.raw_output_contents == [(x + 1).tobytes(), (-x).tobytes()]
+    assert stage.statistics("bulky").inference_stats.fail.count == 6
+
+
+def test_a_lone_request_waits_out_the_configs_delay(stage):
+    load_queued(stage, "delayed", max_queue_delay_microseconds=200_000)
+    response = stage.raw.result(stage.start("delayed", {"x": rows(1, 4)}))
+    assert runtime_pb2.ExecuteResponse.FromString(bytes(response.body[5:])).queue_ns >= 200e6
+
+
+def test_a_full_batch_does_not_wait_out_the_delay(stage):
+    load_queued(stage, "filled", max_queue_delay_microseconds=10**9)
+    first = stage.start("filled", {"x": rows(999, 4)})
+    stage.await_waiting("filled", 1)
+    stage.client.execute("filled", {"x": rows(1, 4)})
+    assert_array_equal(stage.outputs(first)["negated"], -rows(999, 4))
+    assert stage.statistics("filled").execution_count == 1
+
+
+def test_the_configs_default_timeout(stage):
+    load_queued(stage, "timed", default_queue_policy={"default_timeout_microseconds": 50_000})
+    with stage.busy(), refused(grpc.StatusCode.UNAVAILABLE, "timeout expired", '"timed"'):
+        stage.client.execute("timed", {"x": rows(1, 4)})
 
 
 def test_a_timeout_expires_in_the_queue(stage):

@@ -71,6 +71,7 @@ def connect_tls(daemon, authority):
     )
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("size", [3, 3_000_000])
 def test_grpc_over_tls(secure, authority, size):
     x = np.arange(size, dtype=np.float32)
@@ -132,6 +133,7 @@ def test_mutual_tls_takes_only_certificates_of_its_authority(
         daemon.await_log(reason)
 
 
+@pytest.mark.threaded
 def test_a_reload_takes_sound_files_and_survives_faulty_ones(start_daemon, authority, tmp_path):
     first, second = issue(authority, "first"), issue(authority, "second")
     tokens = tmp_path / "tokens"

@@ -64,6 +64,7 @@ def upload(client, name, addend, padding=0):
     return client.load(model, name, {"weights.bin": data + bytes(padding)})
 
 
+@pytest.mark.threaded
 def test_uploads_and_their_options_survive(start, state):
     with Client(start().address) as client:
         upload(client, "a", 0)

@@ -180,6 +180,7 @@ def test_statistics_count_rows_runs_and_failures(triton):
         triton.statistics("absent")
 
 
+@pytest.mark.threaded
 def test_unload_and_load(triton):
     assert triton.states("pair") == {"READY"}
     for _ in range(2):
@@ -286,6 +287,7 @@ def test_a_stream_answers_in_order_and_goes_on_after_a_failure(pair_daemon, runt
         assert_array_equal(result.as_numpy("sum"), X + i + 1)
 
 
+@pytest.mark.threaded
 def test_a_stream_can_end_with_the_status_of_a_failure(pair_daemon):
     first, failed = stream(
         pair_daemon.address, [("pair", X), ("absent", X)], {"triton_grpc_error": "true"}
@@ -294,6 +296,7 @@ def test_a_stream_can_end_with_the_status_of_a_failure(pair_daemon):
     assert failed.status() == "StatusCode.NOT_FOUND"
 
 
+@pytest.mark.threaded
 def test_priority_and_timeout_reach_the_queue(triton, runtime, pair_daemon):
     """A request of one row waits for a second row of its own priority, for longer than any test."""
     batching = {
