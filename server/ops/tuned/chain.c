@@ -124,9 +124,9 @@ static bool prepare_stages(const struct kernels *kernels,
     chain.layout =
         layout_of(sources[CHAIN_EXPAND].conv, &chain.image, chain.projects, kernels->panel_width);
     if (!stage_prepare(&chain.depthwise, kernels, *depthwise, preparation, workload, err) ||
-        (chain.expands &&
+        (sources[CHAIN_EXPAND].conv &&
          !strips_init(&chain.expand, kernels, sources[CHAIN_EXPAND], preparation, workload, err)) ||
-        (chain.projects &&
+        (sources[CHAIN_PROJECT].conv &&
          !prepare_projection(&chain, sources[CHAIN_PROJECT], preparation, workload, err)))
         return false;
     const double streaming = (double)tensor_count(depthwise->node->out[0]) * ELEMENT_WORK;
