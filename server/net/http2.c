@@ -1,6 +1,8 @@
 /* An HTTP/2 connection. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/limit.h"
 #include "net/http2_stream.h"
@@ -15,6 +17,7 @@ enum {
     RESET_BURST = 100000,
     RESETS_PER_SECOND = 10000,
     SEND_STEP_BYTES = 16 << 10,
+    FRAME_BUFFER_BYTES = 16 << 10,
 };
 
 static const uint8_t ending_ping[8] = "goodbye";
@@ -93,10 +96,24 @@ static void *take_zeroed(size_t count, size_t size, void *user)
     return checked_mul(count, size, &size) ? recycler_take_zeroed(size) : NULL;
 }
 
+/* Each session has a buffer for a whole frame, but only headers are written there. Cut from a used
+ * heap it would all be resident, and be half of what an idle connection costs. */
+static void release_pages(char *memory, size_t size)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t skipped = round_up((uintptr_t)memory, page) - (uintptr_t)memory;
+    if (size >= skipped + page)
+        madvise(memory + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+}
+
 static void *resize(void *memory, size_t size, void *user)
 {
     (void)user;
-    return realloc(memory, size);
+    bool is_frame_buffer = !memory && size >= FRAME_BUFFER_BYTES;
+    void *resized = realloc(memory, size);
+    if (resized && is_frame_buffer)
+        release_pages(resized, size);
+    return resized;
 }
 
 static bool open_nghttp2(struct http2 *http2)
