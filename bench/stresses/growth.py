@@ -139,7 +139,7 @@ def costs(trial: Trial, made: Case) -> list[tuple[float, int]]:
 
 
 def least_costs(trial: Trial, made: Case) -> np.ndarray:
-    return np.array([costs(trial, made) for _ in range(ROUNDS)]).min(axis=0)
+    return np.asarray(np.min([costs(trial, made) for _ in range(ROUNDS)], axis=0))
 
 
 def run(trial: Trial) -> None:

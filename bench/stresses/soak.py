@@ -109,7 +109,8 @@ def run(trial: Trial) -> None:
     seconds = trial.seconds or 600
     heading(f"A soak of {seconds:g} s")
     repository = write(trial.new_folder(), {"stored.onnx": slow_roll(STEPS).SerializeToString()})
-    flags = ["--threads=2", "--model-repository", repository, "--state-dir", trial.new_folder()]
+    flags: list[str | Path] = ["--threads=2", "--model-repository", repository]
+    flags += ["--state-dir", trial.new_folder()]
     tls_flags, authority = trial.tls()
     flags += ["--listen", "127.0.0.1:0", "--listen", f"unix:{trial.new_folder()}/socket"]
     with trial.daemon(*flags, *tls_flags) as daemon, ThreadPoolExecutor(4) as threads:
