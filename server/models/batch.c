@@ -23,9 +23,11 @@ struct batch {
     size_t charged;                  /* to the budget */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `member` */
 #define FOR_EACH_MEMBER(member, batch)                                                             \
     for (struct inference *member = member_of(TAILQ_FIRST(&(batch)->members)); (member);           \
          (member) = member_of(TAILQ_NEXT(&(member)->waiter, link)))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static struct inference *member_of(struct waiter *waiter)
 {

@@ -147,7 +147,7 @@ START_TEST(a_deadline_answers_before_the_service_does)
 {
     begin_call("5m");
     while (!dispatch.decided)
-        uv_run(&loop, UV_RUN_ONCE);
+        uv_run(&loop, UV_RUN_NOWAIT); /* UV_RUN_ONCE would wait on after a timer that was due */
     ck_assert_int_ge(clock_now(), dispatch.own.call.deadline);
     call_end(&dispatch.own.call, one_byte(1), NULL);
     uv_run(&loop, UV_RUN_DEFAULT);
