@@ -21,17 +21,19 @@ static bool has_avx2(void)
            __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 }
 
+#ifndef WITHOUT_AVX512
 /* The compiler's checks include that the system saves the wide registers. */
-static inline bool has_avx512(void)
+static bool has_avx512(void)
 {
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
 
-static inline bool has_vnni(void)
+static bool has_vnni(void)
 {
     return has_avx512() && __builtin_cpu_supports("avx512vnni");
 }
+#endif
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 
