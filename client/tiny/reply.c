@@ -72,7 +72,8 @@ static bool read_data(pb_istream_t *stream, struct progress *progress)
 {
     struct inferd_tiny_output *output = progress->output;
     uint32_t size = 0;
-    if (!pb_decode_varint32(stream, &size) || size > stream->bytes_left)
+    /* Data that comes again would replace the first, which `write` cannot take back. */
+    if (output->size > 0 || !pb_decode_varint32(stream, &size) || size > stream->bytes_left)
         return false;
     output->size = size;
     if (output->data && size > output->capacity)

@@ -229,6 +229,22 @@ START_TEST(a_shape_must_match_its_data)
     ck_assert_int_eq(execute(), INFERD_INTERNAL);
 }
 
+START_TEST(data_that_comes_twice_is_refused)
+{
+    static const char output_field[] = "\x7A\x0E";
+    static const char int32_scalar[] = "\x10\x06";
+    static const char data_field[] = "\x7A\x04wxyz";
+    add_prefix(0, strlen(output_field) + strlen(int32_scalar) + 2 * strlen(data_field));
+    append_text(&body, output_field);
+    append_text(&body, int32_scalar);
+    append_text(&body, data_field);
+    append_text(&body, data_field);
+    add_trailers("grpc-status: 0\r\n");
+    frame_body(BY_LENGTH);
+    output = (struct inferd_tiny_output){.write = write_copy};
+    ck_assert_int_eq(execute(), INFERD_INTERNAL);
+}
+
 START_TEST(a_refusal_is_read_though_sending_failed)
 {
     add_trailers("grpc-message: no %22m%22 %zz 100%\r\ngrpc-status: 5");
@@ -272,6 +288,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_reply_that_is_cut_short_is_no_success, 0, FRAMINGS);
     tcase_add_test(tests, outputs_that_cannot_be_taken);
     tcase_add_loop_test(tests, a_shape_must_match_its_data, 0, 2);
+    tcase_add_test(tests, data_that_comes_twice_is_refused);
     tcase_add_test(tests, a_refusal_is_read_though_sending_failed);
     tcase_add_loop_test(tests, odd_replies_are_explained, 0, COUNT_OF(odd_replies));
 }
