@@ -223,7 +223,7 @@ def connections() -> Iterator[bytes]:
     cancel = frame(3, 0, 1, (8).to_bytes(4))
     bearer = {"authorization": "Bearer i"}
     yield http2_connection(EXECUTE, [framed(request)] * 3, bearer) + cancel + GOAWAY
-    parts = [{"name": "n"}, {"chunk": external_adder(1)[0]}]
+    parts: list[dict[str, Any]] = [{"name": "n"}, {"chunk": external_adder(1)[0]}]
     parts += [{"path": "weights.bin", "chunk": bytes(2)}] * 2
     upload = b"".join(framed(runtime_pb2.LoadRequest(**part).SerializeToString()) for part in parts)
     yield http2_connection(RUNTIME + "Load", [upload], {"authorization": "Bearer a"})
@@ -289,7 +289,7 @@ def client() -> Iterator[Seed]:
     report = runtime_pb2.OptimizeResponse(report=filled(runtime_pb2.OptimizeReport))
     yield "r", names.index("Optimize"), report.SerializeToString()
 
-    outputs = [to_tensor("a", X), to_tensor("b", np.int8([1, 2, 3])), to_tensor("c", 1.0)]
+    outputs = [to_tensor("a", X), to_tensor("b", X.astype(np.int8)), to_tensor("c", 1.0)]
     outputs[1].quantization.CopyFrom(filled(graph_pb2.Quantization))
     result = runtime_pb2.ExecuteResponse(version="1", outputs=outputs).SerializeToString()
     yield from (("r", 1, result), ("r", 1 + 8 * 3, result), ("m", 0, result), ("m", 3, result))

@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* A target with several parsers starts its input with a letter that picks one, and a byte that is
  * that parser's `choice`. tests/e2e/fuzz_seeds.py knows the letters. */
 struct parser {
-    char letter; /* 0 ends a table */
+    uint8_t letter; /* 0 ends a table */
     void (*parse)(uint8_t choice, const uint8_t *data, size_t size);
 };
 

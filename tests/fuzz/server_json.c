@@ -80,7 +80,7 @@ void parse_json_tensor(uint8_t choice, const uint8_t *data, size_t size)
         {.rank = 1, .dims = {40}},
         {.rank = 2, .dims = {1 << 20, 1 << 19}},
     };
-    if (!dtype_is_valid(choice / COUNT_OF(shapes)))
+    if (!dtype_is_valid(choice / (int)COUNT_OF(shapes)))
         return;
     struct tensor tensor = {.type = (enum dtype)(choice / COUNT_OF(shapes)),
                             .shape = shapes[choice % COUNT_OF(shapes)]};
