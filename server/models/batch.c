@@ -25,7 +25,7 @@ struct batch {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares `member` */
 #define FOR_EACH_MEMBER(member, batch)                                                             \
-    for (struct inference *member = member_of(TAILQ_FIRST(&(batch)->members)); (member);           \
+    for (struct inference * (member) = member_of(TAILQ_FIRST(&(batch)->members)); (member);        \
          (member) = member_of(TAILQ_NEXT(&(member)->waiter, link)))
 /* NOLINTEND(bugprone-macro-parentheses) */
 

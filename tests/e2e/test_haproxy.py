@@ -12,12 +12,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import grpc
 import pytest
 
 from support import SOURCE_ROOT, serving_models
-from support.client import Client, refused
+from support.client import Client
 from support.daemon import PATIENCE_SECONDS, program
+from support.rest import Rest
 
 REPLICAS = 3
 X = serving_models.rows(1, 4)
@@ -66,8 +66,8 @@ def http_calls(address):
 
 def test_callers_do_not_gain_the_rights_of_loopback(start_daemon, start_haproxy):
     front = start_haproxy([start_daemon().address] * REPLICAS)
-    with Client(front) as client, refused(grpc.StatusCode.PERMISSION_DENIED, "--tokens"):
-        client.load(serving_models.echo(), "echo")
+    # It has no body: HAProxy may turn a refusal that overtakes an upload into a cancellation.
+    Rest(front).post("/v2/repository/models/echo/unload").check_refused(403, "--tokens")
 
 
 def test_replicas_restart_under_load_and_no_call_fails(start_daemon, start_haproxy, tmp_path):

@@ -82,6 +82,10 @@ class Daemon:
         self.kill()
         raise AssertionError(f"inferd did not start:\n{self.log()}")
 
+    def is_sanitized(self) -> bool:
+        """Its resident size is then the sanitizer's, which itself looks for leaks at the exit."""
+        return bool(re.search("lib[at]san", Path(f"/proc/{self.process.pid}/maps").read_text()))
+
     def log(self) -> str:
         return self._log_path.read_text(errors="replace")
 
