@@ -3,6 +3,8 @@
  * descriptions. */
 #pragma once
 
+// NOLINTBEGIN(bugprone-reserved-identifier): it stands in for the compiler's header
+
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_NATIVE
 #include <math.h>
@@ -84,3 +86,4 @@ static inline void emulated_mask_storeu_ps(float *to, simde__mmask16 mask, simde
 #define _mm512_mask_storeu_ps emulated_mask_storeu_ps
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(value, to_nearest) emulated_cvtps_ph(value)
+// NOLINTEND(bugprone-reserved-identifier)
