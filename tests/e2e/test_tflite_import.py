@@ -256,11 +256,10 @@ def test_buffers_after_the_flatbuffer_and_no_alignment(client):
 
 def test_layers_are_named_after_their_outputs_and_activations_fuse(client):
     client.load(pack(small_model()[0]), "m")
-    planned = [(layer.name, layer.op) for layer in client.optimize("m").layers]
-    assert [each for each in planned if each[1] not in ("Input", "Output", "Constant")] == [
-        ("hidden", "Conv"),
-        ("result", "Tanh"),
-    ]
+    layers = client.optimize("m").layers
+    (fused,) = (layer for layer in layers if layer.op not in ("Input", "Output", "Constant"))
+    assert (fused.name, fused.op) == ("hidden", "Conv")
+    assert "result" in fused.replaced
 
 
 def test_names_that_are_missing_repeated_or_not_text(client):

@@ -93,7 +93,7 @@ static void share_out(struct chain *chain, double work, int threads)
         chain->bands -= chain->bands % threads;
     else if (panels < tiles || rows >= (size_t)threads * CHAIN_BAND_ROWS)
         chain->bands = MIN(MIN(tiles, rows), (size_t)threads);
-    chain->slices = chain->bands >= (size_t)threads ? 1 : MIN(tiles / chain->bands, panels);
+    chain->slices = chain->bands >= (size_t)threads ? 1 : MIN(tiles / MAX(chain->bands, 1), panels);
 }
 
 static bool prepare_projection(struct chain *chain, struct stage_source source,

@@ -55,11 +55,32 @@ static bool run_untapped(struct comparer *comparer, int side, struct profile *pl
     return true;
 }
 
+/* What goes into a fused activation can be tapped without changing a value. The model may have that
+ * tensor, as a quantised one does, and a fault in it must not be blamed on the next layer. */
+static bool note_before_activations(struct comparer *comparer, const struct graph *original)
+{
+    struct map fused = {0};
+    bool ok = true;
+    for (struct profile_walk walk = {&comparer->baseline_plan}; ok && profile_walk_on(&walk);)
+        if (walk.layer->node.epilogue.activation)
+            ok = map_put(&fused, walk.layer->node.name, (void *)walk.layer);
+    FOR_EACH_LAYER (layer, original) {
+        void *maker = ok && layer->node.output_count ? map_get(&fused, layer->node.name) : NULL;
+        if (!maker)
+            continue;
+        char *name = arena_string(&comparer->result->arena, layer->outputs->name);
+        ok = name && map_put(&comparer->makers[SIDE_BASELINE], name, maker);
+    }
+    map_free(&fused);
+    return ok;
+}
+
 static bool line_up_names(struct comparer *comparer, struct error *err)
 {
     struct graph *original = program_loaded_graph(comparer->sides[SIDE_BASELINE].program, err);
-    bool ok = original && find_counterparts(&comparer->makers[SIDE_MODEL], original,
-                                            &comparer->result->arena, &comparer->counterparts, err);
+    bool ok = original && (note_before_activations(comparer, original) || fail_memory(err)) &&
+              find_counterparts(&comparer->makers[SIDE_MODEL], original, &comparer->result->arena,
+                                &comparer->counterparts, err);
     graph_unref(original);
     return ok;
 }
