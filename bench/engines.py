@@ -45,6 +45,7 @@ class OnnxRuntime:
         if not optimised:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = threads
+        options.log_severity_level = 3
         # Its threads spin between operators, as by default, but not on into another engine's turn.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

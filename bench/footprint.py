@@ -19,7 +19,7 @@ from support.daemon import INFERD, PATIENCE_SECONDS
 
 DIGITS = SOURCE_ROOT / "examples" / "digits" / "digits.onnx"
 MIB = 1 << 20
-ROUNDS = 5
+ROUNDS = 3
 ROW = "{:<14} {:>12} {:>14} {:>12} {:>12} {:>14} {:>6}"
 
 # Prints the seconds to load, and the resident bytes before loading and after a run.
