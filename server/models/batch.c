@@ -95,7 +95,7 @@ static void run_alone(struct turn *turn, struct inference *inference)
 static int64_t rows_allowed(struct batch *batch, const struct inference *first)
 {
     const struct scheduling *scheduling = &first->model->scheduling;
-    int64_t most = scheduling->max_rows ? scheduling->max_rows : (int64_t)limits.batch_rows;
+    int64_t most = most_batch_rows(scheduling);
     if (scheduling->batching == BATCHING_DECLARED)
         return most;
     struct plan_facts facts;

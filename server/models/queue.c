@@ -42,11 +42,16 @@ void queues_remove(struct waiter *waiter)
     waiter->line = NULL;
 }
 
+int64_t most_batch_rows(const struct scheduling *scheduling)
+{
+    return scheduling->max_rows ? scheduling->max_rows : (int64_t)limits.batch_rows;
+}
+
 int64_t line_ready_at(const struct line *line)
 {
     const struct scheduling *scheduling = line->queue->scheduling;
     const struct waiter *first = TAILQ_FIRST(&line->waiters);
-    int64_t most = scheduling->max_rows ? scheduling->max_rows : (int64_t)limits.batch_rows;
+    int64_t most = most_batch_rows(scheduling);
     int64_t enough = scheduling->preferred_rows ? scheduling->preferred_rows : most;
     if (scheduling->max_delay_ns == 0 || first->rows == 0 || line->rows >= enough)
         return 0;

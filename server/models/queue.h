@@ -60,6 +60,9 @@ void queues_add(struct queues *queues, struct queue *queue, enum priority priori
                 struct waiter *waiter);
 void queues_remove(struct waiter *waiter);
 
+/* The config's number, or else the operator's. */
+int64_t most_batch_rows(const struct scheduling *scheduling);
+
 /* When an occupied line stops waiting for company; 0 if it does not wait. */
 int64_t line_ready_at(const struct line *line);
 
