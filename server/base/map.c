@@ -6,9 +6,10 @@
 struct map_entry {
     const char *key;
     void *value;
+    size_t hash; /* saves reading the key, which is seldom in the cache */
 };
 
-static size_t hash(const char *key)
+static size_t hash_of(const char *key)
 {
     /* Keys come from model files. The seed is an address, which differs in each process, so that
      * a file cannot be prepared whose names all collide. */
@@ -22,13 +23,13 @@ static size_t hash(const char *key)
 }
 
 /* The entry that holds the key, or the empty one where it belongs. */
-static struct map_entry *probe(const struct map *map, const char *key)
+static struct map_entry *probe(const struct map *map, const char *key, size_t hash)
 {
-    size_t mask = map->capacity - 1;
-    size_t at = hash(key) & mask;
-    while (map->entries[at].key && strcmp(map->entries[at].key, key) != 0)
-        at = (at + 1) & mask;
-    return &map->entries[at];
+    for (size_t at = hash;; at++) {
+        struct map_entry *entry = &map->entries[at & (map->capacity - 1)];
+        if (!entry->key || (entry->hash == hash && strcmp(entry->key, key) == 0))
+            return entry;
+    }
 }
 
 static bool grow(struct map *map)
@@ -39,7 +40,7 @@ static bool grow(struct map *map)
         return false;
     for (size_t i = 0; i < map->capacity; i++)
         if (map->entries[i].key)
-            *probe(&larger, map->entries[i].key) = map->entries[i];
+            *probe(&larger, map->entries[i].key, map->entries[i].hash) = map->entries[i];
     free(map->entries);
     *map = larger;
     return true;
@@ -47,16 +48,17 @@ static bool grow(struct map *map)
 
 void *map_get(const struct map *map, const char *key)
 {
-    return map->count ? probe(map, key)->value : NULL;
+    return map->count ? probe(map, key, hash_of(key))->value : NULL;
 }
 
 bool map_put(struct map *map, const char *key, void *value)
 {
     if (2 * map->count >= map->capacity && !grow(map))
         return false;
-    struct map_entry *entry = probe(map, key);
+    size_t hash = hash_of(key);
+    struct map_entry *entry = probe(map, key, hash);
     map->count += !entry->key;
-    *entry = (struct map_entry){key, value};
+    *entry = (struct map_entry){key, value, hash};
     return true;
 }
 

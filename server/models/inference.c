@@ -164,11 +164,7 @@ void inference_cancel(struct inference *inference)
 
 bool inference_is_wanted(const struct inference *inference, struct error *err)
 {
-    if (atomic_load_explicit(&inference->cancelled, memory_order_relaxed))
-        return fail(err, ERR_CANCELLED, "the request was cancelled");
-    if (inference->deadline && clock_now() >= inference->deadline)
-        return fail(err, ERR_DEADLINE, "the deadline passed");
-    return true;
+    return check_wanted(&inference->cancelled, inference->deadline, err);
 }
 
 static void succeed(struct inference *inference, const struct run_times *times)

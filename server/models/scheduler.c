@@ -246,9 +246,7 @@ bool scheduler_submit(struct scheduler *scheduler, struct inference *inference, 
     struct model *model = inference->model;
     struct waiter *waiter = &inference->waiter;
     pthread_mutex_lock(&scheduler->lock);
-    bool wanted = !atomic_load(&inference->cancelled) ||
-                  fail(err, ERR_CANCELLED, "the request was cancelled");
-    if (!wanted || !check_room(model, err)) {
+    if (!check_wanted(&inference->cancelled, 0, err) || !check_room(model, err)) {
         pthread_mutex_unlock(&scheduler->lock);
         return false;
     }

@@ -142,6 +142,19 @@ static bool find_route(struct dispatch *dispatch, const struct known_headers *he
 
 /* Admission */
 
+bool dispatch_keeps_rights(struct dispatch *dispatch)
+{
+    struct policy *policy = &dispatch->router->policy;
+    if (!policy->options.tokens || dispatch->method->access == ACCESS_OPEN)
+        return true;
+    const struct known_headers headers = {.authorization =
+                                              head_find(&dispatch->head, "authorization")};
+    struct rights rights = policy_rights(policy, dispatch->peer->channel, &headers);
+    struct error err;
+    return rights_check(rights, dispatch->rights.access, &err) ||
+           dispatch_refuse(dispatch, REFUSAL_ACCESS, &err);
+}
+
 static bool check_access(struct dispatch *dispatch, const struct known_headers *headers)
 {
     struct policy *policy = &dispatch->router->policy;

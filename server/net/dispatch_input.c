@@ -48,7 +48,7 @@ static void hand_over(struct dispatch *dispatch, struct message *message)
     const struct method *method = dispatch->method;
     struct error err;
     if (method->call_per_message) {
-        if (!errand_start_for_message(dispatch, message, &err))
+        if (dispatch_keeps_rights(dispatch) && !errand_start_for_message(dispatch, message, &err))
             dispatch_refuse(dispatch, REFUSAL_MEMORY, &err);
     } else if (!method->receive) {
         dispatch->own.call.request = message_move(message);

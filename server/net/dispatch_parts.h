@@ -30,6 +30,9 @@ void dispatch_set_deadline(struct dispatch *dispatch, int64_t timeout);
 /* This may free `dispatch`. */
 void dispatch_destroy_if_unused(struct dispatch *dispatch);
 
+/* dispatch_head.c. Ends a stream whose token has lost rights since it began, and is then false. */
+bool dispatch_keeps_rights(struct dispatch *dispatch);
+
 /* dispatch_input.c */
 bool input_begin_body(struct dispatch *dispatch, const struct known_headers *headers);
 bool input_is_awaited(const struct dispatch *dispatch);

@@ -9,10 +9,6 @@
 
 static bool may_go_on(const struct execution *execution, struct error *err)
 {
-    if (execution->cancelled && atomic_load_explicit(execution->cancelled, memory_order_relaxed))
-        return fail(err, ERR_CANCELLED, "the request was cancelled");
-    if (execution->deadline && clock_now() >= execution->deadline)
-        return fail(err, ERR_DEADLINE, "the deadline passed");
     return !execution->checkpoint || execution->checkpoint->pass(execution->checkpoint, err);
 }
 

@@ -1,6 +1,7 @@
 /* A graph made ready to serve: optimised once, and planned for each set of input shapes. */
 #pragma once
 
+#include "runtime/checkpoint.h"
 #include "runtime/graph.h"
 #include "runtime/options.h"
 #include "runtime/taps.h"
@@ -46,18 +47,11 @@ struct program_info {
 
 struct profile;
 
-struct checkpoint {
-    /* Called between workloads, while the team is free for other runs. Failing ends the run. */
-    bool (*pass)(struct checkpoint *checkpoint, struct error *err);
-};
-
 /* One run. */
 struct execution {
     const struct tensor *inputs; /* one for each input port, in their order */
     /* One for each output port, filled on success. The caller releases each by blob_unref. */
     struct tensor *outputs;
-    const atomic_bool *cancelled;  /* optional; read between workloads */
-    int64_t deadline;              /* by clock_now(); 0 for none */
     struct checkpoint *checkpoint; /* optional */
     /* Optional. Without a selection, the sink gets the taps that the program has by default. */
     const struct tap_selection *taps;

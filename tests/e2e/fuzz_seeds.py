@@ -43,7 +43,7 @@ CONFIGS = [
     dynamic_batching { preferred_batch_size: [2, 4] max_queue_delay_microseconds: 100
       priority_levels: 2 default_priority_level: 1 default_queue_policy { max_queue_size: 3 } }
     instance_group [{ count: 2 kind: KIND_CPU }]""",
-    """parameters { key: "precision" value { string_value: "fp16" } }
+    """parameters { key: "inferd.precision" value { string_value: "fp16" } }
     model_warmup { name: "w" batch_size: 1 inputs { key: "x"
       value { data_type: TYPE_FP32 dims: [1, 4] zero_data: true } } }""",
 ]

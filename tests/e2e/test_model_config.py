@@ -78,10 +78,10 @@ MISTAKES = {
     "priority": ("dynamic_batching { priority_levels: 2 }", ["from 1 to 2"]),
     "no-labels": ('output { name: "sum" label_filename: "absent" }', ['label file "absent"']),
     "precision": (
-        'parameters { key: "precision"\nvalue { string_value: "int4" } }',
+        'parameters { key: "inferd.precision"\nvalue { string_value: "int4" } }',
         ["line 2", "fp16-weights"],
     ),
-    "layer": ('parameters { key: "keep_fp32" value { string_value: "absent" } }', ['"absent"']),
+    "layer": ('parameters { key: "inferd.keep_fp32" value { string_value: "absent" } }', ['"absent"']),
     "ensemble": ('platform: "ensemble"\nensemble_scheduling {}', ["line 2: ensemble_scheduling"]),
     "sequence": ("sequence_batching { oldest {} }", ["sequence_batching is not supported"]),
     "python": ('backend: "python"', ['backend "python" is not supported']),
@@ -99,7 +99,8 @@ optimization { execution_accelerators { gpu_execution_accelerator : [ {
   parameters { key: "precision_mode" value: "FP16" } } ] } }
 model_warmup [ { name: "w" inputs { key: "x" value: { zero_data: true dims: [4] } } } ]
 parameters { key: "intra_op_thread_count" value: { string_value: "0" } }
-parameters { key: "precison" value: { string_value: "fp16" } }
+parameters { key: "backend" value: { string_value: "CUDA" } }
+parameters { key: "inferd.precison" value: { string_value: "fp16" } }
 """
 
 RESHAPED = """
@@ -119,9 +120,9 @@ PAIRED = "dynamic_batching { preferred_batch_size: 2 max_queue_delay_microsecond
 TUNED = """
 default_model_filename: "other.bin"
 parameters [
-  { key: "precision" value { string_value: "bf16-weights" } },
-  { key: "backend" value { string_value: "reference" } },
-  { key: "keep_fp32" value { string_value: "first layer, second" } }
+  { key: "inferd.precision" value { string_value: "bf16-weights" } },
+  { key: "inferd.backend" value { string_value: "reference" } },
+  { key: "inferd.keep_fp32" value { string_value: "first layer, second" } }
 ]
 """
 
@@ -210,8 +211,10 @@ def test_a_mistake_is_named_with_its_line(server, name):
 def test_what_does_not_apply_gets_one_warning(server):
     server.reload()
     (line,) = [line for line in server.log().splitlines() if "do not apply" in line]
-    for phrase in ['"gpu"', "instance_group", "optimization", "model_warmup", 'mean "precision"']:
+    for phrase in ['"gpu"', "instance_group", "optimization", "model_warmup"]:
         assert phrase in line
+    assert '"backend" (did you mean "inferd.backend"?)' in line
+    assert '"inferd.precison" (did you mean "inferd.precision"?)' in line
     assert index(server)["gpu/1"] == ("READY", "")
 
 

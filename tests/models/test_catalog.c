@@ -19,7 +19,7 @@ static const char config_text[] =
     "max_batch_size: 4 instance_group { count: 2 }\n"
     "input { name: 'x' dims: [2, 2] reshape { shape: 4 } }\n"
     "output { name: 'sum' label_filename: 'labels' }\n"
-    "parameters { key: 'precision' value { string_value: 'fp16-weights' } }";
+    "parameters { key: 'inferd.precision' value { string_value: 'fp16-weights' } }";
 
 static const struct override_file uploaded[] = {
     {"1/model.onnx", adder_onnx, sizeof adder_onnx - 1},

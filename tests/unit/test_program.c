@@ -97,14 +97,15 @@ START_TEST(a_run_stops_when_it_is_cancelled_or_late)
     struct graph *graph = residual_network(1, 4);
     struct program *program = new_program(graph, (struct program_options){0});
     struct tensor input = images(1, 1, 4);
-    struct tensor output;
     atomic_bool cancelled = true;
-    ck_assert(
-        !program_run(program, &(struct execution){&input, &output, &cancelled}, lone_team(), &err));
-    ck_assert_int_eq(err.code, ERR_CANCELLED);
-    ck_assert(!program_run(program, &(struct execution){&input, &output, .deadline = 1},
-                           lone_team(), &err));
-    ck_assert_int_eq(err.code, ERR_DEADLINE);
+    const struct trial_context contexts[] = {{lone_team(), &cancelled},
+                                             {lone_team(), .deadline = 1}};
+    for (size_t i = 0; i < COUNT_OF(contexts); i++) {
+        struct outcome outcome;
+        ck_assert(!trial_run(&contexts[i], program, (struct execution){&input}, &outcome, &err));
+        ck_assert_int_eq(err.code, contexts[i].cancelled ? ERR_CANCELLED : ERR_DEADLINE);
+        outcome_free(&outcome);
+    }
     blob_unref(input.blob);
     program_free(program);
     graph_unref(graph);

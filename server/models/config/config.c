@@ -196,11 +196,27 @@ static bool read_layer_names(struct config *config, const char *value, struct er
     return true;
 }
 
+/* Configs carry other programs' parameters too, under names as plain as ours. */
+#define OUR_PREFIX "inferd."
+
+enum { KEY_PRECISION, KEY_BACKEND, KEY_DEBUG, KEY_KEEP_FP32 };
+static const char *const keys[] = {OUR_PREFIX "precision", OUR_PREFIX "backend", OUR_PREFIX "debug",
+                                   OUR_PREFIX "keep_fp32", NULL};
+
+static void ignore_parameter(const char *key, struct text *ignored)
+{
+    struct suggestion suggestion = {.given = key};
+    for (int i = 0; keys[i]; i++)
+        suggestion_consider(&suggestion, keys[i]);
+    for (int i = 0; keys[i]; i++)
+        if (strcmp(key, keys[i] + strlen(OUR_PREFIX)) == 0)
+            suggestion.best = keys[i];
+    text_add_item(ignored, "parameter \"%.60s\"%s", key, suggestion_text(&suggestion).chars);
+}
+
 static bool read_parameter(struct config *config, const char *key, const char *value,
                            struct text *ignored, struct error *err)
 {
-    enum { KEY_PRECISION, KEY_BACKEND, KEY_DEBUG, KEY_KEEP_FP32 };
-    static const char *const keys[] = {"precision", "backend", "debug", "keep_fp32", NULL};
     /* In the order of their enums. */
     static const char *const precisions[] = {"fp32", "fp16-weights", "bf16-weights",
                                              "bf16", "fp16",         NULL};
@@ -227,13 +243,9 @@ static bool read_parameter(struct config *config, const char *key, const char *v
     case KEY_KEEP_FP32:
         return read_layer_names(config, value, err);
     default:
-        break;
+        ignore_parameter(key, ignored);
+        return true;
     }
-    struct suggestion suggestion = {.given = key};
-    for (int i = 0; keys[i]; i++)
-        suggestion_consider(&suggestion, keys[i]);
-    text_add_item(ignored, "parameter \"%.60s\"%s", key, suggestion_text(&suggestion).chars);
-    return true;
 }
 
 static bool read_parameters(struct config *config, struct text *ignored, struct error *err)

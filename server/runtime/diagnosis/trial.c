@@ -2,6 +2,18 @@
 
 #include <stdlib.h>
 
+struct trial {
+    struct checkpoint checkpoint;
+    const struct trial_context *context;
+};
+
+static bool pass_checkpoint(struct checkpoint *checkpoint, struct error *err)
+{
+    const struct trial_context *context =
+        CONTAINER_OF(checkpoint, struct trial, checkpoint)->context;
+    return check_wanted(context->cancelled, context->deadline, err);
+}
+
 bool trial_run(const struct trial_context *context, struct program *program,
                struct execution execution, struct outcome *outcome, struct error *err)
 {
@@ -11,8 +23,8 @@ bool trial_run(const struct trial_context *context, struct program *program,
         return fail_memory(err);
     outcome->count = count;
     execution.outputs = outcome->outputs;
-    execution.cancelled = context->cancelled;
-    execution.deadline = context->deadline;
+    struct trial trial = {{pass_checkpoint}, context};
+    execution.checkpoint = &trial.checkpoint;
     return program_run(program, &execution, context->team, err);
 }
 

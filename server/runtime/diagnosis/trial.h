@@ -16,7 +16,7 @@ struct outcome {
     size_t count;
 };
 
-/* Runs `execution` without its outputs, cancellation and deadline, which it supplies. Free the
+/* Runs `execution` without its outputs and checkpoint, which it supplies. Free the
  * outcome after a failure too. */
 bool trial_run(const struct trial_context *context, struct program *program,
                struct execution execution, struct outcome *outcome, struct error *err);
