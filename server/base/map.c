@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
+
 struct map_entry {
     const char *key;
     void *value;
@@ -15,10 +17,8 @@ static size_t hash_of(const char *key)
      * a file cannot be prepared whose names all collide. */
     static const char seed;
     uint64_t state = (uintptr_t)&seed;
-    for (; *key; key++) {
-        state = (state ^ (unsigned char)*key) * UINT64_C(0x9E3779B97F4A7C15);
-        state ^= state >> 32;
-    }
+    for (; *key; key++)
+        state = hash_mix(state, (unsigned char)*key);
     return (size_t)state;
 }
 

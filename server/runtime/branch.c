@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/hash.h"
 #include "ops/codec.h"
 #include "runtime/edit.h"
 #include "runtime/shape_feeds.h"
@@ -84,6 +85,8 @@ bool branch_inline(struct graph *graph, struct layer *layer, struct error *err)
                     tensor_count(condition));
     const char *taken = tensor_get_int(condition, 0) ? "then_branch" : "else_branch";
     const struct graph *branch = attr_find(&layer->node, taken)->graph;
+
+    graph->choices = hash_mix(graph->choices, (uintptr_t)branch);
 
     struct copier copier;
     bool ok = copier_init(&copier, branch, graph, err);

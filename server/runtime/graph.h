@@ -89,6 +89,7 @@ struct graph {
     struct graph *parent;    /* of a copy, which borrows its names and attributes */
     size_t inherited_layers; /* that the parent and its ancestors keep alive */
     size_t cuts;             /* how many segments of a plan come before it */
+    uint64_t choices;        /* a hash of the branches that have replaced its Ifs */
     struct graph **branches;
     size_t branch_count;
     atomic_size_t references;

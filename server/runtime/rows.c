@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/hash.h"
+#include "ops/nn/resize.h"
 #include "runtime/edit.h"
 
 static bool layer_keeps_rows(const struct layer *layer)
@@ -16,27 +18,39 @@ static bool layer_keeps_rows(const struct layer *layer)
     return n->op == &op_tap || (n->op->keeps_rows && n->op->keeps_rows(n));
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
-    return hash ^ hash >> 32;
-}
-
 static uint64_t mix_bytes(uint64_t hash, const void *data, size_t size)
 {
     for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
         uint64_t word = 0;
         memcpy(&word, (const char *)data + at, MIN(sizeof word, size - at));
-        hash = mix(hash, word);
+        hash = hash_mix(hash, word);
     }
-    return mix(hash, size);
+    return hash_mix(hash, size);
 }
 
 /* Such an input holds the number of rows, and says nothing that the output's shape does not. */
 static bool is_target_shape(const struct op *op, int input)
 {
-    bool reshapes = (op->flags & OP_VIEW) || op == &op_expand || op == &op_resize;
+    if (op == &op_resize)
+        return input == RESIZE_SIZES;
+    bool reshapes = (op->flags & OP_VIEW) || op == &op_expand;
     return reshapes && (op->value_inputs & INPUT_BIT(input));
+}
+
+static uint64_t mix_dims(uint64_t hash, const struct shape *shape, int first)
+{
+    for (int axis = first; axis < shape->rank; axis++)
+        hash = hash_mix(hash, (uint64_t)shape->dims[axis]);
+    return hash_mix(hash, (uint64_t)shape->rank);
+}
+
+/* Views of one constant share its data, so the shape counts too. */
+static uint64_t mix_constant(uint64_t hash, const struct slot *source)
+{
+    const struct tensor *value = &source->tensor;
+    hash = mix_dims(hash, &value->shape, 0);
+    return source->from_shape ? mix_bytes(hash, value->data, tensor_bytes(value))
+                              : hash_mix(hash, (uintptr_t)value->data);
 }
 
 static uint64_t mix_layer(uint64_t hash, const struct layer *layer)
@@ -45,22 +59,18 @@ static uint64_t mix_layer(uint64_t hash, const struct layer *layer)
     hash = mix_bytes(hash, n->name, strlen(n->name));
     for (int i = 0; i < n->input_count; i++) {
         const struct slot *source = layer->inputs[i].source;
-        if (!source || is_target_shape(n->op, i))
-            continue;
-        if (source->from_shape)
-            hash = mix_bytes(hash, source->tensor.data, tensor_bytes(&source->tensor));
-        else if (slot_is_constant(source))
-            hash = mix(hash, (uintptr_t)source->tensor.data);
+        if (source && (source->from_shape || slot_is_constant(source)) &&
+            !is_target_shape(n->op, i))
+            hash = mix_constant(hash, source);
     }
     for (int i = 0; i < n->output_count; i++)
-        for (int axis = 1; axis < n->out[i]->shape.rank; axis++)
-            hash = mix(hash, (uint64_t)n->out[i]->shape.dims[axis]);
+        hash = mix_dims(hash, &n->out[i]->shape, 1);
     return hash;
 }
 
 uint64_t graph_row_signature(const struct graph *graph)
 {
-    uint64_t hash = 0;
+    uint64_t hash = graph->choices;
     FOR_EACH_LAYER (layer, graph) {
         if (layer->node.op == &op_constant)
             continue;

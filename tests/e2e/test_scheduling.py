@@ -8,7 +8,7 @@ import grpc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from onnx.helper import make_node
+from onnx.helper import make_graph, make_node, make_tensor_value_info
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from support import serving_models
@@ -175,9 +175,52 @@ def scaled_where_alone():
     return free_model(nodes, {"two": np.int64([2])})
 
 
+IS_ALONE = [
+    make_node("Shape", ["x"], ["size"], end=1),
+    make_node("Equal", ["size", "one"], ["alone"]),
+]
+ONE = {"one": np.int64([1])}
+
+
+def branching_where_alone():
+    """The branches differ in nothing but the order of their operands."""
+    result = [make_tensor_value_info("d", 1, None)]
+    then, other = (
+        make_graph([make_node("Sub", operands, ["d"])], "branch", [], result)
+        for operands in (["x", "a"], ["a", "x"])
+    )
+    choice = make_node("If", ["alone"], ["y"], then_branch=then, else_branch=other)
+    return free_model([*IS_ALONE, choice], ONE | {"a": np.float32(7)})
+
+
+def reshaped_where_alone():
+    nodes = [
+        make_node("Where", ["alone", "tall", "wide"], ["shape"]),
+        make_node("Reshape", ["pair", "shape"], ["addend"]),
+        make_node("Reshape", ["x", "squares"], ["square"]),
+        make_node("Add", ["square", "addend"], ["y"]),
+    ]
+    shapes = {"tall": np.int64([2, 1]), "wide": np.int64([1, 2]), "squares": np.int64([0, 2, 2])}
+    return free_model([*IS_ALONE, *nodes], ONE | shapes | {"pair": np.float32([0, 10])})
+
+
+def resampled_where_alone():
+    """Both scales give two columns, from different places."""
+    mode = {"mode": "linear", "coordinate_transformation_mode": "asymmetric"}
+    nodes = [
+        make_node("Where", ["alone", "half", "more"], ["scales"]),
+        make_node("Resize", ["x", "", "scales"], ["y"], **mode),
+    ]
+    scales = {"half": np.float32([1, 0.5]), "more": np.float32([1, 0.7])}
+    return free_model([*IS_ALONE, *nodes], ONE | scales)
+
+
 @pytest.mark.parametrize(
     ("name", "model"),
     [
+        ("branching", branching_where_alone()),
+        ("reshaped", reshaped_where_alone()),
+        ("resampled", resampled_where_alone()),
         ("softmax", free_model([make_node("Softmax", ["x"], ["y"], axis=0)])),
         ("sized", scaled_by_size(0)),
         ("parity", scaled_where_alone()),
