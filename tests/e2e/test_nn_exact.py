@@ -31,6 +31,13 @@ ONE_WEIGHT = Quantised(row(5, dtype=u8))
 
 # fmt: off
 CASES = [
+    known("a mean of a prime number of terms", "GlobalAveragePool",
+          [np.full((1, 1, 300007, 2), 0.1, f32)], row(0.1, 0.1), 1e-5, channels_last=1),
+    known("a norm of values that differ in their last bit", "LayerNormalization",
+          [row(*[1e5, 1e5 + 2**-7] * 4), f32([1] * 8)], row(*[-1, 1] * 4), 1e-5, epsilon=0.0),
+    known("an alpha that would make A denormal", "Gemm", [f32([[2**-70]]), f32([[2**120]])],
+          f32([[2**-20]]), alpha=2.0**-70),
+    known("an odd exponent that no float holds", "Pow", [row(-1), i64(2**24 + 1)], row(-1)),
     known("SAME with dilation", "Conv", [FIVE, DIGITS], row(310, 420, 531, 42, 53),
           auto_pad="SAME_UPPER", dilations=[1, 2]),
     known("SAME_UPPER with dilation and stride", "Conv", [SIX, DIGITS], row(420, 642, 64),
@@ -205,3 +212,11 @@ def test_an_attention_mask_holds_in_every_precision(client, backend, precision):
     client.load(make_model(nodes, inputs, {"mask": f32([[0, LOWEST], [LOWEST, LOWEST]])}), "known")
     client.optimize("known", backend, precision)
     assert_same(client.execute("known", inputs)["y"], f32([[1, 0], [0.5, 0.5]]))
+
+
+def test_a_scale_is_not_folded_into_a_weight_that_it_would_overflow(client):
+    nodes = [make_node("Conv", ["x", "w"], ["c"]), make_node("Mul", ["c", "scale"], ["y"])]
+    inputs = {"x": row(2.0**-70)}
+    client.load(make_model(nodes, inputs, {"w": row(2.0**70), "scale": f32([2.0**70])}), "scaled")
+    assert client.execute("scaled", inputs)["y"] == 2.0**70
+    client.unload("scaled")

@@ -15,7 +15,6 @@ struct reduction {
     struct around shape;
     bool maximum;
     float divisor;
-    size_t stretch; /* divides the reduced size */
     size_t outer_tiles, inner_tiles;
 };
 
@@ -25,9 +24,42 @@ struct call {
     float *output;
 };
 
+/* Reduces `terms` rows in stretches of equal length. */
+static void reduce_rows(const struct reduction *reduction, const float *input, size_t terms,
+                        size_t columns, float *output)
+{
+    const struct kernels *kernels = reduction->kernels;
+    const size_t stretch = reduction->maximum ? terms : MIN(terms, LONGEST_STRETCH);
+    (reduction->maximum ? kernels->pool_max : kernels->pool_sum)(&(struct pool_job){
+        .input = input,
+        .height = terms / stretch,
+        .width = stretch,
+        .row_step = stretch * reduction->shape.inner,
+        .column_step = reduction->shape.inner,
+        .channels = columns,
+        .pixels = 1,
+        .divisor = reduction->divisor,
+        .output = output,
+    });
+}
+
+static void reduce_columns(const struct reduction *reduction, const float *input, size_t columns,
+                           float *output, float *scratch)
+{
+    const size_t size = reduction->shape.size;
+    const size_t rest = reduction->maximum || size < LONGEST_STRETCH ? 0 : size % LONGEST_STRETCH;
+    reduce_rows(reduction, input, size - rest, columns, output);
+    input += (size - rest) * reduction->shape.inner;
+    for (size_t first = 0, count; rest && first < columns; first += count) {
+        count = MIN(columns - first, TILE_SCRATCH_BYTES / sizeof(float));
+        reduce_rows(reduction, input + first, rest, count, scratch);
+        for (size_t i = 0; i < count; i++)
+            output[first + i] += scratch[i];
+    }
+}
+
 static void run_tile(const void *context, size_t tile, void *scratch)
 {
-    (void)scratch;
     const struct call *call = context;
     const struct reduction *reduction = call->reduction;
     const struct kernels *kernels = reduction->kernels;
@@ -43,19 +75,10 @@ static void run_tile(const void *context, size_t tile, void *scratch)
     }
     const struct range columns = range_part_in_units(inner, COLUMN_UNIT, reduction->inner_tiles,
                                                      tile % reduction->inner_tiles);
-    pool_kernel *kernel = reduction->maximum ? kernels->pool_max : kernels->pool_sum;
     for (size_t row = rows.first; row < rows.end; row++)
-        kernel(&(struct pool_job){
-            .input = call->input + row * size * inner + columns.first,
-            .height = size / reduction->stretch,
-            .width = reduction->stretch,
-            .row_step = reduction->stretch * inner,
-            .column_step = inner,
-            .channels = columns.end - columns.first,
-            .pixels = 1,
-            .divisor = reduction->divisor,
-            .output = call->output + row * inner + columns.first,
-        });
+        reduce_columns(reduction, call->input + row * size * inner + columns.first,
+                       columns.end - columns.first, call->output + row * inner + columns.first,
+                       scratch);
 }
 
 static bool run(const void *state, const struct descriptor *d, struct error *err)
@@ -118,9 +141,6 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         return false;
 
     reduction.divisor = n->op == &op_reduce_sum ? 1 : (float)shape->size;
-    reduction.stretch = MIN(shape->size, LONGEST_STRETCH);
-    while (shape->size % reduction.stretch != 0)
-        reduction.stretch--;
     const size_t units = divide_up(shape->inner, COLUMN_UNIT);
     const size_t tiles = tiles_for((double)tensor_count(n->in[0]) * ELEMENT_WORK / 2,
                                    preparation->threads, shape->outer * units);

@@ -157,7 +157,12 @@ static const char *declines(const struct node *n)
     const struct tensor *exponent = n->in[1];
     if (tensor_count(exponent) != 1)
         return "the tuned kernel takes only one exponent";
-    return unless_fp32(n, dtype_in(exponent->type, TYPES_INDEX) ? INPUT_BIT(1) : 0);
+    if (!dtype_in(exponent->type, TYPES_INDEX))
+        return unless_fp32(n, 0);
+    /* Rounding a large integer could change its parity, and so the sign of a power. */
+    if (!tensor_is_constant(exponent) || fabs(tensor_get(exponent, 0)) > 0x1p24)
+        return "the tuned kernel takes an integer exponent only if it is a small constant";
+    return unless_fp32(n, INPUT_BIT(1));
 }
 
 const struct family family_unary = {covers, declines, prepare};

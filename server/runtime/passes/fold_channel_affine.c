@@ -57,14 +57,15 @@ static void channel_affine(const struct node *n, int64_t channel, double *scale,
     *shift = n->op == &op_mul ? 0 : value;
 }
 
-/* Infinity times a zero weight would turn an infinite result into NaN. */
-static bool is_finite(const struct node *n, int64_t channels)
+/* A huge scale could overflow a weight although the results are finite, and infinity times a zero
+ * weight would turn an infinite result into NaN. */
+static bool is_moderate(const struct node *n, int64_t channels)
 {
     for (int64_t channel = 0; channel < channels; channel++) {
         double scale;
         double shift;
         channel_affine(n, channel, &scale, &shift);
-        if (!isfinite(scale) || !isfinite(shift))
+        if (!isfinite(scale) || fabs(scale) > 0x1p30 || !isfinite(shift))
             return false;
     }
     return true;
@@ -116,7 +117,7 @@ static bool fold_into(struct pass_context *context, struct layer *conv, const st
 static enum rewrite fold_channel_affine(struct pass_context *context, struct layer *layer)
 {
     struct layer *conv = match(layer);
-    if (!conv || !is_finite(&layer->node, conv->node.in[CONV_WEIGHTS]->shape.dims[0]))
+    if (!conv || !is_moderate(&layer->node, conv->node.in[CONV_WEIGHTS]->shape.dims[0]))
         return REWRITE_NO_MATCH;
     /* Weights that several convolutions share are copied for each. */
     const struct slot *weights = layer_source(conv, CONV_WEIGHTS);

@@ -170,6 +170,7 @@ static void normalise(const struct rows_job *job, bool centres)
         /* What rounding took from the mean, which a small deviation would magnify. */
         float rest = centres ? sum_terms(input, length, mean, TERM_PLAIN, NULL) / (float)length : 0;
         float variance = sum_terms(input, length, mean, TERM_SQUARE, NULL) / (float)length;
+        variance = variance < rest * rest ? 0 : variance - rest * rest;
         float inverse_deviation = 1 / sqrtf(variance + job->epsilon);
         for (size_t at = 0; at < length; at += LANES) {
             size_t lanes = length - at;
