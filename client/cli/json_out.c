@@ -1,5 +1,6 @@
 #include "cli/json_out.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -20,7 +21,7 @@ json_object *json_texts(const char *const *texts, size_t count)
     return array;
 }
 
-json_object *json_number(long double value)
+static json_object *number_with(long double value, int precision)
 {
     if (isnan(value))
         return json_text("NaN");
@@ -30,8 +31,18 @@ json_object *json_number(long double value)
     if (value == truncl(value) && fabsl(value) <= UINT64_MAX)
         digits = format("%.0Lf", value);
     else
-        digits = format("%.*Lg", (float)value == value ? 9 : 17, value);
+        digits = format("%.*Lg", precision, value);
     return json_object_new_double_s((double)value, digits);
+}
+
+json_object *json_number(long double value)
+{
+    return number_with(value, (float)value == value ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG);
+}
+
+json_object *json_element(const struct inferd_tensor *tensor, long double value)
+{
+    return tensor->type == INFERD_FP64 ? number_with(value, DBL_DECIMAL_DIG) : json_number(value);
 }
 
 json_object *json_set(json_object *object, const char *key, json_object *value)

@@ -101,7 +101,7 @@ static json_object *top_json(const struct output *output)
         for (size_t i = 0; i < output->top; i++) {
             json_object *entry = json_push(best, json_object_new_object());
             json_set(entry, "index", json_number(scores[i].index));
-            json_set(entry, "score", json_number(scores[i].value));
+            json_set(entry, "score", json_element(output->tensor, scores[i].value));
             if (output->labels)
                 json_set(entry, "label", json_text(output->labels[scores[i].index]));
         }
@@ -114,15 +114,15 @@ json_object *output_json(const struct output *output)
     const struct inferd_tensor *tensor = output->tensor;
     struct summary summary = summarise(tensor);
     json_object *object = tensor_json(tensor);
-    json_set(object, "min", json_number(summary.min));
-    json_set(object, "max", json_number(summary.max));
+    json_set(object, "min", json_element(tensor, summary.min));
+    json_set(object, "max", json_element(tensor, summary.max));
     json_set(object, "mean", json_number((double)summary.mean));
     json_set(object, "nan_count", json_number(summary.nans));
     json_set(object, "infinity_count", json_number(summary.infinities));
     if (element_count(tensor) <= MAX_VALUES_SHOWN) {
         json_object *values = json_set(object, "values", json_object_new_array());
         for (size_t i = 0; i < element_count(tensor); i++)
-            json_push(values, json_number(element_real(tensor, i)));
+            json_push(values, json_element(tensor, element_real(tensor, i)));
     }
     if (output->top > 0)
         json_set(object, "top", top_json(output));

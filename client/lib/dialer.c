@@ -24,13 +24,16 @@ static void tune_tcp(int fd)
 }
 
 /* Returns the socket, or -1 with errno set. */
-static int start_connecting(const struct sockaddr *peer, socklen_t size)
+static int start_connecting(const struct sockaddr *peer, socklen_t size, bool has_alternative)
 {
     int fd = socket(peer->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
     if (peer->sa_family != AF_UNIX)
         tune_tcp(fd);
+    /* A silent address then fails in some seconds, and leaves time for the next. */
+    if (has_alternative)
+        setsockopt(fd, IPPROTO_TCP, TCP_SYNCNT, &(int){1}, sizeof(int));
     if (connect(fd, peer, size) == 0 || errno == EINPROGRESS)
         return fd;
     int reason = errno;
@@ -44,7 +47,7 @@ int dialer_try_next(struct dialer *dialer, int last_errno, struct failure *failu
     while (dialer->untried) {
         const struct addrinfo *candidate = dialer->untried;
         dialer->untried = candidate->ai_next;
-        int fd = start_connecting(candidate->ai_addr, candidate->ai_addrlen);
+        int fd = start_connecting(candidate->ai_addr, candidate->ai_addrlen, dialer->untried);
         if (fd >= 0)
             return fd;
         last_errno = errno;
@@ -59,7 +62,7 @@ static int dial_unix(struct dialer *dialer, struct failure *failure)
     const char *path = dialer->address->path;
     struct sockaddr_un peer = {.sun_family = AF_UNIX};
     memcpy(peer.sun_path, path, strlen(path) + 1);
-    int fd = start_connecting((const struct sockaddr *)&peer, sizeof peer);
+    int fd = start_connecting((const struct sockaddr *)&peer, sizeof peer, false);
     return fd >= 0 ? fd : dialer_try_next(dialer, errno, failure);
 }
 

@@ -26,8 +26,8 @@ static bool set_tls(struct endpoint *endpoint, const struct inferd_connect_optio
                     struct failure *failure)
 {
     const char *name = options->tls_server_name ? options->tls_server_name : endpoint->parsed.host;
-    if (!name[0]) /* to OpenSSL that would mean any name */
-        return fail_argument(failure, "the TLS server name is empty");
+    if (!name[0] || name[0] == '.') /* to OpenSSL those would match many names */
+        return fail_argument(failure, "the TLS server name is empty or starts with a dot");
     endpoint->server_name = strdup(name);
     if (!endpoint->server_name)
         return fail_memory(failure);

@@ -199,6 +199,13 @@ def test_labels_are_never_shifted_in_silence(inferctl, tmp_path):
     assert "has 4 labels, and no output" in inferctl.error(*run)
 
 
+def test_json_brings_back_a_double_that_a_float_could_hold(inferctl, tmp_path):
+    x = np.float64([np.float32(0.1)])
+    inferctl.serve_echo([1], np.float64)
+    np.save(tmp_path / "x.npy", x)
+    assert inferctl.json("run", "cli", "--input", "x.npy")["outputs"][0]["values"] == x.tolist()
+
+
 def test_odd_names_are_safe_in_files_and_on_a_terminal(inferctl, tmp_path):
     names = ["../up", "a/b", "a_b", "A_B", '\x1b[2J"', "n" * 300]
     nodes = [helper.make_node("Add", ["x", f"c{i}"], [name]) for i, name in enumerate(names)]

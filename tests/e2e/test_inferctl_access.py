@@ -44,6 +44,7 @@ def test_the_daemon_must_prove_who_it_is(secure, authority, tmp_path):
     inferctl(*trusting)
     inferctl(*trusting, "--tls-name", "inferd.test")
     assert "hostname mismatch" in inferctl.error(*trusting, "--tls-name", "other.test")
+    assert "starts with a dot" in inferctl.error(*trusting, "--tls-name", ".test")
     assert "IP address mismatch" in inferctl.error(*trusting, "--tls-name", "127.0.0.2")
     by_name = secure.replace("127.0.0.1", "localhost")
     assert "hostname mismatch" in inferctl.error(*trusting, "--server", by_name)

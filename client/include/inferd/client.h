@@ -160,7 +160,7 @@ struct inferd_external_file {
 
 struct inferd_load_options {
     size_t struct_size;
-    int64_t timeout_ms;
+    int64_t timeout_ms; /* does not cut short a read from a pipe that stalls */
     const struct inferd_external_file *external_files;
     size_t external_file_count;
     /* Called on your thread after each chunk; it must not use the client. `total` is 0 for a pipe.
