@@ -3,6 +3,7 @@
 #include "api/runtime_calls.h"
 #include "api/runtime_messages.h"
 #include "runtime/diagnosis/guard.h"
+#include "runtime/layer_names.h"
 
 struct optimization {
     struct job *job;
@@ -65,7 +66,7 @@ static bool check_request(const struct optimization *work, const struct model *m
         return false;
     if (*work->request->publish_as && !model_check_name(work->request->publish_as, err))
         return false;
-    return program_check_layers(model->program, options->keep_fp32, options->keep_fp32_count, err);
+    return graph_check_layers(model->loaded, options->keep_fp32, options->keep_fp32_count, err);
 }
 
 static bool keep_within_tolerance(struct optimization *work, const struct model *model,

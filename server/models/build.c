@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/path.h"
 #include "import/import.h"
+#include "runtime/layer_names.h"
 
 static_assert(PRECISION_FP16_WEIGHTS == 1 && PRECISION_BF16_WEIGHTS == 2 && PRECISION_BF16 == 3 &&
                   PRECISION_FP16 == 4,
@@ -32,23 +33,47 @@ Inferd__State__Tuning tuning_of(const struct model *model)
     return tuning;
 }
 
-static struct program_options choose_options(const struct build *build)
+static bool check_kept(const struct build *build, const struct program_options *options,
+                       struct error *err)
 {
+    return graph_check_layers(build->description.loaded, options->keep_fp32,
+                              options->keep_fp32_count, err);
+}
+
+static bool choose_options(const struct build *build, struct program_options *options,
+                           struct error *err)
+{
+    const struct config *config = build->fit.config;
+    *options = config->options;
+    if (!check_kept(build, options, err)) {
+        error_prefix(err, "parameter \"inferd.keep_fp32\"");
+        return config_blame(config, config->message, "parameters", err);
+    }
     const Inferd__State__Tuning *tuning = build->recipe->tuning;
-    if (tuning && tuning->crc32_sum == build->blueprint->crc32_sum &&
-        tuning->precision <= PRECISION_FP16)
-        return (struct program_options){
-            .backend = tuning->reference_backend ? BACKEND_REFERENCE : BACKEND_TUNED,
-            .precision = (enum precision)tuning->precision,
-            .keep_fp32 = (const char *const *)tuning->keep_fp32,
-            .keep_fp32_count = tuning->n_keep_fp32,
-            .debug = tuning->debug,
-        };
-    if (tuning)
+    if (!tuning)
+        return true;
+    if (tuning->crc32_sum != build->blueprint->crc32_sum || tuning->precision > PRECISION_FP16) {
         log_warning(
             "model \"%s\" has changed since it was optimised, so those options do not apply",
             build->recipe->name);
-    return build->fit.config->options;
+        return true;
+    }
+    const struct program_options tuned = {
+        .backend = tuning->reference_backend ? BACKEND_REFERENCE : BACKEND_TUNED,
+        .precision = (enum precision)tuning->precision,
+        .keep_fp32 = (const char *const *)tuning->keep_fp32,
+        .keep_fp32_count = tuning->n_keep_fp32,
+        .debug = tuning->debug,
+    };
+    /* Narrowing a layer that was to be kept could give wrong answers. */
+    if (check_kept(build, &tuned, err))
+        *options = tuned;
+    else if (err->code == ERR_INVALID)
+        log_warning("model \"%s\": the options that it was optimised with do not apply: %s",
+                    build->recipe->name, err->message);
+    else
+        return false;
+    return true;
 }
 
 /* Files */
@@ -150,21 +175,15 @@ static bool compile(struct build *build, struct error *err)
 {
     struct model *description = &build->description;
     const struct config *config = build->fit.config;
-    if (!fit_graph(&build->fit, description->loaded, err))
+    struct program_options options;
+    if (!fit_graph(&build->fit, description->loaded, err) || !choose_options(build, &options, err))
         return false;
     if (config->ignored)
         graph_warn(description->loaded, "these parts of the config do not apply: %s",
                    config->ignored);
-    struct program_options options = choose_options(build);
     options.threads = build->recipe->threads;
     description->program = program_new(description->loaded, &options, err);
-    if (!description->program)
-        return false;
-    if (program_check_layers(description->program, config->options.keep_fp32,
-                             config->options.keep_fp32_count, err))
-        return true;
-    error_prefix(err, "parameter \"keep_fp32\"");
-    return config_blame(config, config->message, "parameters", err);
+    return description->program != NULL;
 }
 
 static bool describe(struct build *build, struct error *err)

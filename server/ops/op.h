@@ -1,5 +1,5 @@
 /* The record of an operator. There is one operator set: it has the names, inputs, attributes and
- * meanings of the newest ONNX opset, and importers map everything else onto it.
+ * meanings of ONNX opset 29, and importers map everything else onto it.
  *
  * A quantised tensor stands for real numbers, so it is accepted wherever fp32 is. An operator
  * that computes reads it through a decoder, and writes fp32 unless the output was given its own

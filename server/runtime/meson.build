@@ -12,6 +12,7 @@ runtime_sources = files(
   'edit.c',
   'execute.c',
   'graph.c',
+  'layer_names.c',
   'memory_plan.c',
   'pool.c',
   'profile.c',

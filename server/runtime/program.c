@@ -33,29 +33,6 @@ struct program {
     bool tapped_lately;
 };
 
-static bool index_layers(const struct graph *graph, struct map *names)
-{
-    FOR_EACH_LAYER (layer, graph)
-        if (!map_put(names, layer->node.name, layer))
-            return false;
-    for (size_t i = 0; i < graph->branch_count; i++)
-        if (!index_layers(graph->branches[i], names))
-            return false;
-    return true;
-}
-
-bool program_check_layers(const struct program *program, const char *const *names, size_t count,
-                          struct error *err)
-{
-    struct map known = {0};
-    bool ok = count == 0 || index_layers(program->loaded, &known) || fail_memory(err);
-    for (size_t i = 0; ok && i < count; i++)
-        ok = map_get(&known, names[i]) ||
-             fail(err, ERR_INVALID, "the model has no layer named \"%s\"", names[i]);
-    map_free(&known);
-    return ok;
-}
-
 static bool own_options(struct program *program, const struct program_options *options,
                         struct error *err)
 {

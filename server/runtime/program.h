@@ -76,10 +76,6 @@ const struct program_info *program_info(const struct program *program);
 /* The program's own copy. */
 const struct program_options *program_options(const struct program *program);
 
-/* Fails unless each name is that of a layer in the graph as loaded, or in one of its branches. */
-bool program_check_layers(const struct program *program, const char *const *names, size_t count,
-                          struct error *err);
-
 /* A copy of the graph as loaded, with the shapes that `planned_shapes` lead to filled in. */
 struct graph *program_loaded_graph(const struct program *program, struct error *err);
 

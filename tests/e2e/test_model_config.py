@@ -81,7 +81,10 @@ MISTAKES = {
         'parameters { key: "inferd.precision"\nvalue { string_value: "int4" } }',
         ["line 2", "fp16-weights"],
     ),
-    "layer": ('parameters { key: "inferd.keep_fp32" value { string_value: "absent" } }', ['"absent"']),
+    "layer": (
+        'parameters { key: "inferd.keep_fp32" value { string_value: "absent" } }',
+        ['"absent"'],
+    ),
     "ensemble": ('platform: "ensemble"\nensemble_scheduling {}', ["line 2: ensemble_scheduling"]),
     "sequence": ("sequence_batching { oldest {} }", ["sequence_batching is not supported"]),
     "python": ('backend: "python"', ['backend "python" is not supported']),

@@ -1,6 +1,7 @@
 """TLS, tokens, remote administration and the rule for browsers."""
 
 import json
+import queue
 import shutil
 import ssl
 
@@ -8,6 +9,7 @@ import grpc
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from support.certificates import issue, make_authority
 from support.client import Client, refused, to_array, to_tensor
@@ -163,6 +165,30 @@ def test_a_reload_takes_sound_files_and_survives_faulty_ones(start_daemon, autho
 
         earlier.sendall(head("GET", "/v2", {"Authorization": "Bearer old"}))
         assert read_answer(earlier).status == 401
+
+
+def test_a_stream_ends_when_its_token_is_revoked(start_daemon, tmp_path):
+    tokens = tmp_path / "tokens"
+    tokens.write_text("infer kept\ninfer revoked\n")
+    daemon = start_daemon(*echo_arguments(tmp_path), "--tokens", tokens)
+    request = service_pb2.ModelInferRequest(model_name="echo", raw_input_contents=[X.tobytes()])
+    request.inputs.add(name="x", datatype="FP32", shape=X.shape)
+    with Client(daemon.address) as client:
+        stub = service_pb2_grpc.GRPCInferenceServiceStub(client.channel)
+
+        def open_stream(token):
+            requests = queue.SimpleQueue()
+            metadata = [("authorization", f"Bearer {token}")]
+            replies = stub.ModelStreamInfer(iter(requests.get, None), PATIENCE_SECONDS, metadata)
+            return lambda: requests.put(request) or next(replies).infer_response.raw_output_contents
+
+        kept, revoked = open_stream("kept"), open_stream("revoked")
+        assert kept() == revoked() == [X.tobytes()]
+        tokens.write_text("infer kept\n")
+        daemon.reload()
+        assert kept() == [X.tobytes()]
+        with refused(UNAUTHENTICATED, "not one that this server knows"):
+            revoked()
 
 
 def test_faulty_settings_stop_the_start(authority, identity, tmp_path):

@@ -13,9 +13,11 @@ import numpy as np
 import pytest
 from grpc import StatusCode
 from numpy.testing import assert_array_equal
+from onnx.helper import make_node
 
 from support.client import Client, data_type, refused
 from support.daemon import program, run_inferd
+from support.onnx_models import make_model
 from support.repositories import (
     NO_POLL,
     X,
@@ -26,6 +28,7 @@ from support.repositories import (
     triton_client,
     write,
 )
+from support.rest import Rest
 from support.stubs import graph_pb2
 
 
@@ -143,18 +146,21 @@ def record(message):
     return message + struct.pack("<I", zlib.crc32(message))
 
 
+def varint(number):
+    return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+
+def stored_file(path, number, content):
+    size, crc = varint(len(content)), struct.pack("<I", zlib.crc32(content))
+    return field(4, field(1, path) + bytes([0x10, number, 0x18]) + size + b"\x25" + crc)
+
+
 def test_format_1_opens(start, state, models):
     """This is what format 1 is. Never change it to suit the daemon."""
 
-    def stored_file(path, number, content):
-        size = bytes([len(content) & 127 | 128, len(content) >> 7])
-        crc = struct.pack("<I", zlib.crc32(content))
-        return field(4, field(1, path) + bytes([0x10, number, 0x18]) + size + b"\x25" + crc)
-
     def tuning(version, *contents):
-        total = sum(map(zlib.crc32, contents))
-        varint = bytes(total >> shift & 127 | 128 * (shift < 28) for shift in range(0, 35, 7))
-        return field(6, bytes([0x08, version, 0x10]) + varint + b"\x18\x01\x20\x02\x28\x01")
+        total = varint(sum(map(zlib.crc32, contents)))
+        return field(6, bytes([0x08, version, 0x10]) + total + b"\x18\x01\x20\x02\x28\x01")
 
     model, data = external_adder(3)
     files = stored_file(b"3/m", 7, model) + stored_file(b"3/weights.bin", 8, data)
@@ -188,6 +194,53 @@ def test_format_1_opens(start, state, models):
             )
     assert not any(path.read_bytes() == b"debris" for path in state.glob("models/*/*"))
     assert not (state / "models/cut-off").exists()
+
+
+def stored_model(name, model, more=b"", native=False, labels=None):
+    version = b"\x08\x01" + field(2, b"m") + bytes([0x18, native]) + stored_file(b"m", 1, model)
+    files = {f"models/{name}/1": model}
+    if labels:
+        version += stored_file(b"labels", 2, labels)
+        files[f"models/{name}/2"] = labels
+    return files | {f"models/{name}/record": record(field(4, version) + more)}
+
+
+def test_format_1_keeps_its_meaning(start, state):
+    """A native graph, labels and kept layers. Never change this to suit the daemon, either."""
+    native = bytes.fromhex("0a0b0a017810011a040a0202041a100a016e12034e65671a017822030a0179220179")
+    classes = field(3, field(6, field(1, b"sum") + field(4, b"labels")))
+    # Before opset 13 a Softmax becomes several layers. Its input is too large for fp16.
+    x = np.float32([[[1e6, 1e6], [0, 0]]])
+    node = make_node("Softmax", ["x"], ["y"], name="sm", axis=1)
+    softmax = make_model([node], {"x": x}, {}, ["y"], opset=11).SerializeToString()
+
+    def fp16_keeping(layer):
+        checked = b"\x08\x01\x10" + varint(zlib.crc32(softmax))
+        return field(6, checked + b"\x20\x04" + field(6, layer))
+
+    write(
+        state,
+        {"format": "inferd state 1\n"}
+        | stored_model("native", native, native=True)
+        | stored_model("labelled", adder(1), classes, labels=b"a\nb\nc\nd\n")
+        | stored_model("kept", softmax, fp16_keeping(b"sm"))
+        | stored_model("lost", softmax, fp16_keeping(b"sm/999")),
+    )
+    daemon = start()
+    with Client(daemon.address) as client:
+        assert_array_equal(client.execute("native", {"x": X})["y"], -X)
+        for name in "kept", "lost":
+            assert_array_equal(client.execute(name, {"x": x})["y"], x / 2e6)
+        assert {m.name: m.options.precision for m in client.list()}.items() >= {
+            ("kept", 4),
+            ("lost", 0),
+        }
+    assert 'no layer named "sm/999"' in daemon.log()
+    request = {
+        "inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 4], "data": [0, 0, 5, 0]}],
+        "outputs": [{"name": "sum", "parameters": {"classification": 1}}],
+    }
+    assert b':2:c"' in Rest(daemon.address).post("/v2/models/labelled/infer", request).body
 
 
 @pytest.mark.parametrize(

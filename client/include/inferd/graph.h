@@ -37,7 +37,7 @@ struct inferd_attribute {
 struct inferd_layer {
     size_t struct_size;
     const char *name;          /* NULL means the name of the first output */
-    const char *op;            /* such as "Conv", with its meaning in the newest ONNX opset */
+    const char *op;            /* such as "Conv", with its meaning in ONNX opset 29 */
     const char *const *inputs; /* NULL or "" leaves an optional input out */
     size_t input_count;
     /* Each needs only a name. A type, or a shape that is not NULL, is checked against the inferred

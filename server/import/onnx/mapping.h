@@ -4,6 +4,8 @@
 
 #include "import/emit.h"
 
+/* Native graphs, stored ones too, mean opset 29 for good. An operator that a later opset redefines
+ * must be mapped onto that meaning. */
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
 
 #define MICROSOFT_DOMAIN "com.microsoft"

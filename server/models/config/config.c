@@ -218,8 +218,8 @@ static bool read_parameter(struct config *config, const char *key, const char *v
                            struct text *ignored, struct error *err)
 {
     /* In the order of their enums. */
-    static const char *const precisions[] = {"fp32", "fp16-weights", "bf16-weights",
-                                             "bf16", "fp16",         NULL};
+    static const char *const precisions[] = {"default", "fp16-weights", "bf16-weights",
+                                             "bf16",    "fp16",         NULL};
     static const char *const backends[] = {"tuned", "reference", NULL};
     static const char *const truths[] = {"false", "true", NULL};
 

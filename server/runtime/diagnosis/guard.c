@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "runtime/diagnosis/difference.h"
+#include "runtime/layer_names.h"
 #include "runtime/profile.h"
 
 struct search {
@@ -24,9 +25,11 @@ struct search {
 static bool note_layer(struct search *search, const struct layer *layer, struct map *seen)
 {
     struct arena *arena = &search->guard->arena;
-    if (layer->inserted || map_get(seen, layer->node.name))
+    char cut[NODE_NAME_BYTES];
+    const char *node = node_name_of(layer->node.name, cut);
+    if (layer->inserted || map_get(seen, node))
         return true;
-    char *name = arena_string(arena, layer->node.name);
+    char *name = arena_string(arena, node);
     search->layers = arena_grow(arena, search->layers, search->progress.total, sizeof(char *));
     if (!name || !search->layers || !map_put(seen, name, name))
         return false;

@@ -2,6 +2,7 @@
  * converters; the pairs that meet between two narrowed layers cancel later. Results change. */
 #include "ops/codec.h"
 #include "ops/quant/convert.h"
+#include "runtime/layer_names.h"
 #include "runtime/passes/converters.h"
 
 static bool is_fp32(const struct tensor *tensor)
@@ -90,16 +91,23 @@ static enum rewrite narrow_whole(struct pass_context *context, struct layer *lay
     return layer->narrowed ? REWRITE_DONE : REWRITE_NO_MATCH;
 }
 
+static bool is_kept(const struct pass_context *context, const char *name)
+{
+    char cut[NODE_NAME_BYTES];
+    return map_get(context->keep_fp32, name) ||
+           map_get(context->keep_fp32, node_name_of(name, cut));
+}
+
 static bool must_stay(const struct pass_context *context, const struct layer *layer)
 {
     for (int i = 0; i < layer->node.output_count; i++)
         if (layer->outputs[i].feeds_shape)
             return true;
     for (const struct name_list *fused = layer->replaced; fused; fused = fused->next)
-        if (map_get(context->keep_fp32, fused->name))
+        if (is_kept(context, fused->name))
             return true;
     return layer_is_edge(layer) || layer->node.op == &op_tap ||
-           (layer_sets_precision(layer) && map_get(context->keep_fp32, layer->node.name));
+           (layer_sets_precision(layer) && is_kept(context, layer->node.name));
 }
 
 static enum rewrite narrow(struct pass_context *context, struct layer *layer)
