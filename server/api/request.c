@@ -65,6 +65,7 @@ void *request_decode(struct decoder *decoder, const ProtobufCMessageDescriptor *
 {
     if (bulk && !set_bulk_aside(&decoder->arena, &message, bulk, err))
         return NULL;
+    decoder->for_request = true;
     void *decoded = decode_message(decoder, type, message.data, message.size, err);
     /* This is the status that gRPC prescribes for a request that does not parse. */
     if (!decoded && err->code == ERR_INVALID)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "base/limit.h"
 #include "base/pages.h"
@@ -18,6 +19,8 @@ enum {
     STRUCTURE_FLOOR = 4 << 20,
     STRUCTURE_PER_BYTE = 32,
     STRUCTURE_CEILING = 512 << 20,
+
+    CHARGE_STEP = 64 << 10,
 };
 
 static bool read_varint(struct wire_reader *reader, uint64_t *value)
@@ -162,20 +165,45 @@ static void *allocate_blob(struct decoder *decoder, size_t size)
     return blob->data;
 }
 
-/* A failure of either kind leaves the budget at zero. */
+struct unpacking {
+    struct decoder *decoder;
+    size_t allowed, used, charged;
+    bool failed; /* for want of memory, which `err` explains */
+    struct error *err;
+};
+
+static bool make_room(struct unpacking *unpacking, size_t size)
+{
+    size_t cost = round_up(size, _Alignof(max_align_t));
+    if (MAX(size, cost) > unpacking->allowed - unpacking->used)
+        return fail(unpacking->err, ERR_EXHAUSTED,
+                    "it does not fit the %zu bytes allowed for decoding it", unpacking->allowed);
+    unpacking->used += cost;
+    size_t due = unpacking->used - unpacking->charged;
+    if (!unpacking->decoder->for_request || due < CHARGE_STEP)
+        return true;
+    if (!budget_take(due, unpacking->err))
+        return false;
+    unpacking->charged += due;
+    return true;
+}
+
 static void *allocate(void *context, size_t size)
 {
-    struct decoder *decoder = context;
-    size_t cost = round_up(size, _Alignof(max_align_t));
+    struct unpacking *unpacking = context;
+    struct decoder *decoder = unpacking->decoder;
     void *memory = NULL;
-    if (size < decoder->budget && cost < decoder->budget)
+    if (make_room(unpacking, size)) {
         memory =
             size >= LARGE_SIZE ? allocate_blob(decoder, size) : arena_alloc(&decoder->arena, size);
-    decoder->budget = memory ? decoder->budget - cost : 0;
+        if (!memory)
+            (void)fail_memory(unpacking->err);
+    }
+    unpacking->failed |= !memory;
     return memory;
 }
 
-/* Nothing is refunded, so the budget also bounds the copying when submessages are merged. */
+/* Nothing is refunded, so the allowance also bounds the copying when submessages are merged. */
 static void keep(void *context, void *memory)
 {
     (void)context;
@@ -195,16 +223,16 @@ void *decode_message(struct decoder *decoder, const ProtobufCMessageDescriptor *
         return NULL;
 
     uint64_t structure = STRUCTURE_FLOOR + (uint64_t)size * STRUCTURE_PER_BYTE;
-    uint64_t budget = survey.content + MIN(structure, STRUCTURE_CEILING);
-    decoder->budget = (size_t)MIN(budget, SIZE_MAX);
-    ProtobufCAllocator allocator = {.alloc = allocate, .free = keep, .allocator_data = decoder};
+    uint64_t allowed = survey.content + MIN(structure, STRUCTURE_CEILING);
+    struct unpacking unpacking = {decoder, (size_t)MIN(allowed, SIZE_MAX), .err = err};
+    ProtobufCAllocator allocator = {.alloc = allocate, .free = keep, .allocator_data = &unpacking};
     void *message = protobuf_c_message_unpack(type, &allocator, size, data);
+    if (unpacking.charged)
+        budget_release(unpacking.charged);
     if (message)
         return message;
-    if (decoder->budget == 0)
-        error_set(err, ERR_EXHAUSTED,
-                  "%s of %zu bytes does not fit the %" PRIu64 " bytes allowed for decoding it",
-                  type->short_name, size, budget);
+    if (unpacking.failed)
+        error_prefix(err, "%s of %zu bytes", type->short_name, size);
     else
         error_set(err, ERR_INVALID, "a field of %s does not have the type that its schema gives",
                   type->short_name);

@@ -11,7 +11,7 @@ struct decoder {
     struct arena arena;
     struct blob **blobs; /* the large allocations */
     size_t blob_count;
-    size_t budget;
+    bool for_request; /* decoding then counts against --max-memory while it lasts */
 };
 
 /* Returns the message, or NULL with ERR_INVALID or ERR_EXHAUSTED. It may take memory in proportion

@@ -1,11 +1,13 @@
 """What the daemon holds after, and between, requests."""
 
 import numpy as np
+from grpc import StatusCode
 from numpy.testing import assert_array_equal
 from onnx.helper import make_node
 
 from support import serving_models
-from support.client import Client
+from support.client import Client, refused
+from support.daemon import PATIENCE_SECONDS
 from support.onnx_models import make_model
 from support.raw_http2 import RawConnection, execute_body, framed, prefix
 from support.repositories import wait_until
@@ -33,6 +35,18 @@ def test_20000_requests_of_changing_shape_leave_nothing(start_daemon):
         later_memory, later_descriptors = cycle(150)
     assert later_descriptors == descriptors
     assert daemon.is_sanitized() or later_memory - memory < 15000 * 128
+
+
+def test_a_request_that_swells_as_it_is_decoded_stops_at_the_limit(start_daemon):
+    daemon = start_daemon("--threads", "1", "--max-memory", "32MiB")
+    empty_inputs = b"\x2a\x00" * (2 * MIB)  # each decodes to some 100 bytes
+    with Client(daemon.address) as client:
+        client.load(serving_models.echo(), "echo")
+        before = daemon.memory("VmHWM")
+        with refused(StatusCode.RESOURCE_EXHAUSTED, "--max-memory"):
+            infer = client.channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+            infer(b"\x0a\x04echo" + empty_inputs, PATIENCE_SECONDS)
+    assert daemon.is_sanitized() or daemon.memory("VmHWM") - before < 40 * MIB
 
 
 def test_many_models_keep_no_more_working_memory_than_the_limit(start_daemon):

@@ -145,8 +145,8 @@ def run_together(stage, name, model, requests):
             assert_allclose(actual[key], expected, rtol=1e-5, atol=1e-6, strict=True)
 
 
-def free_model(nodes, constants=None):
-    return make_model(nodes, {"x": rows(1, 4)}, constants, shapes={"x": ["batch", "width"]})
+def free_model(nodes, constants=None, width="width"):
+    return make_model(nodes, {"x": rows(1, 4)}, constants, shapes={"x": ["batch", width]})
 
 
 def scaled_by_size(axis):
@@ -201,7 +201,7 @@ def reshaped_where_alone():
         make_node("Add", ["square", "addend"], ["y"]),
     ]
     shapes = {"tall": np.int64([2, 1]), "wide": np.int64([1, 2]), "squares": np.int64([0, 2, 2])}
-    return free_model([*IS_ALONE, *nodes], ONE | shapes | {"pair": np.float32([0, 10])})
+    return free_model([*IS_ALONE, *nodes], ONE | shapes | {"pair": np.float32([0, 10])}, 4)
 
 
 def resampled_where_alone():
@@ -212,7 +212,7 @@ def resampled_where_alone():
         make_node("Resize", ["x", "", "scales"], ["y"], **mode),
     ]
     scales = {"half": np.float32([1, 0.5]), "more": np.float32([1, 0.7])}
-    return free_model([*IS_ALONE, *nodes], ONE | scales)
+    return free_model([*IS_ALONE, *nodes], ONE | scales, 4)
 
 
 @pytest.mark.parametrize(
