@@ -57,7 +57,8 @@ static bool run_step(const struct run *run, const struct segment *segment, size_
                execution->sink->take(execution->sink, step->layer->tap, n->in[0], err);
     }
     int64_t start = execution->profile ? clock_now() : 0;
-    descriptor->team = run->team;
+    struct team alone = {.scratch = run->team->scratch};
+    descriptor->team = segment->is_shared ? run->team : &alone;
     return allocate_results(run, segment, n, err) &&
            step->workload.run(step->workload.state, descriptor, err) &&
            (!execution->profile || profile_add_step(execution->profile, step->layer, start, err));

@@ -12,7 +12,12 @@
 #define MAX_CHAIN_LAYERS (3 * limits.layers)
 
 /* In operations and bytes, of which a core does some ten thousand in a microsecond. */
-enum { SLIGHT_WORK = 100 * 1000, STEP_WORK = 2000, REFERENCE_SLOWNESS = 50 };
+enum {
+    SLIGHT_WORK = 100 * 1000,
+    SHARED_WORK = 2000 * 1000,
+    STEP_WORK = 2000,
+    REFERENCE_SLOWNESS = 50
+};
 
 static bool make_key(struct segment *segment, const struct tensor *inputs, struct error *err)
 {
@@ -65,12 +70,13 @@ static double step_work(const struct step *step, enum backend backend)
     return STEP_WORK + work * (is_tuned ? 1 : REFERENCE_SLOWNESS);
 }
 
-static bool is_slight(const struct segment *segment, enum backend backend)
+static void weigh(struct segment *segment, enum backend backend)
 {
     double work = 0;
-    for (size_t i = 0; i < segment->step_count && work <= SLIGHT_WORK; i++)
+    for (size_t i = 0; i < segment->step_count && work < SHARED_WORK; i++)
         work += step_work(&segment->steps[i], backend);
-    return !segment->rest && work <= SLIGHT_WORK;
+    segment->is_slight = !segment->rest && work <= SLIGHT_WORK;
+    segment->is_shared = work >= SHARED_WORK;
 }
 
 static bool build(struct segment *segment, const struct planner *planner,
@@ -95,7 +101,7 @@ static bool build(struct segment *segment, const struct planner *planner,
     memcpy(segment->rewrites, context.rewrites, sizeof segment->rewrites);
     if (!make_key(segment, inputs, err) || !segment_prepare_steps(segment, planner, err))
         return false;
-    segment->is_slight = is_slight(segment, planner->options->backend);
+    weigh(segment, planner->options->backend);
     return segment_place_values(segment, err);
 }
 

@@ -1,19 +1,25 @@
 #include "ops/tuned/tiling.h"
 
+#include <math.h>
 #include <stdint.h>
 
-/* About ten microseconds, so that a tile outlasts the cost of handing it over. */
-#define LEAST_TILE_WORK 4e5
+/* A thread's share should outlast the cost of handing it over: this is a microsecond or two. */
+#define LEAST_SHARE_WORK 5e4
 
-/* More tiles than threads even out helpers that come late or leave early. */
+/* More tiles than threads even out helpers that come late or leave early. They also move data
+ * between the cores' caches, so each should take some ten microseconds. */
 enum { TILES_PER_THREAD = 4 };
+#define LEAST_TILE_WORK 4e5
 
 size_t tiles_for(double work, int threads, size_t most)
 {
     if (threads <= 1)
         return 1;
-    size_t tiles = (size_t)MIN(work / LEAST_TILE_WORK, (double)threads * TILES_PER_THREAD);
-    tiles = MIN(tiles, most);
+    /* Each further thread adds to the traffic on the job's cache line, so n shares need the work
+     * of n * n / 2. */
+    const double shares = MIN(sqrt(2 * work / LEAST_SHARE_WORK), threads);
+    const double pieces = MIN(work / LEAST_TILE_WORK, (double)threads * TILES_PER_THREAD);
+    size_t tiles = MIN((size_t)MAX(shares, pieces), most);
     if (tiles > (size_t)threads)
         tiles -= tiles % (size_t)threads;
     return MAX(tiles, 1);

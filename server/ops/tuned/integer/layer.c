@@ -181,10 +181,11 @@ static bool plan_tiles(struct integer_layer *layer, const struct preparation *pr
 {
     const struct panel_layout *layout = &layer->panels.layout;
     const double terms = (double)(layout->channels * layout->taps);
-    /* With few pixels, fetching the weights takes longer than multiplying by them. */
-    const double work =
-        (double)tensor_count(n->out[0]) * (ELEMENT_WORK + (layer->multiplier ? terms : terms / 2)) +
-        (double)tensor_count(n->in[INTEGER_WEIGHTS]) * 2;
+    /* A depthwise term costs several of a product's. With few pixels, fetching the weights takes
+     * longer than multiplying by them. */
+    const double work = (double)tensor_count(n->out[0]) *
+                            (ELEMENT_WORK + (layer->multiplier ? terms * 4 : terms / 2)) +
+                        (double)tensor_count(n->in[INTEGER_WEIGHTS]) * 2;
     const size_t tiles =
         tiles_for(work, preparation->threads, layer_pixels(layer) * layer_panels(layer));
     /* A thread that keeps its pixels from layer to layer finds them in its cache. */
