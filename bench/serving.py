@@ -26,7 +26,7 @@ from support import serving_models
 from support.daemon import BUILD_DIR, PATIENCE_SECONDS, Daemon
 from support.raw_http2 import framed
 
-ROUNDS = 3
+ROUNDS = 5
 X = np.array([[1, 2, 3, 4]], np.float32)
 TRIVIAL_REQUEST = service_pb2.ModelInferRequest(
     model_name="bench",
@@ -156,12 +156,17 @@ def lone_request(folder: Path, seconds: float) -> None:
     report("a lone request, a TCP ping-pong", figures, ours / bare)
 
 
+def throughput(daemon: Daemon, clients: int, seconds: float, flags: Sequence[str]) -> float:
+    """A lone client of a slow model makes too few requests for their count to be precise."""
+    result = generate_load(daemon, clients, seconds, flags)
+    return float(1e9 / result["latency_ns"]["mean"] if clients == 1 else result["throughput"])
+
+
 def compare_throughput(
     what: str, daemons: Sequence[Daemon], clients: int, seconds: float, flags: Sequence[str] = ()
 ) -> None:
     first, second = medians_in_turns(
-        lambda: generate_load(daemons[0], clients, seconds, flags)["throughput"],
-        lambda: generate_load(daemons[1], clients, seconds, flags)["throughput"],
+        *(partial(throughput, daemon, clients, seconds, flags) for daemon in daemons)
     )
     report(what, f"{first:,.1f} and {second:,.1f} requests/s", first / second)
 
