@@ -27,12 +27,26 @@ struct blob *blob_init(void *memory, size_t size, enum blob_place place)
     return blob;
 }
 
+/* Before 2.38, glibc's aligned allocations cannot reuse a block that one of the same size freed,
+ * so the heap grows. Hence plain malloc, except where slack would hide an overrun from ASan. */
+static void *allocate_alignable(size_t size)
+{
+#ifdef __SANITIZE_ADDRESS__
+    void *memory;
+    return posix_memalign(&memory, CACHE_LINE, size) == 0 ? memory : NULL;
+#else
+    return malloc(size + CACHE_LINE - 1);
+#endif
+}
+
 struct blob *blob_new(size_t size)
 {
-    void *memory;
-    if (size > PTRDIFF_MAX / 2 || posix_memalign(&memory, CACHE_LINE, CACHE_LINE + size) != 0)
+    char *memory = size <= PTRDIFF_MAX / 2 ? allocate_alignable(CACHE_LINE + size) : NULL;
+    if (!memory)
         return NULL;
-    return blob_init(memory, size, BLOB_HEAP);
+    struct blob *blob = blob_init(memory + -(uintptr_t)memory % CACHE_LINE, size, BLOB_HEAP);
+    blob->allocation = memory;
+    return blob;
 }
 
 struct blob *blob_copy(const void *data, size_t size)
@@ -60,7 +74,7 @@ void blob_unref(struct blob *blob)
     if (!blob || atomic_fetch_sub_explicit(&blob->references, 1, memory_order_acq_rel) != 1)
         return;
     if (atomic_load(&blob->place) == BLOB_HEAP)
-        free(blob);
+        free(blob->allocation);
     else
         blob_free_pages(blob);
 }

@@ -14,6 +14,7 @@ struct blob {
     uint64_t id; /* never reused, so it identifies the content even after the blob is gone */
     atomic_size_t references;
     _Atomic enum blob_place place;
+    void *allocation; /* what malloc gave, unless the blob is in a region */
 };
 
 /* Both return one reference, or NULL when memory runs out. A new blob is not zeroed. */

@@ -173,5 +173,5 @@ void blob_free_pages(struct blob *blob)
     atomic_fetch_sub(&file_count, 1);
     /* The allocator must get back pages that it can write, or else none. */
     if (map_anonymous(pages, size, MAP_FIXED) != MAP_FAILED)
-        free(blob);
+        free(blob->allocation);
 }
