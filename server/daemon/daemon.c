@@ -80,6 +80,8 @@ static bool load_models(struct daemon *daemon, struct error *err)
         .load_models = settings->startup_models.items,
         .load_model_count = settings->startup_models.count,
         .state_dir = settings->state_dir,
+        .readiness_changed = life_cycle_readiness_changed,
+        .context = &daemon->life_cycle,
     };
     daemon->api.catalog = catalog_open(daemon->api.registry, &options, err);
     return daemon->api.catalog != NULL;

@@ -129,22 +129,31 @@ static void on_reloaded(uv_async_t *handle)
         on_reload_signal(&cycle->signals[SIGNAL_HANG_UP], SIGHUP);
         return;
     }
-    api_tell_watchers(cycle->api);
     log_info("finished reloading");
     systemd_notify("READY=1\nSTATUS=Serving");
+}
+
+void life_cycle_readiness_changed(void *life_cycle)
+{
+    struct life_cycle *cycle = life_cycle;
+    uv_async_send(&cycle->readiness_changed);
+}
+
+static void on_readiness_changed(uv_async_t *handle)
+{
+    struct life_cycle *cycle = handle->data;
+    api_tell_watchers(cycle->api);
 }
 
 static void on_poll(uv_timer_t *timer)
 {
     struct life_cycle *cycle = timer->data;
-    api_tell_watchers(cycle->api);
     catalog_poll(cycle->api->catalog);
 }
 
 static void on_trim(uv_timer_t *timer)
 {
     struct life_cycle *cycle = timer->data;
-    api_tell_watchers(cycle->api);
     registry_trim(cycle->api->registry);
 }
 
@@ -185,6 +194,9 @@ bool life_cycle_init(struct life_cycle *cycle, uv_loop_t *loop, const struct set
     }
     int status = uv_async_init(loop, &cycle->reloaded, on_reloaded);
     adopt(cycle, (uv_handle_t *)&cycle->reloaded);
+    if (status == 0)
+        status = uv_async_init(loop, &cycle->readiness_changed, on_readiness_changed);
+    adopt(cycle, (uv_handle_t *)&cycle->readiness_changed);
     for (int i = 0; status == 0 && i < SIGNAL_COUNT; i++) {
         status = uv_signal_init(loop, &cycle->signals[i]);
         adopt(cycle, (uv_handle_t *)&cycle->signals[i]);
@@ -230,4 +242,5 @@ void life_cycle_close(struct life_cycle *cycle)
     for (int i = 0; i < TIMER_COUNT; i++)
         close_handle((uv_handle_t *)&cycle->timers[i]);
     close_handle((uv_handle_t *)&cycle->reloaded);
+    close_handle((uv_handle_t *)&cycle->readiness_changed);
 }

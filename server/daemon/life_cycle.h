@@ -15,6 +15,7 @@ struct life_cycle {
     struct server *server;
     uv_signal_t signals[SIGNAL_COUNT];
     uv_timer_t timers[TIMER_COUNT];
+    uv_async_t readiness_changed;
     bool stopping;
 
     /* A reload takes these steps in turn. */
@@ -31,6 +32,9 @@ bool life_cycle_init(struct life_cycle *cycle, uv_loop_t *loop, const struct set
 
 bool life_cycle_start(struct life_cycle *cycle, struct api *api, struct server *server,
                       struct error *err);
+
+/* Has the loop tell those who watch readiness. Safe on any thread, after life_cycle_init. */
+void life_cycle_readiness_changed(void *life_cycle);
 
 /* Call it after registry_free, whatever has failed. The loop must run once more. */
 void life_cycle_close(struct life_cycle *cycle);

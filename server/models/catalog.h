@@ -22,6 +22,9 @@ struct catalog_options {
     const char *const *load_models; /* for CONTROL_EXPLICIT; "*" is all */
     size_t load_model_count;
     const char *state_dir; /* optional */
+    /* Optional. Called, on any thread, when catalog_ready has a new answer. */
+    void (*readiness_changed)(void *context);
+    void *context;
 };
 
 /* Loads the models, on the calling thread. One that fails is logged and the others are served. */

@@ -85,6 +85,20 @@ def test_watchers_learn_when_a_broken_repository_is_mended(start_daemon, tmp_pat
         assert next(watch) == SERVING
 
 
+@pytest.mark.threaded
+def test_watchers_learn_at_once_what_a_call_changes(start_daemon, tmp_path):
+    (tmp_path / "broken.onnx").write_bytes(b"not a model")
+    daemon = start_daemon("--model-repository", tmp_path, "--repository-poll-interval", "0")
+    with Client(daemon.address) as client:
+        # The deadline comes before the daemon's housekeeping, which runs every 30 seconds.
+        watch = client.channel.unary_stream(HEALTH + "Watch")(b"", 20)
+        assert next(watch) == NOT_SERVING
+        client.load(serving_models.echo(), "echo")
+        assert next(watch) == SERVING
+        client.unload("echo")
+        assert next(watch) == NOT_SERVING
+
+
 @pytest.mark.parametrize("version", ["v1", "v1alpha"])
 def test_reflection(client, version):
     reflect = client.channel.stream_stream(

@@ -128,7 +128,9 @@ static bool is_ready(const struct catalog *catalog)
 void catalog_end(struct catalog *catalog)
 {
     prune(catalog);
-    atomic_store(&catalog->ready, is_ready(catalog));
+    bool ready = is_ready(catalog);
+    if (atomic_exchange(&catalog->ready, ready) != ready && catalog->options.readiness_changed)
+        catalog->options.readiness_changed(catalog->options.context);
     pthread_mutex_unlock(&catalog->changing);
 }
 
