@@ -1,4 +1,4 @@
-foreach name : ['connection', 'graph', 'replies']
+foreach name : ['connection', 'dialer', 'graph', 'replies']
   test(
     'client_' + name,
     executable(
