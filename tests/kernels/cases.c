@@ -297,9 +297,13 @@ static void add_parameters(struct trial *t, const struct op *op)
         trial_float(t, "alpha", 0.25F);
     if (op == &op_hard_sigmoid && one_in(t, 2))
         trial_float(t, "beta", 0.4F);
-    if (op == &op_pow)
-        plant(t, trial_input(t, 1, one_in(t, 3) ? DT_I64 : DT_F32, (struct shape){0}, 0),
-              &PICK_FROM(t, exponents), 1);
+    if (op == &op_pow) {
+        struct tensor *exponent =
+            trial_input(t, 1, one_in(t, 3) ? DT_I64 : DT_F32, (struct shape){0}, 0);
+        plant(t, exponent, &PICK_FROM(t, exponents), 1);
+        if (exponent->type == DT_I64) /* the reference takes those that come with a request */
+            trial_make_constant(exponent);
+    }
     for (int bound = 1; op == &op_clip && bound <= 2; bound++)
         if (!one_in(t, 4))
             maybe_plant_faults(t, trial_input(t, bound, DT_F32, (struct shape){0}, 2));
