@@ -284,6 +284,15 @@ static void depthwise_conv(struct trial *t, const struct kernel_case *c)
     finish_conv(t, c, image, kernel, channels, multiplier);
 }
 
+/* So few channels that several pixels fit one panel. */
+static void narrow_depthwise_conv(struct trial *t, const struct kernel_case *c)
+{
+    const struct shape kernel = one_in(t, 2) ? SHAPE(3, 3) : any_kernel(t, 5);
+    const int64_t channels = one_in(t, 2) ? 4 * pick(t, 1, 4) : pick(t, 2, 10);
+    const struct shape image = add_window(t, &kernel, channels, t->large ? 70 : 16);
+    finish_conv(t, c, image, kernel, channels, 1);
+}
+
 static void gemm(struct trial *t, const struct kernel_case *c)
 {
     const int64_t m = t->large ? pick(t, 200, 500) : pick(t, 1, one_in(t, 2) ? 2 : 20);
@@ -461,6 +470,9 @@ const struct kernel_case integer_cases[] = {
     {"depthwise", depthwise_conv, &op_conv, 80},
     {"depthwise", depthwise_conv, &op_conv, 24, .type = DT_I16},
     {"depthwise", depthwise_conv, &op_conv_integer, 24},
+    {"narrow depthwise", narrow_depthwise_conv, &op_conv, 80},
+    {"narrow depthwise", narrow_depthwise_conv, &op_conv, 24, .type = DT_I16},
+    {"narrow depthwise", narrow_depthwise_conv, &op_conv_integer, 32},
     {"gemm", gemm, &op_gemm, 64},
     {"gemm", gemm, &op_gemm, 32, .type = DT_I16},
     {"gemm", gemm, &op_gemm, 8, .type = DT_U16},

@@ -30,12 +30,11 @@ void layer_zero_points(const struct integer_layer *layer, const struct node *n,
     const struct quant *quant = weights->quant;
     const struct tensor *given = quant ? NULL : node_input(n, INTEGER_WEIGHTS_ZERO);
     const struct panel_layout *layout = &layer->panels.layout;
-    const bool varies = quant ? quant->count > 1 : given && tensor_count(given) > 1;
     for (size_t channel = 0; channel < output_channels(layer); channel++) {
-        const size_t index = varies ? channel : 0;
-        const int64_t zero_point = quant   ? quant->zero_points[index % quant->count]
-                                   : given ? tensor_get_int(given, (int64_t)index)
-                                           : 0;
+        const int64_t zero_point =
+            quant   ? quant->zero_points[channel % quant->count]
+            : given ? tensor_get_int(given, (int64_t)channel % tensor_count(given))
+                    : 0;
         const size_t place = place_of(layer, channel);
         int16_t *pair = columns[place / layout->width].zero_points + place % layout->width * 2;
         pair[0] = pair[1] = (int16_t)(zero_point - layout_shift(layout, weights->type));
@@ -154,7 +153,7 @@ static bool can_slide(const struct integer_layer *layer, const struct tensor *in
     const struct window_axis *y = &layer->image.y;
     const struct window_axis *x = &layer->image.x;
     return layer->multiplier == 1 && input->type != DT_U16 && y->kernel == 3 && x->kernel == 3 &&
-           y->dilation == 1 && x->dilation == 1 && x->stride <= 2;
+           y->dilation == 1 && x->dilation == 1 && x->stride <= 2 && layer->panels.layout.fold <= 1;
 }
 
 static enum panel_form choose_form(const struct integer_layer *layer, const struct tensor *input)

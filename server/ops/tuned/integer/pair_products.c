@@ -6,12 +6,35 @@
  * the first-level cache. Depthwise patches are larger, as their overlap costs more. */
 enum { PATCH_PIXELS = 192, DEPTHWISE_PATCH_PIXELS = 256 };
 
+/* Of a staged pixel. If a depthwise layer has fewer than a panel, its kernel reads on into the
+ * next pixels, so that whole rows can be staged at once. */
+static size_t staged_channels(const struct integer_layer *layer)
+{
+    const struct panel_layout *layout = &layer->panels.layout;
+    if (!layer->multiplier)
+        return layout->channels;
+    return MIN(layout->width, layer->image.channels * layer->multiplier);
+}
+
+/* From an origin to a tap, counted along the kernel's rows. */
+static uint32_t tap_offset(const struct integer_layer *layer, size_t tap)
+{
+    const struct image *image = &layer->image;
+    return (uint32_t)(tap / image->x.kernel * image->y.dilation * layer->patches.row_step +
+                      tap % image->x.kernel * image->x.dilation * layer->patches.channels);
+}
+
 bool pair_products_plan(struct integer_layer *layer, struct arena *arena, struct error *err)
 {
     const struct panel_layout *layout = &layer->panels.layout;
     const bool depthwise = layer->multiplier > 0;
     struct patches *patches = &layer->patches;
-    *patches = (struct patches){layer->image, depthwise ? layout->width : layout->channels};
+    *patches = (struct patches){layer->image, staged_channels(layer)};
+    if (layout->fold > 1) {
+        struct window_axis *x = &patches->image.x; /* must span the windows of all that is folded */
+        x->kernel = (x->kernel - 1) * x->dilation + (int64_t)layout->fold;
+        x->dilation = 1;
+    }
     const size_t tile_pixels = divide_up(layer_pixels(layer), layer->pixel_tiles);
     const size_t pixels = MIN(depthwise ? DEPTHWISE_PATCH_PIXELS : PATCH_PIXELS, tile_pixels);
     if (!patches_plan(patches, pixels, arena, err))
@@ -24,7 +47,7 @@ bool pair_products_plan(struct integer_layer *layer, struct arena *arena, struct
     if (!offsets)
         return fail_memory(err);
     for (size_t i = 0; i < count; i++)
-        offsets[i] = patches_tap_offset(patches, layout_tap(layout, i * (layout->taps / count)));
+        offsets[i] = tap_offset(layer, layout_tap(layout, i * (layout->taps / count)));
     layer->offsets = offsets;
     return true;
 }
@@ -42,7 +65,7 @@ static struct work work_in(const struct layer_call *call, char *scratch)
 {
     const struct integer_layer *layer = call->layer;
     const struct panel_layout *layout = &layer->panels.layout;
-    const size_t sums = (layer->patches.height * layer->patches.width + 1) * layout->width;
+    const size_t sums = layer->patches.height * layer->patches.width * layout->width;
     const size_t terms = layout_run_terms(layout);
     struct work work = {.job = {.origins = layer->patches.origins,
                                 .offsets = layer->offsets,
@@ -56,9 +79,9 @@ static struct work work_in(const struct layer_call *call, char *scratch)
     work.job.sums = scratch_take(&scratch, sums * sizeof(int32_t));
     work.job.centred = scratch_take(&scratch, MIN(layout_depth(layout), MOST_CENTRED_TERMS) *
                                                   layout->width * sizeof(int16_t));
-    /* With one more, for the filling of the last run. */
+    /* With room for what is read past the last pixel, and counts for nothing. */
     work.job.input = work.staged =
-        scratch_take(&scratch, (layer->patches.staged_size + 1) * sizeof(int16_t));
+        scratch_take(&scratch, (layer->patches.staged_size + layout->width) * sizeof(int16_t));
     work.totals = scratch_take(&scratch, sums * sizeof(double));
     return work;
 }
@@ -99,7 +122,8 @@ static void stage(const struct integer_layer *layer, struct work *work, const st
     patch_pad(&layer->patches, patch, &work->last, work->staged);
     work->last = *patch;
     work->staging.first = layer->multiplier ? place->column : place->group * channels;
-    work->staging.count = layer->multiplier ? place->columns : channels;
+    work->staging.count =
+        layer->multiplier ? MIN(place->columns, layer->patches.channels) : channels;
     patch_stage(&layer->patches, patch, &work->staging, image, work->staged);
 }
 

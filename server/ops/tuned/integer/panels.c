@@ -52,13 +52,19 @@ static void pack_all(const struct panel_layout *layout, const struct tensor *sou
                      uint8_t *packed)
 {
     const size_t terms = layout->channels * layout->taps;
+    const uint8_t flip = (uint8_t)layout_shift(layout, source->type);
     memset(packed, 0, packed_bytes(layout));
+    if (layout->fold > 1) {
+        const size_t columns = layout->columns / layout->fold;
+        for (size_t first = 0; first < layout->columns; first += columns)
+            pack_panel(*layout, source->data, columns, flip, packed + 2 * first);
+        return;
+    }
     for (size_t matrix = 0; matrix < layout->matrices; matrix++) {
         const uint8_t *from = (const uint8_t *)source->data + matrix * layout->columns * terms;
         for (size_t first = 0; first < layout->columns; first += layout->width) {
             pack_panel(*layout, from + first * (layout->columns_last ? layout->taps : terms),
-                       MIN(layout->width, layout->columns - first),
-                       (uint8_t)layout_shift(layout, source->type), packed);
+                       MIN(layout->width, layout->columns - first), flip, packed);
             if (layout_has_quads(layout))
                 total_columns(layout, packed);
             packed += layout_panel_size(layout);
@@ -69,7 +75,8 @@ static void pack_all(const struct panel_layout *layout, const struct tensor *sou
 static void pack_constant(const struct packing *packing, const struct tensor *source, void *packed)
 {
     const int64_t *key = packing->geometry;
-    pack_all(&(struct panel_layout){key[0], key[1], key[2], key[3], key[4], key[5], key[6], key[7]},
+    pack_all(&(struct panel_layout){key[0], key[1], key[2], key[3], key[4], key[5], key[6], key[7],
+                                    key[8]},
              source, packed);
 }
 
@@ -85,7 +92,7 @@ bool panels_prepare(struct panels *panels, struct preparation *preparation, cons
         .format = "byte panels",
         .geometry = {(int64_t)layout->matrices, (int64_t)layout->columns, (int64_t)layout->channels,
                      (int64_t)layout->taps, (int64_t)layout->runs, layout->columns_last,
-                     (int64_t)layout->width, layout->form},
+                     (int64_t)layout->width, layout->form, (int64_t)layout->fold},
         .bytes = packed_bytes(layout),
         .pack = pack_constant,
     };

@@ -20,6 +20,7 @@ struct panel_layout {
     bool columns_last;
     size_t width; /* the columns of a panel */
     enum panel_form form;
+    size_t fold; /* above 1, there is one panel, in which the source's columns come this often */
 };
 
 static inline bool layout_has_quads(const struct panel_layout *layout)

@@ -52,13 +52,6 @@ bool patches_plan(struct patches *patches, size_t pixels, struct arena *arena, s
     return true;
 }
 
-uint32_t patches_tap_offset(const struct patches *patches, size_t tap)
-{
-    const struct image *image = &patches->image;
-    return (uint32_t)(tap / image->x.kernel * image->y.dilation * patches->row_step +
-                      tap % image->x.kernel * image->x.dilation * patches->channels);
-}
-
 /* A patch along one axis. */
 struct side {
     size_t first_output, outputs;

@@ -22,9 +22,6 @@ struct patches {
  * ERR_UNSUPPORTED if even one window is too large. */
 bool patches_plan(struct patches *patches, size_t pixels, struct arena *arena, struct error *err);
 
-/* From an origin to a tap, counted along the kernel's rows. */
-uint32_t patches_tap_offset(const struct patches *patches, size_t tap);
-
 struct patch {
     size_t image;
     size_t first_pixel;   /* in the whole output */

@@ -38,6 +38,22 @@ static struct image image_of_rows(int64_t matrices, int64_t rows, size_t channel
     return (struct image){{1, 1, 1, 1, 1}, {rows, rows, 1, 1, 1}, matrices, channels};
 }
 
+/* A depthwise layer of few channels would leave most of a panel empty. As the windows of
+ * neighbouring outputs are neighbours too, several of those count as one pixel of more channels. */
+static void fold_pixels(struct integer_layer *layer)
+{
+    struct panel_layout *layout = &layer->panels.layout;
+    struct window_axis *x = &layer->image.x;
+    if (layer->multiplier > 1 || x->stride > 1)
+        return;
+    layout->fold = MAX(layer->kernels->integer_columns / layout->columns, 1);
+    while (x->output % layout->fold != 0)
+        layout->fold--;
+    layout->columns *= layout->fold;
+    x->stride = (int64_t)layout->fold;
+    x->output /= x->stride;
+}
+
 static bool describe_conv(const struct node *n, struct integer_layer *layer, struct error *err)
 {
     struct conv conv;
@@ -51,6 +67,7 @@ static bool describe_conv(const struct node *n, struct integer_layer *layer, str
     if (conv.groups > 1 && conv.group_inputs == 1 && !layer->transposed) {
         layer->multiplier = conv.group_outputs;
         layer->panels.layout = (struct panel_layout){1, conv.output_channels, 1, conv.taps, 1};
+        fold_pixels(layer);
         return true;
     }
     /* A row of the kernel is one run, unless it has holes. */

@@ -50,11 +50,11 @@ static void start_work(struct work *work, const struct layer_call *call, char *s
                   .rows = &work->rows},
         .job = {&work->rows, call->zero_point - offset, layout_run_terms(layout)},
     };
-    work->job.sums = scratch_take(&scratch, (pixels + 1) * layout->width * sizeof(int32_t));
+    work->job.sums = scratch_take(&scratch, pixels * layout->width * sizeof(int32_t));
     if (layer->needs_totals)
         work->rows.totals = scratch_take(&scratch, pixels * sizeof(int32_t));
     work->rows.bytes = scratch_take(&scratch, pixels * depth + (size_t)2 * CACHE_LINE);
-    work->gathered = scratch_take(&scratch, pixels * depth + WINDOWS_SLACK);
+    work->gathered = scratch_take(&scratch, pixels * depth);
     work->rows.outliers = (void *)scratch;
 }
 

@@ -1,91 +1,110 @@
 #include "ops/tuned/integer/windows.h"
 
-#include <string.h>
+#include "ops/tuned/integer/short_copy.h"
 
-/* For a window anywhere. `input` is at the group's first channel. */
-static void gather_taps(const struct windows *windows, const uint8_t *input, int64_t top,
-                        int64_t left, uint8_t *row)
-{
-    const struct image *image = windows->image;
-    for (int64_t ky = 0; ky < image->y.kernel; ky++)
-        for (int64_t kx = 0; kx < image->x.kernel; kx++, row += windows->channels) {
-            const int64_t y = top + ky * image->y.dilation;
-            const int64_t x = left + kx * image->x.dilation;
-            if (y >= 0 && y < image->y.input && x >= 0 && x < image->x.input)
-                memcpy(row, input + (y * image->x.input + x) * image->channels, windows->channels);
-            else
-                memset(row, windows->padding, windows->channels);
-        }
-}
-
-/* Windows that touch no padding, and each of whose rows is one run of the input. */
+/* The same stretch of some neighbouring windows. */
 struct runs {
-    size_t count, length, step;
-    int64_t last_top, last_left; /* at which they may start */
-    int64_t last_start;          /* from which a short one may be copied with its slack */
+    const uint8_t *from;
+    uint8_t *to;
+    size_t count, length;
+    size_t from_step, to_step;
 };
 
-static struct runs runs_of(const struct windows *windows)
+static inline void copy_runs_by(struct runs runs, size_t piece)
+{
+    for (size_t i = 0; i < runs.count; i++)
+        short_copy(runs.to + i * runs.to_step, runs.from + i * runs.from_step, runs.length, piece);
+}
+
+static inline void copy_runs(struct runs runs)
+{
+    if (runs.length > 32)
+        copy_runs_by(runs, runs.length);
+    else if (runs.length >= 16)
+        copy_runs_by(runs, 16);
+    else if (runs.length >= 8)
+        copy_runs_by(runs, 8);
+    else if (runs.length >= 4)
+        copy_runs_by(runs, 4);
+    else if (runs.length >= 2)
+        copy_runs_by(runs, 2);
+    else
+        copy_runs_by(runs, 1);
+}
+
+/* Copies some taps that adjoin in a line of the input, for each of `count` windows. In the first
+ * of those they start at `left`. Taps that fall on padding are left as they are. */
+static void gather_taps(const struct windows *windows, const uint8_t *line, int64_t left,
+                        int64_t taps, size_t count, uint8_t *row)
+{
+    const struct window_axis x = windows->image->x;
+    const size_t pixel_step = windows->image->channels;
+    for (size_t done = 0; done < count && left < x.input;) {
+        const int64_t first = MAX(left, 0);
+        const int64_t inside = MIN(left + taps, x.input) - first;
+        const size_t alike =
+            inside == taps ? MIN(count - done, (size_t)((x.input - taps - left) / x.stride + 1))
+                           : 1;
+        if (inside > 0)
+            copy_runs((struct runs){
+                line + first * pixel_step,
+                row + done * windows->depth + (first - left) * windows->channels, alike,
+                inside * windows->channels, x.stride * pixel_step, windows->depth});
+        done += alike;
+        left += (int64_t)alike * x.stride;
+    }
+}
+
+/* For `count` pixels in one line of the output. `input` is at the group's first channel. */
+static void gather_line(const struct windows *windows, const uint8_t *input, size_t pixel,
+                        size_t count, uint8_t *row)
 {
     const struct image *image = windows->image;
-    const bool adjoin =
-        image->x.kernel == 1 || (image->x.dilation == 1 && windows->channels == image->channels);
-    struct runs runs = {
-        .count = image->y.kernel,
-        .length = image->x.kernel * windows->channels,
-        .step = image->y.dilation * image->x.input * image->channels,
-        .last_top = image->y.input - 1 - (image->y.kernel - 1) * image->y.dilation,
-        .last_left = adjoin ? image->x.input - image->x.kernel : -1,
-        .last_start = -1,
-    };
-    if (runs.length <= WINDOWS_SLACK && runs.last_top >= 0)
-        runs.last_start =
-            (int64_t)image_size(image) - (int64_t)((runs.count - 1) * runs.step) - WINDOWS_SLACK;
-    return runs;
-}
-
-static inline void gather_runs(const struct runs *runs, const uint8_t *from, size_t copied,
-                               uint8_t *row)
-{
-    for (size_t run = 0; run < runs->count; run++)
-        memcpy(row + run * runs->length, from + run * runs->step, copied);
-}
-
-static void gather(struct windows windows, const uint8_t *input, size_t channel,
-                   struct range pixels, uint8_t *row)
-{
-    const struct image image = *windows.image; /* which stores cannot alias */
-    const struct runs runs = runs_of(&windows);
-    int64_t x = (int64_t)pixels.first % image.x.output;
-    int64_t top = (int64_t)pixels.first / image.x.output * image.y.stride - image.y.pad_before;
-    for (size_t pixel = pixels.first; pixel < pixels.end; pixel++, row += windows.depth) {
-        const int64_t left = x * image.x.stride - image.x.pad_before;
-        if (top < 0 || top > runs.last_top || left < 0 || left > runs.last_left) {
-            gather_taps(&windows, input + channel, top, left, row);
-        } else {
-            const size_t start = (top * image.x.input + left) * image.channels + channel;
-            if ((int64_t)start <= runs.last_start)
-                gather_runs(&runs, input + start, WINDOWS_SLACK, row);
-            else
-                gather_runs(&runs, input + start, runs.length, row);
-        }
-        memset(row + runs.count * runs.length, windows.filling, sizeof(uint32_t));
-        if (++x == image.x.output) {
-            x = 0;
-            top += image.y.stride;
-        }
+    const int64_t top = (int64_t)pixel / image->x.output * image->y.stride - image->y.pad_before;
+    const int64_t left = (int64_t)pixel % image->x.output * image->x.stride - image->x.pad_before;
+    const bool adjoin = image->x.dilation == 1 && windows->channels == image->channels;
+    const int64_t taps = adjoin ? image->x.kernel : 1;
+    for (int64_t ky = 0; ky < image->y.kernel; ky++) {
+        const int64_t y = top + ky * image->y.dilation;
+        for (int64_t kx = 0; y >= 0 && y < image->y.input && kx < image->x.kernel; kx += taps)
+            gather_taps(windows, input + y * image->x.input * image->channels,
+                        left + kx * image->x.dilation, taps, count,
+                        row + (ky * image->x.kernel + kx) * windows->channels);
     }
+}
+
+static void gather(const struct windows *windows, const uint8_t *input, struct range pixels,
+                   uint8_t *rows)
+{
+    for (size_t pixel = pixels.first; pixel < pixels.end;) {
+        const size_t end = MIN(pixels.end, round_up(pixel + 1, windows->image->x.output));
+        gather_line(windows, input, pixel, end - pixel,
+                    rows + (pixel - pixels.first) * windows->depth);
+        pixel = end;
+    }
+}
+
+/* Makes each row that of a window which sees only padding. */
+static void blank_rows(const struct windows *windows, size_t count, uint8_t *rows)
+{
+    const size_t depth = windows->depth;
+    const size_t terms = windows->image->y.kernel * windows->image->x.kernel * windows->channels;
+    memset(rows, windows->padding, count * depth);
+    if (terms == depth || windows->filling == windows->padding)
+        return;
+    uint8_t last_quad[4];
+    for (size_t i = 0; i < sizeof last_quad; i++)
+        last_quad[i] = depth - sizeof last_quad + i < terms ? windows->padding : windows->filling;
+    for (size_t row = 1; row <= count; row++)
+        memcpy(rows + row * depth - sizeof last_quad, last_quad, sizeof last_quad);
 }
 
 static void gather_transposed(const struct windows *windows, const uint8_t *input,
                               struct range pixels, uint8_t *row)
 {
     const struct image *image = windows->image;
-    const size_t terms = image->y.kernel * image->x.kernel * windows->channels;
     for (int64_t pixel = (int64_t)pixels.first; pixel < (int64_t)pixels.end;
          pixel++, row += windows->depth) {
-        memset(row, windows->padding, terms);
-        memset(row + terms, windows->filling, windows->depth - terms);
         for (int64_t ky = 0; ky < image->y.kernel; ky++) {
             const int64_t y = axis_transposed_source(&image->y, pixel / image->x.output, ky);
             for (int64_t kx = 0; y >= 0 && kx < image->x.kernel; kx++) {
@@ -105,9 +124,8 @@ const uint8_t *windows_as_rows(const struct windows *windows, const uint8_t *inp
     if (axis_is_pointwise(&image->y) && axis_is_pointwise(&image->x) &&
         windows->channels == image->channels && windows->depth == image->channels)
         return input + pixels.first * image->channels;
-    if (windows->transposed)
-        gather_transposed(windows, input + group * windows->channels, pixels, room);
-    else
-        gather(*windows, input, group * windows->channels, pixels, room);
+    blank_rows(windows, pixels.end - pixels.first, room);
+    (windows->transposed ? gather_transposed : gather)(windows, input + group * windows->channels,
+                                                       pixels, room);
     return room;
 }

@@ -3,8 +3,6 @@
 
 #include "ops/tuned/image.h"
 
-enum { WINDOWS_SLACK = 16 }; /* bytes that may be written past the last row */
-
 static inline bool axis_is_pointwise(const struct window_axis *axis)
 {
     return axis->kernel == 1 && axis->stride == 1 && axis->pad_before == 0 &&
@@ -14,7 +12,7 @@ static inline bool axis_is_pointwise(const struct window_axis *axis)
 struct windows {
     const struct image *image;
     size_t channels; /* of a group */
-    size_t depth;    /* of a row: its taps' channels, and then filling */
+    size_t depth;    /* of a row: its taps' channels, and then filling up to a whole quad */
     uint8_t padding, filling;
     bool transposed; /* a tap that carries no input to the pixel counts as padding */
 };

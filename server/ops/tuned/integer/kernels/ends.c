@@ -1,5 +1,6 @@
 /* The two ends of an integer layer: centring its input, and requantising its sums. */
 #include "ops/tuned/integer/kernels/pairs.h"
+#include "ops/tuned/integer/short_copy.h"
 
 enum { EIGHT = 8 };
 
@@ -123,41 +124,66 @@ void KERNEL(scale_sums)(const struct scale_sums_job *whole)
     }
 }
 
-enum { PACKED_PIXELS = 4 / COLUMN_VECTORS }; /* whose bytes make one vector */
-
-INLINE void requantize_pixels(const struct requantize_job *job, size_t columns)
-{
-    const struct byte_range range =
-        byte_range_of(job->is_unsigned, job->zero_point, job->low, job->high);
+/* Four vectors of sums make one of bytes. Of each pixel's, only `vectors` hold columns. */
+struct packer {
     vec scales[COLUMN_VECTORS];
+    struct byte_range range;
+    size_t vectors, columns, piece;
+};
+
+INLINE void requantize_some(const struct requantize_job *job, const struct packer *packer,
+                            size_t first, size_t pixels)
+{
+    const size_t vectors = packer->vectors;
+    const int32_t *sums = (const int32_t *)job->sums + first * PANEL_COLUMNS;
+    vec steps[4];
+    uint8_t bytes[4 * LANES];
     UNROLL
-    for (size_t v = 0; v < COLUMN_VECTORS; v++)
-        scales[v] = vec_load(job->scales + v * LANES);
-    for (size_t pixel = 0; pixel < job->pixels; pixel += PACKED_PIXELS) {
-        const int32_t *sums = (const int32_t *)job->sums + pixel * PANEL_COLUMNS;
-        vec steps[4];
-        uint8_t bytes[4 * LANES];
-        UNROLL
-        for (size_t v = 0; v < 4; v++)
-            steps[v] = vec_from_ints((ivec)vec_load(sums + v * LANES)) * scales[v % COLUMN_VECTORS];
-        steps_to_bytes(steps, range, bytes);
-        UNROLL
-        for (size_t p = 0; p < PACKED_PIXELS; p++)
-            if (p == 0 || pixel + p < job->pixels)
-                memcpy((char *)job->output + (pixel + p) * job->output_step,
-                       bytes + p * PANEL_COLUMNS, columns);
+    for (size_t v = 0; v < 4; v++) {
+        const size_t at = MIN(v / vectors, pixels - 1) * PANEL_COLUMNS + v % vectors * LANES;
+        steps[v] = vec_from_ints((ivec)vec_load(sums + at)) * packer->scales[v % vectors];
     }
+    steps_to_bytes(steps, packer->range, bytes);
+    UNROLL
+    for (size_t p = 0; p < pixels; p++)
+        short_copy((char *)job->output + (first + p) * job->output_step,
+                   bytes + p * vectors * LANES, packer->columns, packer->piece);
+}
+
+/* `piece` is for short_copy. */
+INLINE void requantize_pixels(const struct requantize_job *job, size_t vectors, size_t columns,
+                              size_t piece)
+{
+    struct packer packer = {
+        .range = byte_range_of(job->is_unsigned, job->zero_point, job->low, job->high),
+        .vectors = vectors,
+        .columns = columns,
+        .piece = piece,
+    };
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        packer.scales[v] = vec_load(job->scales + v * LANES);
+    size_t pixel = 0;
+    for (; pixel + 4 / vectors <= job->pixels; pixel += 4 / vectors)
+        requantize_some(job, &packer, pixel, 4 / vectors);
+    for (; pixel < job->pixels; pixel++)
+        requantize_some(job, &packer, pixel, 1);
 }
 
 void KERNEL(requantize_8)(const struct requantize_job *whole)
 {
+    enum { HALF = PANEL_COLUMNS / 2, QUARTER = PANEL_COLUMNS / 4 };
     const struct requantize_job job = *whole;
     if (job.columns == PANEL_COLUMNS)
-        requantize_pixels(&job, PANEL_COLUMNS);
-    else if (job.columns == PANEL_COLUMNS / 2)
-        requantize_pixels(&job, PANEL_COLUMNS / 2);
+        requantize_pixels(&job, COLUMN_VECTORS, PANEL_COLUMNS, PANEL_COLUMNS);
+    else if (job.columns > HALF)
+        requantize_pixels(&job, COLUMN_VECTORS, job.columns, HALF);
+    else if (job.columns == HALF)
+        requantize_pixels(&job, COLUMN_VECTORS / 2, HALF, HALF);
+    else if (job.columns >= QUARTER)
+        requantize_pixels(&job, COLUMN_VECTORS / 2, job.columns, QUARTER);
     else
-        requantize_pixels(&job, job.columns);
+        requantize_pixels(&job, COLUMN_VECTORS / 2, job.columns, job.columns);
 }
 
 void KERNEL(requantize_wide)(const struct requantize_job *whole)

@@ -109,7 +109,7 @@ struct accumulate_job {
     size_t pixels, before_step;
 };
 
-/* As requantize(), for sums of [pixels][PANEL_COLUMNS] that have room for one more pixel. */
+/* As requantize(), for sums of [pixels][PANEL_COLUMNS]. */
 struct requantize_job {
     const void *sums;    /* int32_t, or double for the wide kernel */
     const float *scales; /* [PANEL_COLUMNS], finite */
