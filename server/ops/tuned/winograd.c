@@ -192,6 +192,7 @@ static void run_tile(const void *context, size_t tile, void *scratch)
     transform_inputs(call, &block, points, job.point_step);
     for (size_t column = columns.first; column < columns.end; column += width) {
         job.weights = (const char *)call->direct.b + column / width * weights_panel_bytes(weights);
+        job.columns = MIN(width, columns.end - column);
         job.more_weights = column + width < columns.end;
         kernel_for(weights)(&job);
         transform_outputs(call, &block, &job, column);

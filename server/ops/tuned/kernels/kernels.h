@@ -101,6 +101,7 @@ struct winograd_input_job {
 /* All patches against one panel of a 3x3 convolution's ordinary packed weights. */
 struct winograd_multiply_job {
     size_t patches, channels;
+    size_t columns; /* of the panel; the sums of the others may be anything */
     const float *points;
     size_t point_step;
     const void *weights; /* [9][channels][panel_width] */

@@ -119,7 +119,8 @@ INLINE void transform_column(const struct winograd_multiply_job *job, size_t fir
     const float place = places[x];
     const float square = squares[x];
     float *work = job->work;
-    for (size_t at = 0; at < depth * PANEL_WIDTH; at += LANES) {
+    const size_t step = job->columns <= LANES ? PANEL_WIDTH : LANES;
+    for (size_t at = 0; at < depth * PANEL_WIDTH; at += step) {
         vec rows[3];
         UNROLL
         for (size_t y = 0; y < 3; y++)
@@ -146,26 +147,29 @@ struct point_product {
     bool resumes; /* from the sums of earlier chunks */
 };
 
-INLINE void multiply_patches(size_t rows, const struct point_product *product, size_t patch)
+INLINE void multiply_patches(size_t rows, size_t vectors, const struct point_product *product,
+                             size_t patch)
 {
     const float *inputs = product->inputs + patch * WINOGRAD_CHUNK;
     float *stored = product->sums + patch * PANEL_WIDTH;
     vec sums[TILE_SUMS];
     UNROLL
-    for (size_t i = 0; i < rows * PANEL_VECTORS; i++)
-        sums[i] = product->resumes ? vec_load(stored + i * LANES) : vec_zero();
+    for (size_t i = 0; i < rows * vectors; i++)
+        sums[i] = product->resumes
+                      ? vec_load(stored + i / vectors * PANEL_WIDTH + i % vectors * LANES)
+                      : vec_zero();
     UNROLL_FOUR
     for (size_t k = 0; k < product->depth; k++) {
         UNROLL
-        for (size_t i = 0; i < rows * PANEL_VECTORS; i++) {
-            vec weights = vec_load(product->weights + k * PANEL_WIDTH + i % PANEL_VECTORS * LANES);
-            vec input = vec_splat(inputs[i / PANEL_VECTORS * WINOGRAD_CHUNK + k]);
+        for (size_t i = 0; i < rows * vectors; i++) {
+            vec weights = vec_load(product->weights + k * PANEL_WIDTH + i % vectors * LANES);
+            vec input = vec_splat(inputs[i / vectors * WINOGRAD_CHUNK + k]);
             sums[i] = vec_fma(input, weights, sums[i]);
         }
     }
     UNROLL
-    for (size_t i = 0; i < rows * PANEL_VECTORS; i++)
-        vec_store(stored + i * LANES, sums[i]);
+    for (size_t i = 0; i < rows * vectors; i++)
+        vec_store(stored + i / vectors * PANEL_WIDTH + i % vectors * LANES, sums[i]);
 }
 
 /* `next` is the first tap of the weights that come after this chunk, or NULL. */
@@ -187,7 +191,11 @@ static void multiply_column(const struct winograd_multiply_job *job, size_t firs
                 next + point / 4 * job->channels * row_bytes + point % 4 * quarter + at, 0, 2);
         for (size_t tile = 0, patch = 0; tile < tiles; tile++) {
             size_t rows = short_rows + (tile < tall_tiles);
-            WITH_CONSTANT_ROWS(rows, multiply_patches, &product, patch);
+            if (job->columns <= LANES) {
+                WITH_CONSTANT_ROWS(rows, multiply_patches, 1, &product, patch);
+            } else {
+                WITH_CONSTANT_ROWS(rows, multiply_patches, PANEL_VECTORS, &product, patch);
+            }
             patch += rows;
         }
     }
