@@ -131,5 +131,9 @@ INLINE void steps_to_bytes(const vec steps[4], struct byte_range range, uint8_t 
             _mm512_set1_epi16((int16_t)range.zero_point));
     const __m512i packed =
         _mm512_max_epi8(_mm512_packs_epi16(words[0], words[1]), _mm512_set1_epi8((char)range.low));
-    vec_store(bytes, (vec)((quads)_mm512_permutexvar_epi32((__m512i)order, packed) ^ range.flip));
+    const __m512i ordered =
+        (__m512i)((quads)_mm512_permutexvar_epi32((__m512i)order, packed) ^ range.flip);
+    /* In halves, so that a caller's copy of one need not go through the stack. */
+    _mm256_storeu_si256((void *)bytes, _mm512_castsi512_si256(ordered));
+    _mm256_storeu_si256((void *)(bytes + 32), _mm512_extracti64x4_epi64(ordered, 1));
 }

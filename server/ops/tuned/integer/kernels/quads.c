@@ -214,8 +214,12 @@ INLINE void multiply_tile(size_t pixels, const struct product *product, size_t f
         }
     }
     const int8_t *panel = product->weights;
+    /* The next panel, which may be the next layer's, is fetched meanwhile by alternate lines. */
+    const size_t ahead = (depth + QUAD) * PANEL_COLUMNS + first / QUAD_PIXELS % 2 * CACHE_LINE;
     size_t at = 0;
     do {
+        __builtin_prefetch((const void *)((uintptr_t)panel + ahead), 0,
+                           2); /* NOLINT(*-int-to-ptr) */
         quads weights[COLUMN_VECTORS];
         UNROLL
         for (size_t v = 0; v < vectors; v++)
