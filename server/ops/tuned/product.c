@@ -4,6 +4,8 @@ enum {
     /* The weights that all rows meet before any moves on. The second-level cache holds the rows and
      * two such blocks, as the next is fetched meanwhile. */
     BLOCK_BYTES = 64 << 10,
+    /* A block grows to two panels, for a kernel that takes two at once, if they are no larger. */
+    DOUBLE_BLOCK_BYTES = 512 << 10,
     /* The rows that share one reading of the weights. */
     BAND_ROWS = 256,
     /* With more rows than this, 16-bit weights are widened once and not for each row tile. */
@@ -63,6 +65,14 @@ static struct lookahead lookahead_over(const void *next, size_t bytes, size_t pe
         (uintptr_t)next, periods ? MIN(divide_up(bytes / 2, periods), CACHE_LINE) : 0, bytes / 2};
 }
 
+static size_t tile_height(const struct band *band, size_t columns)
+{
+    const struct kernels *kernels = band->product->weights.kernels;
+    const bool doubles = kernels->double_tile_rows && band->rows > kernels->tile_rows &&
+                         columns >= 2 * kernels->panel_width;
+    return doubles ? kernels->double_tile_rows : kernels->tile_rows;
+}
+
 /* Takes the band through a job that has its weights, a few rows at a time. */
 static void run_row_tiles(const struct band *band, gemm_kernel *kernel, struct gemm_job job,
                           size_t column, const char *next_weights, size_t next_bytes)
@@ -72,7 +82,7 @@ static void run_row_tiles(const struct band *band, gemm_kernel *kernel, struct g
     const size_t periods =
         divide_up(job.columns, kernels->panel_width) * job.runs * (job.depth / PREFETCH_PERIOD);
     /* Tiles of even height all keep the multipliers busy, where a short last one would not. */
-    const size_t tiles = divide_up(band->rows, kernels->tile_rows);
+    const size_t tiles = divide_up(band->rows, tile_height(band, job.columns));
     const size_t short_rows = band->rows / tiles;
     const size_t tall_tiles = band->rows % tiles;
     /* With no weights left to fetch, a first pass over A fetches its next rows. */
@@ -121,6 +131,15 @@ static void run_block(const struct band *band, struct range columns, size_t next
                   next_panels * panel_bytes);
 }
 
+static size_t panels_in_block(const struct weights *weights)
+{
+    const size_t panel_bytes = weights->panel_size * sizeof(float);
+    const size_t panels = MAX(BLOCK_BYTES / panel_bytes, 1);
+    const bool doubles =
+        weights->kernels->double_tile_rows && 2 * panel_bytes <= DOUBLE_BLOCK_BYTES;
+    return doubles ? round_up(panels, 2) : panels;
+}
+
 static void run_band(const struct band *band, struct range columns)
 {
     const struct weights *weights = &band->product->weights;
@@ -129,7 +148,7 @@ static void run_band(const struct band *band, struct range columns)
         run_block(band, columns, 0);
         return;
     }
-    const size_t block_panels = MAX(BLOCK_BYTES / (weights->panel_size * sizeof(float)), 1);
+    const size_t block_panels = panels_in_block(weights);
     for (size_t first = columns.first; first < columns.end; first += block_panels * width) {
         size_t end = MIN(columns.end, first + block_panels * width);
         size_t panels_after = weights->panels - divide_up(end, width);

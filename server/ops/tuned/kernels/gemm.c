@@ -2,8 +2,13 @@
 #include "ops/tuned/kernels/tile.h"
 
 /* Independent sums that it takes to keep the multipliers busy. */
-enum { BUSY_SUMS = 8 };
-_Static_assert((int)BUSY_SUMS <= (int)TILE_SUMS, "a wide tile must fit");
+enum {
+    BUSY_SUMS = 8,
+    STREAMING_ROWS = 2,
+    MOST_SUMS = TILE_SUMS + DOUBLE_TILE_ROWS * PANEL_VECTORS
+};
+_Static_assert((int)BUSY_SUMS <= (int)TILE_SUMS && DOUBLE_TILE_ROWS <= TILE_ROWS,
+               "a wide tile must fit");
 
 struct panels {
     const char *row; /* of the first panel */
@@ -59,8 +64,9 @@ INLINE void multiply_tile(const struct gemm_job *job, struct tile_shape shape, s
     struct panels b = {(const char *)job->b +
                            (panel * panel_rows + column - panel) * weight_size(type),
                        panel_rows * PANEL_WIDTH, type};
-    vec sums[TILE_SUMS];
+    vec sums[MOST_SUMS];
     tile_start(sums, shape, job->finish.bias, column);
+    const bool is_double = shape.rows > STREAMING_ROWS && shape.vectors > PANEL_VECTORS;
     prefetch_outputs(job, shape.rows, column);
     size_t run = 0;
     do {
@@ -74,6 +80,8 @@ INLINE void multiply_tile(const struct gemm_job *job, struct tile_shape shape, s
         size_t k = 0;
         for (; k + PREFETCH_PERIOD <= depth; k += PREFETCH_PERIOD) {
             look_ahead(lookahead);
+            if (is_double)
+                look_ahead(lookahead);
             UNROLL
             for (size_t i = 0; i < PREFETCH_PERIOD; i++)
                 accumulate(sums, shape, a, k, i, true, &b);
@@ -90,8 +98,12 @@ INLINE void multiply_rows(size_t rows, const struct gemm_job *job, enum weight_t
     struct lookahead lookahead = job->lookahead;
     size_t column = 0;
     /* One or two rows are bound by memory. They take several panels at once, as several streams. */
-    if (rows <= 2) {
+    if (rows <= STREAMING_ROWS) {
         const struct tile_shape wide = {rows, BUSY_SUMS / rows, LANES};
+        for (; column + wide.vectors * LANES <= job->columns; column += wide.vectors * LANES)
+            multiply_tile(job, wide, column, type, &lookahead);
+    } else if (rows <= DOUBLE_TILE_ROWS) {
+        const struct tile_shape wide = {rows, (size_t)2 * PANEL_VECTORS, LANES};
         for (; column + wide.vectors * LANES <= job->columns; column += wide.vectors * LANES)
             multiply_tile(job, wide, column, type, &lookahead);
     }

@@ -313,6 +313,7 @@ typedef void convert_kernel(const struct convert_job *job);
 struct kernels {
     const char *isa;
     size_t tile_rows, panel_width; /* the sums that fit in registers */
+    size_t double_tile_rows;       /* if not 0, gemm takes two panels at once with this many */
     size_t integer_columns;        /* of a panel of integer weights */
     enum dot_product dot_product;
 #define KERNEL_FIELD(name, job)                                                                    \

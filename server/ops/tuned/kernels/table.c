@@ -6,6 +6,7 @@
 const struct kernels DOT_KERNEL(kernels) = {.isa = LEVEL_NAME,
                                             .tile_rows = TILE_ROWS,
                                             .panel_width = PANEL_WIDTH,
+                                            .double_tile_rows = DOUBLE_TILE_ROWS,
                                             .integer_columns = PANEL_COLUMNS,
                                             .dot_product = DOT_PRODUCT,
                                             FOR_EACH_SHARED_KERNEL(SHARED_ENTRY)

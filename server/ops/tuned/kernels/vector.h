@@ -35,6 +35,10 @@
 #include "ops/tuned/kernels/vector_portable.h"
 #endif
 
+#ifndef DOUBLE_TILE_ROWS
+#define DOUBLE_TILE_ROWS 0
+#endif
+
 enum { PANEL_VECTORS = 2, PANEL_WIDTH = PANEL_VECTORS * LANES };
 
 #define KERNEL_PROTOTYPE(name, job) void KERNEL(name)(const struct job *);

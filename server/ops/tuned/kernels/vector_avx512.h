@@ -9,6 +9,8 @@
  * registers, but their pointers would not fit the general ones. */
 #define TILE_HEIGHTS HEIGHTS_TO_8
 enum { TILE_ROWS = 8, LANES = 16, REGISTERS = 32 };
+/* Six rows of two panels need fewer loads for each product, which tells when the core is shared. */
+#define DOUBLE_TILE_ROWS 6
 
 typedef float vec __attribute__((vector_size(64)));
 typedef int32_t ivec __attribute__((vector_size(64)));
