@@ -4,6 +4,8 @@ import os
 import platform
 import re
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from support.daemon import BUILD_DIR
@@ -16,6 +18,19 @@ def processor_name() -> str:
 
 def cpu_count() -> int:
     return len(os.sched_getaffinity(0))
+
+
+@contextmanager
+def on_one_cpu() -> Iterator[None]:
+    """Holds this thread and what it starts. Threads that outlive the block are let go."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(allowed)})
+    try:
+        yield
+    finally:
+        for thread in Path("/proc/self/task").iterdir():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), allowed)
 
 
 def peak_flops() -> float:

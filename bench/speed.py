@@ -5,6 +5,7 @@ import argparse
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import cycle
@@ -16,7 +17,7 @@ import numpy as np
 from cases import CASES, EXPORTED, PUBLISHED, Case, NotTimedError
 from engines import Engine, LiteRt, OnnxRuntime, OpenVino, Run, serve
 from inputs import Arrays
-from machine import cpu_count, peak_flops, processor_name
+from machine import cpu_count, on_one_cpu, peak_flops, processor_name
 from plot import plot_ratios
 from support import TEST_DATA
 
@@ -95,7 +96,9 @@ def measure(case: Case, threads: int, seconds: float) -> tuple[dict[str, Timing]
     peers = start_peers(case, threads)
     standard = next(iter(peers.values()))
     answers = [(sample, standard.run(sample).outputs) for sample in case.samples]
-    with serve(case.path, threads) as inferd:
+    # The cores of a virtual machine differ in speed from moment to moment. The peers have started
+    # by now, so they do not take the machine for a smaller one.
+    with on_one_cpu() if threads == 1 else nullcontext(), serve(case.path, threads) as inferd:
         engines = {"inferd": inferd, **peers}
         times = time_in_turns(list(engines.values()), case.samples, seconds)
         timings = {
