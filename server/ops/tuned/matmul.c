@@ -141,7 +141,7 @@ static const char *declines(const struct node *n)
     const struct tensor *c = n->op == &op_gemm ? node_input(n, GEMM_C) : NULL;
     if ((c && c->shape.rank > 2) || (n->in[MATMUL_A]->shape.rank > 2 && attr_int(n, "transA", 0)))
         return "the tuned kernel takes only one matrix as C or as a transposed A";
-    const double alpha = n->op == &op_gemm ? fabs(attr_float(n, "alpha", 1)) : 1;
+    const double alpha = n->op == &op_gemm ? fabsf(attr_float(n, "alpha", 1)) : 1;
     if (alpha != 0 && (alpha < 0x1p-30 || alpha > 0x1p30))
         return "the tuned kernel scales A, which such an alpha could take out of range";
     return unless_fp32_with_weights(n);

@@ -218,8 +218,8 @@ INLINE void multiply_tile(size_t pixels, const struct product *product, size_t f
     const size_t ahead = (depth + QUAD) * PANEL_COLUMNS + first / QUAD_PIXELS % 2 * CACHE_LINE;
     size_t at = 0;
     do {
-        __builtin_prefetch((const void *)((uintptr_t)panel + ahead), 0,
-                           2); /* NOLINT(*-int-to-ptr) */
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may be past what is allocated */
+        __builtin_prefetch((const void *)((uintptr_t)panel + ahead), 0, 2);
         quads weights[COLUMN_VECTORS];
         UNROLL
         for (size_t v = 0; v < vectors; v++)
