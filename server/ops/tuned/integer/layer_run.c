@@ -40,22 +40,32 @@ static void scale_sums(const struct layer_call *call, const struct panel_place *
     activation_run(&layer->activation, sums, pixels, place->columns, layer->panels.layout.width);
 }
 
-void layer_finish(const struct layer_call *call, const struct panel_place *place, void *sums,
-                  struct range pixels)
+static size_t first_output(const struct integer_layer *layer, const struct panel_place *place,
+                           struct range pixels)
 {
-    const struct integer_layer *layer = call->layer;
-    const size_t first =
-        (pixels.first * layer->groups + place->group) * layer->panels.layout.columns +
-        place->column;
-    struct requantize_job job = layer->finish;
-    job.sums = sums;
+    return (pixels.first * layer->groups + place->group) * layer->panels.layout.columns +
+           place->column;
+}
+
+struct requantize_job layer_ending(const struct layer_call *call, const struct panel_place *place,
+                                   struct range pixels)
+{
+    struct requantize_job job = call->layer->finish;
     job.scales = call->columns[place->index].scales;
     job.pixels = pixels.end - pixels.first;
     job.columns = place->columns;
-    job.output = call->output + first * job.element_size;
+    job.output = call->output + first_output(call->layer, place, pixels) * job.element_size;
+    return job;
+}
+
+void layer_finish(const struct layer_call *call, const struct panel_place *place, void *sums,
+                  struct range pixels)
+{
+    struct requantize_job job = layer_ending(call, place, pixels);
+    job.sums = sums;
     if (call->scale)
-        scale_sums(call, place, sums, job.pixels, first);
-    layer->end(&job);
+        scale_sums(call, place, sums, job.pixels, first_output(call->layer, place, pixels));
+    call->layer->end(&job);
 }
 
 bool layer_run(const void *state, const struct descriptor *d, struct error *err)

@@ -31,7 +31,11 @@ struct panel_place {
 
 struct panel_place panel_place(const struct integer_layer *layer, size_t index);
 
-/* Turns a panel's sums into outputs, and may write over them. `pixels` count through all images. */
+/* Where a panel's outputs go, without its sums. `pixels` count through all images. */
+struct requantize_job layer_ending(const struct layer_call *call, const struct panel_place *place,
+                                   struct range pixels);
+
+/* Turns a panel's sums into outputs, and may write over them. */
 void layer_finish(const struct layer_call *call, const struct panel_place *place, void *sums,
                   struct range pixels);
 

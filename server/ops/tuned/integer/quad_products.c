@@ -58,12 +58,32 @@ static void start_work(struct work *work, const struct layer_call *call, char *s
     work->rows.outliers = (void *)scratch;
 }
 
+static void run_panel(const struct layer_call *call, struct quad_job job, const int8_t *weights,
+                      const struct panel_place *place, struct range pixels)
+{
+    const struct integer_layer *layer = call->layer;
+    const struct panel_layout *layout = &layer->panels.layout;
+    job.columns = place->columns;
+    job.weights = weights + place->index * layout_panel_size(layout);
+    job.zero_points = call->columns[place->index].zero_points;
+    job.bias = call->columns[place->index].bias;
+    /* Outliers are added to stored sums. */
+    if (layer->ending == ENDING_BYTES && place->columns == layout->width &&
+        layer->kernels->dot_product != DOT_NARROW) {
+        const struct requantize_job ending = layer_ending(call, place, pixels);
+        job.ending = &ending;
+        layer->kernels->quad_gemm(&job);
+    } else {
+        layer->kernels->quad_gemm(&job);
+        layer_finish(call, place, job.sums, pixels);
+    }
+}
+
 /* `pixels` are all in one image. */
 static void run_block(const struct layer_call *call, struct work *work, struct range pixels,
                       struct range panels)
 {
     const struct integer_layer *layer = call->layer;
-    const struct panel_layout *layout = &layer->panels.layout;
     const size_t image_pixels = layer->image.y.output * layer->image.x.output;
     const struct operands operands = layer_operands(call, pixels.first / image_pixels);
     const size_t first = pixels.first % image_pixels;
@@ -76,12 +96,7 @@ static void run_block(const struct layer_call *call, struct work *work, struct r
                                 (struct range){first, first + work->rows.pixels}, work->gathered);
             layer->kernels->stage_quads(&work->stage);
         }
-        work->job.columns = place.columns;
-        work->job.weights = operands.weights + index * layout_panel_size(layout);
-        work->job.zero_points = call->columns[index].zero_points;
-        work->job.bias = call->columns[index].bias;
-        layer->kernels->quad_gemm(&work->job);
-        layer_finish(call, &place, work->job.sums, pixels);
+        run_panel(call, work->job, operands.weights, &place, pixels);
     }
 }
 

@@ -1,6 +1,5 @@
 /* The two ends of an integer layer: centring its input, and requantising its sums. */
-#include "ops/tuned/integer/kernels/pairs.h"
-#include "ops/tuned/integer/short_copy.h"
+#include "ops/tuned/integer/kernels/packer.h"
 
 enum { EIGHT = 8 };
 
@@ -124,66 +123,32 @@ void KERNEL(scale_sums)(const struct scale_sums_job *whole)
     }
 }
 
-/* Four vectors of sums make one of bytes. Of each pixel's, only `vectors` hold columns. */
-struct packer {
-    vec scales[COLUMN_VECTORS];
-    struct byte_range range;
-    size_t vectors, columns, piece;
-};
-
-INLINE void requantize_some(const struct requantize_job *job, const struct packer *packer,
-                            size_t first, size_t pixels)
+INLINE void requantize_pixels(const struct requantize_job *job, struct packed_columns columns)
 {
-    const size_t vectors = packer->vectors;
-    const int32_t *sums = (const int32_t *)job->sums + first * PANEL_COLUMNS;
-    vec steps[4];
-    uint8_t bytes[4 * LANES];
-    UNROLL
-    for (size_t v = 0; v < 4; v++) {
-        const size_t at = MIN(v / vectors, pixels - 1) * PANEL_COLUMNS + v % vectors * LANES;
-        steps[v] = vec_from_ints((ivec)vec_load(sums + at)) * packer->scales[v % vectors];
-    }
-    steps_to_bytes(steps, packer->range, bytes);
-    UNROLL
-    for (size_t p = 0; p < pixels; p++)
-        short_copy((char *)job->output + (first + p) * job->output_step,
-                   bytes + p * vectors * LANES, packer->columns, packer->piece);
-}
-
-/* `piece` is for short_copy. */
-INLINE void requantize_pixels(const struct requantize_job *job, size_t vectors, size_t columns,
-                              size_t piece)
-{
-    struct packer packer = {
-        .range = byte_range_of(job->is_unsigned, job->zero_point, job->low, job->high),
-        .vectors = vectors,
-        .columns = columns,
-        .piece = piece,
-    };
-    UNROLL
-    for (size_t v = 0; v < vectors; v++)
-        packer.scales[v] = vec_load(job->scales + v * LANES);
+    const struct packer packer = packer_of(job);
+    const int32_t *sums = job->sums;
+    const size_t pixels = job->pixels;
     size_t pixel = 0;
-    for (; pixel + 4 / vectors <= job->pixels; pixel += 4 / vectors)
-        requantize_some(job, &packer, pixel, 4 / vectors);
-    for (; pixel < job->pixels; pixel++)
-        requantize_some(job, &packer, pixel, 1);
+    for (; pixel + packed_pixels(columns) <= pixels; pixel += packed_pixels(columns))
+        pack_pixels(&packer, columns, sums + pixel * PANEL_COLUMNS, pixel, packed_pixels(columns));
+    for (; pixel < pixels; pixel++)
+        pack_pixels(&packer, columns, sums + pixel * PANEL_COLUMNS, pixel, 1);
 }
 
-void KERNEL(requantize_8)(const struct requantize_job *whole)
+void KERNEL(requantize_8)(const struct requantize_job *job)
 {
     enum { HALF = PANEL_COLUMNS / 2, QUARTER = PANEL_COLUMNS / 4 };
-    const struct requantize_job job = *whole;
-    if (job.columns == PANEL_COLUMNS)
-        requantize_pixels(&job, COLUMN_VECTORS, PANEL_COLUMNS, PANEL_COLUMNS);
-    else if (job.columns > HALF)
-        requantize_pixels(&job, COLUMN_VECTORS, job.columns, HALF);
-    else if (job.columns == HALF)
-        requantize_pixels(&job, COLUMN_VECTORS / 2, HALF, HALF);
-    else if (job.columns >= QUARTER)
-        requantize_pixels(&job, COLUMN_VECTORS / 2, job.columns, QUARTER);
+    const size_t columns = job->columns;
+    if (columns == PANEL_COLUMNS)
+        requantize_pixels(job, WHOLE_PANEL);
+    else if (columns > HALF)
+        requantize_pixels(job, (struct packed_columns){COLUMN_VECTORS, columns, HALF});
+    else if (columns == HALF)
+        requantize_pixels(job, (struct packed_columns){COLUMN_VECTORS / 2, HALF, HALF});
+    else if (columns >= QUARTER)
+        requantize_pixels(job, (struct packed_columns){COLUMN_VECTORS / 2, columns, QUARTER});
     else
-        requantize_pixels(&job, COLUMN_VECTORS / 2, job.columns, job.columns);
+        requantize_pixels(job, (struct packed_columns){COLUMN_VECTORS / 2, columns, columns});
 }
 
 void KERNEL(requantize_wide)(const struct requantize_job *whole)

@@ -99,6 +99,8 @@ struct quad_job {
     const int16_t *zero_points;
     const int32_t *bias;
     int32_t *sums;
+    /* If not NULL, the sums of a whole panel go straight to bytes. Not with DOT_NARROW. */
+    const struct requantize_job *ending;
 };
 
 /* totals = before + sums, all [pixels][PANEL_COLUMNS] unless `before` has a step of 0. */

@@ -4,7 +4,7 @@
  *     sum(x w) - W sum(x) - X (sum(w) - K W)
  *
  * in which everything may wrap. */
-#include "ops/tuned/integer/kernels/pairs.h"
+#include "ops/tuned/integer/kernels/packer.h"
 
 enum { QUAD = 4, QUAD_STEP = QUAD * PANEL_COLUMNS };
 
@@ -173,6 +173,7 @@ struct product {
     struct quad_rows rows;
     const int8_t *weights;
     int32_t *sums;
+    struct packer packer; /* without an output if the sums are to be stored */
 };
 
 INLINE struct product product_of(const struct quad_job *job)
@@ -188,7 +189,28 @@ INLINE struct product product_of(const struct quad_job *job)
             (uvec)vec_load(job->bias + v * LANES) - centred_totals * (uint32_t)job->zero_point;
         product.per_total[v] = -zero_points;
     }
+    if (DOT_PRODUCT != DOT_NARROW && job->ending)
+        product.packer = packer_of(job->ending);
     return product;
+}
+
+INLINE void store_tile(const struct product *product, uvec sums[][COLUMN_VECTORS], size_t first,
+                       size_t pixels, size_t vectors)
+{
+    if (vectors == COLUMN_VECTORS && product->packer.output) {
+        const size_t most = packed_pixels(WHOLE_PANEL);
+        UNROLL
+        for (size_t p = 0; p < pixels; p += most)
+            pack_pixels(&product->packer, WHOLE_PANEL, sums + p, first + p, MIN(most, pixels - p));
+        return;
+    }
+    int32_t *output = product->sums + first * PANEL_COLUMNS;
+    UNROLL
+    for (size_t p = 0; p < pixels; p++) {
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            vec_store(output + p * PANEL_COLUMNS + v * LANES, (vec)sums[p][v]);
+    }
 }
 
 INLINE void multiply_tile(size_t pixels, const struct product *product, size_t first,
@@ -231,14 +253,7 @@ INLINE void multiply_tile(size_t pixels, const struct product *product, size_t f
         panel += QUAD_STEP;
         at += QUAD;
     } while (at < depth);
-
-    int32_t *output = product->sums + first * PANEL_COLUMNS;
-    UNROLL
-    for (size_t p = 0; p < pixels; p++) {
-        UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            vec_store(output + p * PANEL_COLUMNS + v * LANES, (vec)sums[p][v]);
-    }
+    store_tile(product, sums, first, pixels, vectors);
 }
 
 INLINE void multiply(const struct quad_job *job, bool signed_input)
