@@ -26,7 +26,7 @@ from support import serving_models
 from support.daemon import BUILD_DIR, PATIENCE_SECONDS, Daemon
 from support.raw_http2 import framed
 
-ROUNDS = 5
+TURNS = 11
 X = np.array([[1, 2, 3, 4]], np.float32)
 TRIVIAL_REQUEST = service_pb2.ModelInferRequest(
     model_name="bench",
@@ -39,9 +39,10 @@ def report(what: str, figures: str, ratio: float) -> None:
     print(f"{what:<42} {figures:<46} {ratio:>6.2f}", flush=True)
 
 
-def medians_in_turns(*measures: Callable[[], float]) -> list[float]:
-    rounds = [[measure() for measure in measures] for _ in range(ROUNDS)]
-    return [float(x) for x in np.median(rounds, axis=0)]
+def median_turn(first: Callable[[], float], second: Callable[[], float]) -> tuple[float, float]:
+    """The machine's speed drifts, so only figures from the same turn are compared."""
+    turns = [(first(), second()) for _ in range(TURNS)]
+    return sorted(turns, key=lambda turn: turn[0] / turn[1])[TURNS // 2]
 
 
 @contextmanager
@@ -138,7 +139,7 @@ def request_rate(folder: Path, seconds: float) -> None:
             if not address:
                 print(f"{name} does not start here")
                 continue
-            ours, theirs = medians_in_turns(
+            ours, theirs = median_turn(
                 partial(h2load_rate, daemon.address, folder, seconds),
                 partial(h2load_rate, address, folder, seconds),
             )
@@ -149,7 +150,7 @@ def request_rate(folder: Path, seconds: float) -> None:
 
 def lone_request(folder: Path, seconds: float) -> None:
     with inferd(folder, trivial_model(folder)) as daemon:
-        ours, bare = medians_in_turns(
+        ours, bare = median_turn(
             lambda: generate_load(daemon, 1, seconds)["latency_ns"]["p50"] / 1e9, ping_pong_seconds
         )
     figures = f"{ours * 1e6:.1f} and {bare * 1e6:.1f} µs"
@@ -165,7 +166,7 @@ def throughput(daemon: Daemon, clients: int, seconds: float, flags: Sequence[str
 def compare_throughput(
     what: str, daemons: Sequence[Daemon], clients: int, seconds: float, flags: Sequence[str] = ()
 ) -> None:
-    first, second = medians_in_turns(
+    first, second = median_turn(
         *(partial(throughput, daemon, clients, seconds, flags) for daemon in daemons)
     )
     report(what, f"{first:,.1f} and {second:,.1f} requests/s", first / second)
@@ -197,14 +198,12 @@ def main() -> int:
         "scaling": scaling,
     }
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(parts)}")
-    parser.add_argument("--seconds", type=float, default=4, help="for each turn (default: 4)")
+    parser.add_argument("--seconds", type=float, default=2, help="for each turn (default: 2)")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no part {unknown.pop()}; there are {', '.join(parts)}")
     export_missing(["dense", "minilm", "resnet50"])
-    print(
-        f"\n{processor_name()}, {cpu_count()} CPUs. Medians of {ROUNDS} turns, and their ratio.\n"
-    )
+    print(f"\n{processor_name()}, {cpu_count()} CPUs. Of {TURNS} turns, that of median ratio.\n")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.parts or parts:
             parts[name](Path(folder), options.seconds)
