@@ -84,6 +84,14 @@ static bool grow(struct message *message, size_t capacity, bool on_heap, struct 
     return true;
 }
 
+/* A reserved place may be resident while the budget counts only the bytes that have arrived, so all
+ * of them together stay a small share of it. */
+static bool may_reserve(size_t size)
+{
+    size_t most = MIN((size_t)ALL_RESERVED_MAX_BYTES, limits.memory_bytes / 8);
+    return size <= RESERVE_MAX_BYTES && atomic_load(&reserved_bytes) + size <= most;
+}
+
 bool message_begin(struct message *message, size_t full_size, struct error *err)
 {
     *message = (struct message){.full_size = full_size};
@@ -98,8 +106,7 @@ bool message_begin(struct message *message, size_t full_size, struct error *err)
     budget_release(full_size);
     if (full_size > limits.memory_bytes / 2)
         return check_unfinished(full_size, err);
-    message->reserved =
-        full_size <= RESERVE_MAX_BYTES && atomic_load(&reserved_bytes) < ALL_RESERVED_MAX_BYTES;
+    message->reserved = may_reserve(full_size);
     if (message->reserved)
         atomic_fetch_add(&reserved_bytes, full_size);
     return grow(message, message->reserved ? full_size : SMALL_BYTES, true, err);

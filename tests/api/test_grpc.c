@@ -3,6 +3,7 @@
 
 #include "base/budget.h"
 #include "base/checked.h"
+#include "base/limit.h"
 #include "net/grpc.h"
 #include "support/suite.h"
 
@@ -90,6 +91,24 @@ START_TEST(an_announced_size_takes_no_memory)
     deframer_reset(&deframer);
 }
 
+START_TEST(places_for_messages_that_never_come_stay_a_share_of_the_limit)
+{
+    const size_t usual_limit = limits.memory_bytes, size = 1 << 20;
+    limits.memory_bytes = 32 * size;
+    struct message messages[64];
+    struct error err;
+    size_t placed = 0;
+    for (size_t i = 0; i < COUNT_OF(messages); i++) {
+        ck_assert(message_begin(&messages[i], size, &err));
+        placed += messages[i].capacity;
+    }
+    ck_assert_uint_ge(placed, size);
+    ck_assert_uint_lt(placed, limits.memory_bytes / 4);
+    for (size_t i = 0; i < COUNT_OF(messages); i++)
+        message_free(&messages[i]);
+    limits.memory_bytes = usual_limit;
+}
+
 static const struct {
     const char *text;
     int64_t nanoseconds; /* -1 if malformed */
@@ -142,6 +161,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, refuses_from_the_prefix_alone, 0, COUNT_OF(bad_prefixes));
     tcase_add_loop_test(tests, a_message_arrives_whole_and_ends_aligned, 0, COUNT_OF(sizes));
     tcase_add_test(tests, an_announced_size_takes_no_memory);
+    tcase_add_test(tests, places_for_messages_that_never_come_stay_a_share_of_the_limit);
     tcase_add_loop_test(tests, reads_timeouts, 0, COUNT_OF(timeouts));
     tcase_add_loop_test(tests, encodes_status_text, 0, COUNT_OF(status_texts));
 }
