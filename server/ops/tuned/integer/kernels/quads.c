@@ -189,7 +189,8 @@ INLINE struct product product_of(const struct quad_job *job)
             (uvec)vec_load(job->bias + v * LANES) - centred_totals * (uint32_t)job->zero_point;
         product.per_total[v] = -zero_points;
     }
-    if (DOT_PRODUCT != DOT_NARROW && job->ending)
+    const enum dot_product dot = DOT_PRODUCT;
+    if (dot != DOT_NARROW && job->ending)
         product.packer = packer_of(job->ending);
     return product;
 }
