@@ -46,6 +46,26 @@ def test_a_network_is_fused_and_changes_layout_once(client):
     assert not any(each.fallback_reason for each in report.layers)
 
 
+MANY = 1 << 23
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "x", "w", "attributes"),
+    [
+        ("Conv", np.float32, [1, MANY, 1, 1], [1, MANY, 1, 1], {}),
+        ("Conv", np.float32, [1, MANY, 1, 1], [MANY, 1, 1, 1], {"group": MANY}),
+        ("ConvInteger", np.uint8, [1, 1, 1, 1], [MANY, 1, 1, 1], {}),
+        ("MatMulInteger", np.uint8, [1, 1], [1, MANY], {}),
+    ],
+)
+def test_a_tuned_plan_does_not_grow_with_declared_weights(client, op, dtype, x, w, attributes):
+    node = helper.make_node(op, ["x", "w"], ["y"], name="wide", **attributes)
+    inputs = {"x": dtype([0]), "w": dtype([0])}
+    report = serve(client, make_model([node], inputs, shapes={"x": x, "w": w}))
+    (wide,) = (each for each in report.layers if each.name == "wide")
+    assert wide.fallback_reason == "there are too many channels"
+
+
 @both_backends
 def test_a_tensor_that_is_needed_is_not_fused_away(client, backend):
     x = {"x": row(-1, 2)}

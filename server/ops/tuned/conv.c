@@ -9,6 +9,8 @@
 enum {
     /* Keeps a pixel's pointers and staging within PRODUCT_ROW_BYTES. */
     MOST_TAPS = 1 << 14,
+    /* The plan holds a zero for each, and weights that are an input can claim any number. */
+    MOST_CHANNELS = 1 << 20,
     /* With fewer channels than this, a run for each tap would be too short to pay for itself. */
     FEW_CHANNELS = 16,
 };
@@ -218,6 +220,8 @@ static const char *declines(const struct node *n)
         return "the window is not valid";
     if (conv.taps > MOST_TAPS)
         return "the kernel has too many taps";
+    if (conv.group_inputs > MOST_CHANNELS || conv.output_channels > MOST_CHANNELS)
+        return "there are too many channels";
     if (node_input(n, CONV_BIAS) && n->epilogue.bias)
         return "there are two biases";
     return unless_channels_last(&conv.window);

@@ -121,6 +121,8 @@ static bool plan_columns(struct integer_layer *layer, const struct tensor *bias,
         layer->columns_at = reserve_scratch(workload, layer_panels(layer) * sizeof(struct columns));
         return true;
     }
+    if (layer_panels(layer) > MOST_PANELS)
+        return fail(err, ERR_UNSUPPORTED, "there are too many channels");
     struct columns *columns = arena_array(arena, layer_panels(layer), sizeof *columns);
     if (!columns)
         return fail_memory(err);

@@ -9,6 +9,7 @@
 
 enum {
     MOST_TERMS = 1 << 16,         /* in one sum, with filling */
+    MOST_PANELS = 1 << 17,        /* each has a record in the plan */
     MOST_CENTRED_TERMS = 1 << 15, /* of a panel at once, so that they fit tile scratch */
 };
 
