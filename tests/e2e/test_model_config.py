@@ -164,7 +164,7 @@ def other_models():
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def arguments(tmp_path_factory):
     root = tmp_path_factory.mktemp("configs")
     configs = SPELLINGS | {name: text for name, (text, _) in MISTAKES.items()} | {"gpu": FOR_A_GPU}
     for name, text in configs.items():
@@ -175,7 +175,12 @@ def server(tmp_path_factory):
     write(root, {"bare/1/model.onnx": adder(0)})
     for path in root.glob("*/config.pbtxt"):
         keep_seed("files", b"c\0" + path.read_bytes())
-    daemon = Daemon(root / ".log", "--model-repository", root, "--max-batch-size", "16", *NO_POLL)
+    return "--model-repository", root, "--max-batch-size", "16", *NO_POLL
+
+
+@pytest.fixture(scope="module")
+def server(arguments, tmp_path_factory):
+    daemon = Daemon(tmp_path_factory.mktemp("daemon") / "log", *arguments)
     yield daemon
     daemon.stop()
 
@@ -211,7 +216,9 @@ def test_a_mistake_is_named_with_its_line(server, name):
     assert server.log().count(f'model "{name}"') == 1
 
 
-def test_what_does_not_apply_gets_one_warning(server):
+def test_what_does_not_apply_gets_one_warning(arguments, start_daemon):
+    # A reload logs each mistake again, so it must stay out of the log that other tests count.
+    server = start_daemon(*arguments)
     server.reload()
     (line,) = [line for line in server.log().splitlines() if "do not apply" in line]
     for phrase in ['"gpu"', "instance_group", "optimization", "model_warmup"]:
