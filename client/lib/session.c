@@ -155,6 +155,13 @@ static int on_frame(nghttp2_session *http2, const nghttp2_frame *frame, void *se
     return 0;
 }
 
+/* A server may reset a call when its time is up, and the reset can be read before the client's own
+ * alarm rings. The server does not wait for the millisecond that deadline_after adds. */
+static bool is_due(const struct call *call)
+{
+    return now_ms() >= call->deadline_ms - 1;
+}
+
 static int on_stream_close(nghttp2_session *http2, int32_t stream_id, uint32_t code, void *self)
 {
     (void)http2;
@@ -167,7 +174,7 @@ static int on_stream_close(nghttp2_session *http2, int32_t stream_id, uint32_t c
     if (call->refused)
         status = INFERD_UNAVAILABLE;
     else if (code == NGHTTP2_CANCEL)
-        status = INFERD_CANCELLED;
+        status = is_due(call) ? INFERD_DEADLINE_EXCEEDED : INFERD_CANCELLED;
     else if (code == NGHTTP2_ENHANCE_YOUR_CALM)
         status = INFERD_RESOURCE_EXHAUSTED;
     failure_set(&call->failure, status, "the call was dropped before its answer came (HTTP/2 %s)%s",

@@ -296,6 +296,25 @@ START_TEST(a_cancelled_call_lets_go_of_the_callers_memory)
     inferd_close(client);
 }
 
+START_TEST(a_reset_at_the_deadline_counts_as_the_deadline)
+{
+    struct outcome early = {0};
+    struct outcome late = {0};
+    serve();
+    start_with(&early, NULL, 0, 3600000);
+    int peer = mock_accept(MANY_STREAMS);
+    mock_reset(peer, mock_read_request(peer).stream, CANCEL);
+    expect_outcome(&early, INFERD_CANCELLED);
+
+    start_with(&late, NULL, 0, 3600000);
+    uint32_t stream = mock_read_request(peer).stream;
+    /* The channel's alarm stays an hour away, so the reset is seen first. */
+    channel_find(&client->channel, late.id)->deadline_ms = now_ms();
+    mock_reset(peer, stream, CANCEL);
+    expect_outcome(&late, INFERD_DEADLINE_EXCEEDED);
+    inferd_close(client);
+}
+
 START_TEST(deadlines_wake_the_loop_one_by_one)
 {
     struct outcome calls[3] = {0};
@@ -360,6 +379,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_call_can_wait_for_the_server_to_start);
     tcase_add_test(tests, writing_to_a_closed_peer_raises_no_signal);
     tcase_add_test(tests, a_cancelled_call_lets_go_of_the_callers_memory);
+    tcase_add_test(tests, a_reset_at_the_deadline_counts_as_the_deadline);
     tcase_add_test(tests, deadlines_wake_the_loop_one_by_one);
     tcase_add_test(tests, a_callback_may_close_the_client);
     tcase_add_test(tests, only_a_tensors_data_stays_borrowed);
