@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "daemon/systemd.h"
+#include "net/recycler.h"
 
 enum {
     TRIM_INTERVAL_MS = 30000,
@@ -154,6 +155,7 @@ static void on_poll(uv_timer_t *timer)
 static void on_trim(uv_timer_t *timer)
 {
     struct life_cycle *cycle = timer->data;
+    recycler_empty();
     registry_trim(cycle->api->registry);
 }
 

@@ -60,3 +60,10 @@ void recycler_give(void *memory)
     kept.blocks[steps] = block;
     kept.bytes += steps * STEP_BYTES;
 }
+
+void recycler_empty(void)
+{
+    for (size_t steps = 1; steps <= MAX_STEPS; steps++)
+        while (kept.blocks[steps])
+            free(recycler_take(steps * STEP_BYTES));
+}

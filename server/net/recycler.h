@@ -11,3 +11,7 @@ void *recycler_take_zeroed(size_t size);
 
 /* Accepts NULL. */
 void recycler_give(void *memory);
+
+/* Frees this thread's cache. Call it now and then, or blocks of a size that is given more often
+ * than it is taken will crowd out the rest. */
+void recycler_empty(void);

@@ -8,6 +8,7 @@ foreach name : ['base', 'memory_plan', 'tensor', 'weights']
 endforeach
 
 test('queue', executable('test_queue', 'test_queue.c', dependencies: [suite_dep, models_dep]), suite: 'unit')
+test('recycler', executable('test_recycler', 'test_recycler.c', dependencies: [suite_dep, net_dep]), suite: 'unit')
 
 test(
   'pool',
