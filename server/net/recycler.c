@@ -24,6 +24,7 @@ struct block {
 static _Thread_local struct {
     struct block *blocks[MAX_STEPS + 1]; /* each of at least so many steps */
     size_t bytes;
+    bool is_wanted; /* not by a thread that only gives, as the loader does with uploads */
 } kept;
 
 void *recycler_take(size_t size)
@@ -32,8 +33,10 @@ void *recycler_take(size_t size)
     if (KEEPS_NOTHING || steps > MAX_STEPS)
         return malloc(MAX(size, 1));
     struct block *block = kept.blocks[steps];
-    if (!block)
+    if (!block) {
+        kept.is_wanted = true;
         return malloc(steps * STEP_BYTES);
+    }
     kept.blocks[steps] = block->next;
     kept.bytes -= steps * STEP_BYTES;
     return block;
@@ -50,7 +53,7 @@ void *recycler_take_zeroed(size_t size)
 
 void recycler_give(void *memory)
 {
-    size_t steps = KEEPS_NOTHING ? 0 : malloc_usable_size(memory) / STEP_BYTES;
+    size_t steps = kept.is_wanted ? malloc_usable_size(memory) / STEP_BYTES : 0;
     if (steps == 0 || steps > MAX_STEPS || kept.bytes >= MAX_KEPT_BYTES) {
         free(memory);
         return;
