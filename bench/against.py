@@ -9,7 +9,7 @@ import numpy as np
 from cases import CASES
 from engines import serve
 from machine import on_one_cpu, processor_name
-from speed import Timing, option_parser, parse_options, time_in_turns
+from timing import Timing, option_parser, parse_options, time_in_turns
 
 USUAL_CASES = ("resnet18", "resnet50", "mobilenet_v2")
 MOST_LOSS = 0.03

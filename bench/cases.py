@@ -13,10 +13,14 @@ import inputs
 from cache import export_missing, model_path
 from engines import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, largest_error
 from inputs import Arrays, Rng
+from int8_files import int8_file
+from signals import wide_inputs
 from support import TEST_DATA, published_onnx, published_tflite
 from support.tflite_models import run_litert
+from wide import NETWORKS
 
 DISTINCT_INPUTS = 7
+DISTINCT_WIDE_INPUTS = 3
 
 
 class NotTimedError(Exception):
@@ -29,6 +33,8 @@ class Case:
     samples: list[Arrays]
     # Takes a sample, an engine's outputs and those of the format's own engine.
     agrees: Callable[[Arrays, Arrays, Arrays], bool]
+    table: str = "published"  # or for the wide benchmark, "fp32" or "int8"
+    float_path: Path | None = None  # the file that an int8 one was made from
 
 
 def onnx_rule(path: Path) -> Callable[[Arrays, Arrays, Arrays], bool]:
@@ -45,6 +51,18 @@ def exported(model: str, make_input: Callable[[Rng], Arrays]) -> Iterator[Case]:
         raise NotTimedError("the model did not download")
     rng = np.random.default_rng(0)
     yield Case(path, [make_input(rng) for _ in range(DISTINCT_INPUTS)], onnx_rule(path))
+
+
+@contextmanager
+def wide(name: str, form: str | None = None) -> Iterator[Case]:
+    export_missing([name], "export_wide.py")
+    batch = 8 if form == "batch8" else 1
+    samples = wide_inputs(NETWORKS[name], DISTINCT_WIDE_INPUTS, batch, seed=0)
+    path = model_path(name)
+    if form in ("int8", "dynamic"):
+        yield Case(int8_file(name, form), samples, onnx_rule(path), "int8", float_path=path)
+    else:
+        yield Case(path, samples, onnx_rule(path), "fp32")
 
 
 @contextmanager
@@ -71,6 +89,11 @@ def published_as_tflite(name: str) -> Iterator[Case]:
         yield Case(path, published.inputs, agrees)
 
 
+WIDE = {
+    f"{name}_{form}" if form else name: partial(wide, name, form)
+    for name, network in NETWORKS.items()
+    for form in (None, *network.forms)
+}
 EXPORTED = {
     "mobilenet_v2": partial(exported, "mobilenet_v2", inputs.photographs),
     "resnet18": partial(exported, "resnet18", inputs.photographs),
@@ -93,4 +116,4 @@ FURTHER = {
     "whisper_encoder": partial(exported, "whisper_encoder", inputs.spectrograms),
     "minilm_quantized": partial(exported, "minilm_quantized", inputs.minilm_text),
 }
-CASES = EXPORTED | PUBLISHED | FURTHER
+CASES = WIDE | EXPORTED | PUBLISHED | FURTHER

@@ -84,21 +84,37 @@ def import_openvino() -> Any:
     return openvino
 
 
-class OpenVino:
-    """Held to fp32, tuned for latency, and given fixed shapes, which is its fastest form. Its
-    Python wrapper is slow beside a small model, so only the inner call is timed."""
+def openvino_ships_in_bf16() -> bool:
+    """It does on a processor that has the instructions."""
+    openvino = import_openvino()
+    default = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT")
+    return bool(default == openvino.Type.bf16)
 
-    def __init__(self, model: Path, threads: int, sample: Arrays, outputs: list[str]) -> None:
+
+class OpenVino:
+    """Tuned for latency, and given fixed shapes, which is its fastest form. It is held to fp32
+    unless `as_shipped`. Its Python wrapper is slow beside a small model, so only the inner call is
+    timed."""
+
+    def __init__(
+        self,
+        model: Path,
+        threads: int,
+        sample: Arrays,
+        outputs: list[str],
+        as_shipped: bool = False,
+    ) -> None:
         self._openvino = import_openvino()
         core = self._openvino.Core()
         graph = core.read_model(model)
         graph.reshape({name: list(value.shape) for name, value in sample.items()})
         options = {
-            "INFERENCE_PRECISION_HINT": "f32",
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # pinning would hold this process, and so the other peers
         }
+        if not as_shipped:
+            options["INFERENCE_PRECISION_HINT"] = "f32"
         self._request = core.compile_model(graph, "CPU", options).create_infer_request()
         self._outputs = outputs
 
@@ -132,12 +148,6 @@ class Inferd:
         before = self._spent_ns
         self._spent_ns = times.compute_input.ns + times.compute_infer.ns + times.compute_output.ns
         return float(self._spent_ns - before) / 1e9
-
-    def flops(self, inputs: Arrays) -> float:
-        """By the operators' definitions, whatever the kernels save."""
-        profile = execute(self.client, self.name, inputs, profile=True).profile
-        self._newly_spent_seconds()
-        return float(sum(workload.flops for workload in profile.workloads))
 
     def narrowed(self, precision: str) -> tuple["Inferd", float]:
         """The model beside itself in another precision, and its share of the weight memory."""
@@ -178,3 +188,12 @@ def largest_error(ours: Arrays, theirs: Arrays) -> float:
     if ours.keys() != theirs.keys():
         return math.inf
     return max(tensor_error(ours[name], theirs[name]) for name in theirs)
+
+
+def mean_error(ours: list[Arrays], theirs: list[Arrays]) -> float:
+    """The root mean square of the differences over that of `theirs`, for several replies. Under a
+    narrow precision it is far steadier than the largest error."""
+    pairs = [(a[name], b[name]) for a, b in zip(ours, theirs, strict=True) for name in b]
+    squares = sum(np.square(a - b, dtype=np.float64).sum() for a, b in pairs)
+    error = math.sqrt(squares / sum(np.square(b, dtype=np.float64).sum() for _, b in pairs))
+    return math.inf if math.isnan(error) else error

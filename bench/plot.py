@@ -3,13 +3,13 @@
 from pathlib import Path
 
 
-def plot_ratios(ratios: dict[tuple[str, int], float], processor: str, path: Path) -> None:
+def plot_ratios(ratios: dict[tuple[str, int], float], title: str, path: Path) -> None:
     """`ratios` is by case and number of threads."""
     from matplotlib.figure import Figure  # slow to import, and seldom wanted
 
     names = list(dict.fromkeys(name for name, _ in ratios))
     thread_counts = sorted({threads for _, threads in ratios})
-    figure = Figure(figsize=(8, 1.2 + 0.34 * len(names)), layout="constrained")
+    figure = Figure(figsize=(8, 1.2 + 0.26 * len(names)), layout="constrained")
     axes = figure.subplots()
     height = 0.8 / len(thread_counts)
     for place, threads in enumerate(thread_counts):
@@ -25,7 +25,7 @@ def plot_ratios(ratios: dict[tuple[str, int], float], processor: str, path: Path
     axes.set_yticks(range(len(names)), names, fontsize=8)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.set_xlabel("The fastest peer's time over inferd's; above 1, inferd is faster")
-    axes.set_title(f"{processor}, batch 1")
+    axes.set_title(title)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     figure.savefig(path, dpi=110)

@@ -9,8 +9,8 @@ from cache import model_path
 from cases import CASES, EXPORTED, Case
 from engines import serve
 from machine import processor_name
-from speed import option_parser, parse_options, time_in_turns
 from support.diagnosis import execute
+from timing import option_parser, parse_options, time_in_turns
 
 PRECISIONS = ["fp16-weights", "bf16-weights"]
 ROW = "{:<13} {:>7} {:>9} {:>20} {:>20}"
