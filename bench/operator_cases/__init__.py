@@ -1,0 +1,32 @@
+"""The cases of the operator sweep, and why some operators have none."""
+
+from operator_cases import elementwise, images, movement, products, quantised, reductions
+
+CASES = [
+    case
+    for family in (elementwise, movement, reductions, images, products, quantised)
+    for case in family.cases()
+]
+
+WITHOUT_CASE = {
+    **dict.fromkeys(("Constant", "Shape", "Size"), "it is folded away, and never runs"),
+    **dict.fromkeys(
+        (
+            "Dequantize",
+            "DetectionPostProcess",
+            "Quantize",
+            "Reinterpret",
+            "StridedSlice",
+            "TabulatedSoftmax",
+        ),
+        "it is not part of ONNX",
+    ),
+    **dict.fromkeys(
+        ("Expm1", "GeGLU", "Log1p", "LogCumSumExp", "SwiGLU", "com.microsoft.QLinearReduceMean"),
+        "ONNX Runtime does not run it",
+    ),
+    **dict.fromkeys(
+        (f"com.microsoft.{op}" for op in ("DequantizeLinear", "QLinearConv", "QuantizeLinear")),
+        "it runs as the standard's operator of that name",
+    ),
+}
