@@ -53,6 +53,7 @@ runtime_sources = files(
   'passes/precision/cancel_converters.c',
   'passes/precision/convert_constants.c',
   'passes/precision/converters.c',
+  'passes/precision/layer_precision.c',
   'passes/precision/merge_converters.c',
   'passes/precision/narrow.c',
   'passes/precision/wrap_in_converters.c',

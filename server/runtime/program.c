@@ -6,6 +6,7 @@
 
 #include "runtime/exec/execute.h"
 #include "runtime/exec/profile.h"
+#include "runtime/passes/precision/layer_precision.h"
 #include "runtime/plan/rows.h"
 #include "runtime/plan/shape_probe.h"
 #include "runtime/plan/specialise.h"
@@ -35,16 +36,22 @@ struct program {
 static bool own_options(struct program *program, const struct program_options *options,
                         struct error *err)
 {
-    const char **names =
-        arena_strings(&program->arena, options->keep_fp32, options->keep_fp32_count);
-    if (!names)
+    struct arena *arena = &program->arena;
+    struct program_options *own = &program->options;
+    *own = *options;
+    own->keep_fp32 = arena_strings(arena, options->keep_fp32, options->keep_fp32_count);
+    own->keep_bf16 = arena_strings(arena, options->keep_bf16, options->keep_bf16_count);
+    struct tensor_range *ranges = arena_array(arena, options->range_count, sizeof *ranges);
+    own->ranges = ranges;
+    if (!own->keep_fp32 || !own->keep_bf16 || !ranges)
         return fail_memory(err);
-    program->options = *options;
-    program->options.keep_fp32 = names;
-    for (size_t i = 0; i < options->keep_fp32_count; i++)
-        if (!map_put(&program->keep_fp32, names[i], program))
+    for (size_t i = 0; i < options->range_count; i++) {
+        ranges[i] = options->ranges[i];
+        ranges[i].tensor = arena_string(arena, ranges[i].tensor);
+        if (!ranges[i].tensor)
             return fail_memory(err);
-    return true;
+    }
+    return index_kept_layers(&program->keep_fp32, own, err);
 }
 
 /* With free dimensions, a sample that fails only gets a warning: real requests may still fit. */

@@ -28,7 +28,7 @@ struct fold_allowance {
 struct pass_context {
     struct graph *graph;
     const struct program_options *options;
-    const struct map *keep_fp32; /* the names in options->keep_fp32 */
+    const struct map *keep_fp32; /* see layer_precision.h */
     struct error *err;
     bool shapes_only; /* fold only what is small enough to decide a shape */
     struct fold_allowance allowance;
