@@ -26,6 +26,8 @@ struct limits {
     int64_t stall_ns;          /* --stall-timeout: a body or a reply that makes no progress */
     int64_t connection_age_ns; /* --max-connection-age */
     int64_t keepalive_ns;      /* --keepalive-interval: between pings of a silent client */
+
+    int64_t spin_ns; /* --spin-time: how long workers stay awake for the next request; 0 is never */
 };
 
 extern struct limits limits;

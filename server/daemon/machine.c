@@ -1,13 +1,13 @@
 #include "daemon/machine.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/affinity.h"
 #include "base/checked.h"
 
 static const char own_membership[] = "/proc/self/cgroup", own_mount[] = "/sys/fs/cgroup";
@@ -110,11 +110,9 @@ size_t cgroup_memory(const char *membership, const char *mount)
 
 size_t machine_cpus(void)
 {
-    cpu_set_t allowed;
-    long cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                                    : sysconf(_SC_NPROCESSORS_ONLN);
-    size_t quota = cgroup_cpus(own_membership, own_mount);
-    return MIN((size_t)MAX(cpus, 1), quota);
+    const size_t allowed = affinity_cpus();
+    const size_t quota = cgroup_cpus(own_membership, own_mount);
+    return MIN(allowed, quota);
 }
 
 size_t machine_memory(void)

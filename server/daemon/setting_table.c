@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/affinity.h"
 #include "base/checked.h"
 #include "base/suggest.h"
 #include "daemon/machine.h"
@@ -81,6 +82,10 @@ const struct setting setting_table[] = {
 
     {"threads", COUNT(threads, 1, MAX_THREADS), "How many workers run models.",
      "one for each CPU that affinity and the cgroup quota allow", .heading = "Running"},
+    {"spin-time", DURATION(limits.spin_ns),
+     "While requests come more often than this, workers that help with them stay awake for this "
+     "long after each. That makes small models faster, and uses more CPU time; 0 turns it off.",
+     "1ms, or 0 under a cgroup CPU quota"},
     {"isa", STRING("NAME", isa, NULL),
      "Use no instruction set above this: portable, avx2, avx512 or avx512vnni on x86-64; portable, "
      "neon or neondot on Arm.",
@@ -153,6 +158,8 @@ struct settings settings_defaults(void)
     };
     /* The other half is for the models. */
     settings.limits.memory_bytes = machine_memory() / 2 >> 20 << 20;
+    /* Spinning would use up a quota that requests need. */
+    settings.limits.spin_ns = cpus < affinity_cpus() ? 0 : second / 1000;
     return settings;
 }
 

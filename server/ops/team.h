@@ -16,6 +16,7 @@ struct team {
     /* Returns when all tiles have run. Not to be called from a tile. */
     void (*spread)(struct team *team, size_t tiles, tile_fn *run, const void *context);
     void *scratch; /* the calling thread's */
+    bool is_brief; /* the run would end before a helper woke, so only those that are awake help */
 };
 
 /* Waking a helper costs some microseconds, so small work should be one tile. */

@@ -1,5 +1,6 @@
 #include "unit/builder.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
 
@@ -85,6 +86,56 @@ START_TEST(idle_workers_help_a_lone_task)
 }
 END_TEST
 
+struct brief_task {
+    struct task task;
+    pthread_t owner;
+    atomic_bool was_helped;
+    sem_t over;
+};
+
+static void note_helper(const void *context, size_t tile, void *scratch)
+{
+    (void)tile, (void)scratch;
+    struct brief_task *brief = (struct brief_task *)context;
+    if (!pthread_equal(pthread_self(), brief->owner))
+        brief->was_helped = true;
+    sched_yield();
+}
+
+static void run_brief(struct task *task, struct team *team)
+{
+    struct brief_task *brief = CONTAINER_OF(task, struct brief_task, task);
+    brief->owner = pthread_self();
+    team->is_brief = true;
+    team_run(team, TILES, note_helper, brief);
+    sem_post(&brief->over);
+}
+
+/* A brief task wakes nobody, so its help comes from a worker that lingers. That one would linger for
+ * an hour, which must hold up neither the next task nor the end of the pool. */
+START_TEST(a_lingering_worker_helps_a_brief_task)
+{
+    const struct pool_options options = {
+        .threads = THREADS,
+        .name = "test",
+        .linger_ns = 3600 * INT64_C(1000000000),
+        .most_lingering = _i,
+    };
+    struct error err;
+    struct pool *pool = pool_new(&options, &err);
+    ASSERT_OK(pool, &err);
+    struct brief_task brief = {.task.run = run_brief};
+    sem_init(&brief.over, 0, 0);
+    for (int round = 0; round < 10; round++) {
+        for (brief.was_helped = false; !brief.was_helped;) {
+            pool_submit(pool, &brief.task);
+            sem_wait(&brief.over);
+        }
+    }
+    pool_free(pool);
+}
+END_TEST
+
 struct blocker {
     struct task task;
     sem_t started, released;
@@ -123,5 +174,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, every_tile_of_every_task_runs_once);
     tcase_add_test(tests, idle_workers_help_a_lone_task);
+    tcase_add_loop_test(tests, a_lingering_worker_helps_a_brief_task, 1, THREADS);
     tcase_add_test(tests, a_task_does_not_wait_for_busy_workers);
 }

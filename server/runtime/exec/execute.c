@@ -65,14 +65,11 @@ static void free_spent_results(struct plan_run *run)
     memory->result_count = kept;
 }
 
-static bool call_shape_rule(void *node, struct error *err)
-{
-    return node_infer(node, err);
-}
-
 static bool allocate_results(struct plan_run *run, const struct segment *segment, struct node *n,
                              struct error *err)
 {
+    if ((n->op->flags & OP_SHAPED_BY_DATA) && !node_infer(n, err))
+        return false;
     for (int i = 0; i < n->output_count; i++) {
         struct tensor *out = n->out[i];
         if (segment->values[out - run->memory->values].storage == STORAGE_HEAP &&
@@ -80,6 +77,17 @@ static bool allocate_results(struct plan_run *run, const struct segment *segment
             return false;
     }
     return true;
+}
+
+/* A sink allocates, so no poll may jump out of it. */
+static bool send_tap(const struct execution *execution, const struct tap *tap,
+                     const struct tensor *tensor, struct error *err)
+{
+    struct checkpoint_scope scope;
+    checkpoint_enter(&scope, execution->checkpoint);
+    const bool ok = execution->sink->take(execution->sink, tap, tensor, err);
+    checkpoint_leave(&scope);
+    return ok;
 }
 
 static bool run_step(struct plan_run *run, const struct segment *segment, size_t at,
@@ -91,19 +99,40 @@ static bool run_step(struct plan_run *run, const struct segment *segment, size_t
     struct node *n = &descriptor->node;
     if (!step->workload.run) {
         n->out[0]->data = n->in[0]->data;
-        return !step->layer->tap || !execution->sink ||
-               execution->sink->take(execution->sink, step->layer->tap, n->in[0], err);
+        if (!execution->sink || !step->layer->tap)
+            return true;
+        return send_tap(execution, step->layer->tap, n->in[0], err) && may_go_on(execution, err);
     }
-    int64_t start = execution->profile ? profile_now(execution->profile) : 0;
-    struct team alone = {.scratch = run->team->scratch};
-    descriptor->team = segment->is_shared ? run->team : &alone;
-    /* A shape rule that reads all of its input may take as long as the workload. */
-    if ((n->op->flags & OP_SHAPED_BY_DATA) &&
-        !checkpoint_run(execution->checkpoint, call_shape_rule, n, err))
+    const int64_t start = execution->profile ? profile_now(execution->profile) : 0;
+    descriptor->team = run->team;
+    if (step->has_results && !allocate_results(run, segment, n, err))
         return false;
-    return allocate_results(run, segment, n, err) &&
-           workload_run(&step->workload, descriptor, err) &&
-           (!execution->profile || profile_add_step(execution->profile, step->layer, start, err));
+    if (!step->workload.run(step->workload.state, descriptor, err))
+        return false;
+    return !execution->profile || profile_add_step(execution->profile, step->layer, start, err);
+}
+
+struct progress {
+    struct plan_run *run;
+    const struct segment *segment;
+    size_t at; /* the step that is running, or that failed */
+};
+
+/* A poll may jump out of this. All that it allocates belongs to the working memory. */
+static bool run_steps(void *context, struct error *err)
+{
+    struct progress *progress = context;
+    struct plan_run *run = progress->run;
+    const struct segment *segment = progress->segment;
+    for (size_t at = 0; at < segment->step_count; at++) {
+        progress->at = at;
+        working_memory_expose(run->memory, segment, at, true);
+        if (!run_step(run, segment, at, err))
+            return false;
+        checkpoint_poll(segment->steps[at].work);
+        working_memory_expose(run->memory, segment, at, false);
+    }
+    return true;
 }
 
 /* Each result gets a reference to the blob that holds it. One that is just the caller's own input
@@ -112,7 +141,7 @@ static void take_results(const struct working_memory *memory, const struct segme
                          struct tensor *results)
 {
     for (size_t i = 0; i < segment->graph->output_count; i++) {
-        size_t index = layer_source(segment->graph->outputs[i], 0)->value;
+        size_t index = segment->output_values[i];
         size_t root = segment->values[index].root;
         bool is_constant = segment->values[root].storage == STORAGE_CONSTANT;
         results[i] = memory->values[index];
@@ -135,19 +164,20 @@ static bool run_segment(struct plan_run *run, const struct segment *segment,
         return false;
     run->arena_bytes += growth;
     for (size_t i = 0; i < segment->graph->input_count; i++) {
-        struct tensor *value = &memory->values[segment->graph->inputs[i]->outputs->value];
+        struct tensor *value = &memory->values[segment->input_values[i]];
         value->data = inputs[i].data;
         value->blob = blob_ref(inputs[i].blob);
     }
-    bool ok = true;
-    for (size_t at = 0; ok && at < segment->step_count && (ok = may_go_on(run->execution, err));
-         at++) {
-        working_memory_expose(memory, segment, at, true);
-        ok = run_step(run, segment, at, err) || layer_blame(segment->steps[at].layer, err);
-        working_memory_expose(memory, segment, at, false);
-    }
-    if (ok)
+    struct progress progress = {run, segment, 0};
+    run->team->is_brief = segment->is_brief;
+    const bool ok = checkpoint_run(run->execution->checkpoint, run_steps, &progress, err);
+    run->team->is_brief = false;
+    if (ok) {
         take_results(memory, segment, results);
+    } else {
+        working_memory_expose(memory, segment, progress.at, false);
+        (void)layer_blame(segment->steps[progress.at].layer, err);
+    }
     for (size_t i = 0; i < segment->value_count; i++) {
         blob_unref(memory->values[i].blob);
         memory->values[i].blob = NULL;

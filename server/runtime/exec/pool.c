@@ -37,16 +37,20 @@ struct worker {
     struct pool *pool;
     pthread_t thread;
     bool wants_help; /* the running task has spread tiles */
+    bool lingers;
 };
 
 struct pool {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     struct task *head, *tail;
-    bool stopping;
     /* Changed under the lock, and read without it. */
+    atomic_bool stopping;
     atomic_int queued, sleeping;
     atomic_int tasks_wanting_help;
+    atomic_int helping;   /* workers that are running others' tiles, or looking for some */
+    atomic_int lingering; /* those of them that may stay awake between tasks */
+    _Atomic int64_t last_end, linger_until; /* `last_end` is of a task that wanted help */
     struct pool_options options;
     int started;
     struct worker *workers;
@@ -160,28 +164,30 @@ static void spread(struct team *team, size_t tiles, tile_fn *run, const void *co
 {
     struct worker *owner = CONTAINER_OF(team, struct worker, team);
     struct tile_job *job = &owner->job;
-    if (tiles > UINT32_MAX) {
-        team_run(&(struct team){.scratch = team->scratch}, tiles, run, context);
-        return;
-    }
     if (!owner->wants_help)
         atomic_fetch_add(&owner->pool->tasks_wanting_help, 1);
     owner->wants_help = true;
+    if (tiles > UINT32_MAX || (team->is_brief && atomic_load(&owner->pool->helping) == 0)) {
+        team_run(&(struct team){.scratch = team->scratch}, tiles, run, context);
+        return;
+    }
 
     job->run = run;
     job->context = context;
     atomic_store_explicit(&job->owner_cpu, sched_getcpu(), memory_order_relaxed);
     atomic_store_explicit(&job->finished, 0, memory_order_relaxed);
-    atomic_store(&job->unclaimed, (uint64_t)tiles << 32);
-    wake_helpers(owner->pool, tiles - 1);
+    atomic_store(&job->unclaimed, (uint64_t)tiles << 32 | 1); /* the first is the owner's */
+    if (!team->is_brief)
+        wake_helpers(owner->pool, tiles - 1);
 
     struct share share = {job, tiles, 0};
     checkpoint_set_cleanup(abandon, &share);
-    for (size_t tile; claim_tile(job, true, &tile);) {
+    size_t tile = 0;
+    do {
         share.own_tiles++;
         run(context, tile, team->scratch);
         checkpoint_poll(UNKNOWN_WORK);
-    }
+    } while (claim_tile(job, true, &tile));
     await_helpers(&share);
     checkpoint_set_cleanup(NULL, NULL);
 }
@@ -200,35 +206,67 @@ static struct tile_job *find_job(struct worker *helper)
     return NULL;
 }
 
-/* Runs others' tiles until a task is queued, or none has come for a while. */
-static void help(struct worker *helper)
+static bool may_linger(struct worker *helper, int64_t now)
+{
+    struct pool *pool = helper->pool;
+    if (now >= atomic_load(&pool->linger_until) || atomic_load(&pool->stopping))
+        return false;
+    int count = atomic_load(&pool->lingering);
+    while (!helper->lingers && count < pool->options.most_lingering)
+        helper->lingers = atomic_compare_exchange_weak(&pool->lingering, &count, count + 1);
+    return helper->lingers;
+}
+
+/* The only worker that lingers leaves a task to a sleeper, so that it can help from the start. */
+static bool should_take_task(const struct worker *helper)
+{
+    const struct pool *pool = helper->pool;
+    const int queued = atomic_load(&pool->queued);
+    const bool stays = helper->lingers && atomic_load(&pool->helping) == 1;
+    return queued > (stays ? atomic_load(&pool->sleeping) : 0);
+}
+
+/* Runs others' tiles until none has come for a while. True if it ends because a task is queued. */
+static bool help(struct worker *helper)
 {
     struct pool *pool = helper->pool;
     int64_t idle_since = 0;
     /* Spinning on the owner's CPU would hold it up. A helper that sleeps is placed afresh. */
     bool shares_cpu = false;
-    while (atomic_load(&pool->queued) == 0 && atomic_load(&pool->tasks_wanting_help) > 0) {
+    atomic_fetch_add(&pool->helping, 1);
+    bool sees_task;
+    while (!(sees_task = should_take_task(helper))) {
         struct tile_job *job = find_job(helper);
         if (job && help_with_tile(job, helper->team.scratch)) {
             idle_since = 0;
             shares_cpu =
                 sched_getcpu() == atomic_load_explicit(&job->owner_cpu, memory_order_relaxed);
-        } else if (!idle_since) {
-            idle_since = clock_now();
-        } else if (shares_cpu || clock_now() - idle_since > HELPER_SPIN_NS) {
-            return;
-        } else {
-            relax();
+            continue;
         }
+        const int64_t now = clock_now();
+        idle_since = idle_since ? idle_since : now;
+        if (atomic_load(&pool->tasks_wanting_help) > 0 && !shares_cpu &&
+            now - idle_since <= HELPER_SPIN_NS)
+            relax();
+        else if (may_linger(helper, now))
+            sched_yield();
+        else
+            break;
     }
+    atomic_fetch_sub(&pool->helping, 1);
+    if (helper->lingers)
+        atomic_fetch_sub(&pool->lingering, 1);
+    helper->lingers = false;
+    return sees_task;
 }
 
-/* Sleeps until there is a task, which it takes, or a tile. False when the pool has stopped. */
-static bool wait_for_work(struct worker *worker, struct task **task)
+/* Takes a task if there is one. With `may_sleep`, it first waits for a task or a tile. False when
+ * the pool has stopped. */
+static bool take_task(struct worker *worker, bool may_sleep, struct task **task)
 {
     struct pool *pool = worker->pool;
     pthread_mutex_lock(&pool->lock);
-    if (!pool->head && !pool->stopping) {
+    if (may_sleep && !pool->head && !pool->stopping) {
         /* Count first: either the owner sees this sleeper, or this worker sees the tiles. */
         atomic_fetch_add(&pool->sleeping, 1);
         if (!find_job(worker))
@@ -245,6 +283,20 @@ static bool wait_for_work(struct worker *worker, struct task **task)
     return goes_on;
 }
 
+static void run_task(struct worker *worker, struct task *task)
+{
+    struct pool *pool = worker->pool;
+    task->run(task, &worker->team);
+    if (!worker->wants_help)
+        return;
+    const int64_t now = clock_now();
+    const int64_t linger_ns = pool->options.linger_ns;
+    if (now - atomic_exchange(&pool->last_end, now) < linger_ns)
+        atomic_store(&pool->linger_until, now + MIN(linger_ns, INT64_MAX - now));
+    atomic_fetch_sub(&pool->tasks_wanting_help, 1);
+    worker->wants_help = false;
+}
+
 static void *work(void *argument)
 {
     struct worker *worker = argument;
@@ -254,12 +306,11 @@ static void *work(void *argument)
         setpriority(PRIO_PROCESS, (id_t)gettid(),
                     getpriority(PRIO_PROCESS, 0) + BACKGROUND_NICENESS);
 
-    for (struct task *task; wait_for_work(worker, &task); help(worker)) {
+    bool may_sleep = true;
+    for (struct task *task; take_task(worker, may_sleep, &task);) {
         if (task)
-            task->run(task, &worker->team);
-        if (worker->wants_help)
-            atomic_fetch_sub(&pool->tasks_wanting_help, 1);
-        worker->wants_help = false;
+            run_task(worker, task);
+        may_sleep = !help(worker); /* one that loses the race for a task stays to help with it */
     }
     return NULL;
 }
@@ -327,7 +378,11 @@ void pool_submit(struct pool *pool, struct task *task)
     pthread_mutex_lock(&pool->lock);
     *(pool->head ? &pool->tail->next : &pool->head) = task;
     pool->tail = task;
-    atomic_fetch_add(&pool->queued, 1);
+    const int queued = atomic_fetch_add(&pool->queued, 1) + 1;
+    /* Enough workers are awake, and none is busy with a tile, for each task and for a helper. */
+    const bool is_covered =
+        queued < atomic_load(&pool->lingering) && atomic_load(&pool->tasks_wanting_help) == 0;
     pthread_mutex_unlock(&pool->lock);
-    pthread_cond_signal(&pool->wake);
+    if (!is_covered)
+        pthread_cond_signal(&pool->wake);
 }

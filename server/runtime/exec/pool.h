@@ -15,6 +15,10 @@ struct pool_options {
     int threads;
     const char *name; /* of the threads */
     bool background;  /* run at a lower priority */
+    /* While tasks that have tiles end less than `linger_ns` apart, up to `most_lingering` idle
+     * workers stay awake for that long after each. They yield their CPU to any other thread. */
+    int64_t linger_ns;
+    int most_lingering;
 };
 
 struct pool *pool_new(const struct pool_options *options, struct error *err);

@@ -39,6 +39,7 @@ static void run_timed_tile(const void *context, size_t tile, void *scratch)
 static void spread_timed(struct team *team, size_t tiles, tile_fn *run, const void *context)
 {
     struct profile *profile = CONTAINER_OF(team, struct profile, team);
+    profile->real_team->is_brief = team->is_brief;
     team_run(profile->real_team, tiles, run_timed_tile, &(struct timed_job){profile, run, context});
 }
 

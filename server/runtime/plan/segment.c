@@ -11,12 +11,13 @@
 /* Each segment holds a copy of all that comes after it, so a chain costs its length squared. */
 #define MAX_CHAIN_LAYERS (3 * limits.layers)
 
-/* Work is counted as operations plus bytes. A core does about 10,000 in a microsecond. */
+/* Work is counted as operations plus bytes. A core does 30,000 to 150,000 in a microsecond. */
 enum {
     INLINE_WORK = 100 * 1000,
-    SHARED_WORK = 2000 * 1000,
+    BRIEF_WORK = 8000 * 1000,
     STEP_WORK = 2000,
-    REFERENCE_SLOWNESS = 50
+    REFERENCE_SLOWNESS = 50,
+    BYTE_SPEEDUP = 3, /* of operations on bytes, over those on floats */
 };
 
 static bool make_key(struct segment *segment, const struct tensor *inputs, struct error *err)
@@ -61,22 +62,26 @@ static double step_work(const struct segment_step *step, enum backend backend)
         return INFINITY;
     if (!step->workload.run)
         return 0;
-    double work = node_flops(n);
+    const bool is_tuned = backend == BACKEND_TUNED && !step->layer->fallback;
+    const bool on_bytes = is_tuned && node_input(n, 0) && dtype_size(n->in[0]->type) == 1;
+    double work = node_flops(n) / (on_bytes ? BYTE_SPEEDUP : 1);
     for (int i = 0; i < n->input_count + n->output_count; i++) {
         const struct tensor *tensor = i < n->input_count ? n->in[i] : n->out[i - n->input_count];
         work += tensor ? (double)tensor_bytes(tensor) : 0;
     }
-    bool is_tuned = backend == BACKEND_TUNED && !step->layer->fallback;
     return STEP_WORK + work * (is_tuned ? 1 : REFERENCE_SLOWNESS);
 }
 
 static void estimate_work(struct segment *segment, enum backend backend)
 {
     double work = 0;
-    for (size_t i = 0; i < segment->step_count && work < SHARED_WORK; i++)
-        work += step_work(&segment->steps[i], backend);
+    for (size_t i = 0; i < segment->step_count; i++) {
+        const double own = step_work(&segment->steps[i], backend);
+        segment->steps[i].work = (int32_t)MIN(own, UNKNOWN_WORK);
+        work += own;
+    }
     segment->runs_inline = !segment->rest && work <= INLINE_WORK;
-    segment->is_shared = work >= SHARED_WORK;
+    segment->is_brief = work < BRIEF_WORK;
 }
 
 static bool build(struct segment *segment, const struct planner *planner,

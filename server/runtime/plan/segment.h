@@ -27,6 +27,8 @@ struct segment_step {
     const struct layer *layer;
     struct workload workload; /* a view has none */
     size_t scratch_offset;
+    int32_t work;     /* for checkpoint_poll */
+    bool has_results; /* some output is on the heap */
 };
 
 /* The settings and weight store that all segments of a program share. */
@@ -49,11 +51,12 @@ struct segment {
     size_t step_count;
     struct value *values;
     size_t value_count;
-    size_t slot_count; /* the inputs and outputs of all steps */
+    size_t *input_values, *output_values; /* the index of the value for each of the graph's */
+    size_t slot_count;                    /* the inputs and outputs of all steps */
     size_t arena_bytes, weight_bytes;
     size_t result_bytes;    /* of those whose size is known beforehand */
     bool runs_inline;       /* it is the whole plan, and always takes only a few microseconds */
-    bool is_shared;         /* has enough work to be worth waking a helper thread */
+    bool is_brief;          /* it has too little work to be worth waking a helper thread */
     uint64_t row_signature; /* as in rows.h */
     size_t rewrites[PASS_COUNT];
 

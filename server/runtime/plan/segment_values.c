@@ -45,6 +45,21 @@ static bool number_values(struct segment *segment, struct error *err)
     return true;
 }
 
+static bool number_ports(struct segment *segment, struct error *err)
+{
+    struct graph *graph = segment->graph;
+    segment->input_values =
+        arena_array(&graph->arena, graph->input_count + graph->output_count, sizeof(size_t));
+    if (!segment->input_values)
+        return fail_memory(err);
+    segment->output_values = segment->input_values + graph->input_count;
+    for (size_t i = 0; i < graph->input_count; i++)
+        segment->input_values[i] = graph->inputs[i]->outputs->value;
+    for (size_t i = 0; i < graph->output_count; i++)
+        segment->output_values[i] = layer_source(graph->outputs[i], 0)->value;
+    return true;
+}
+
 /* Results outlive the working memory, so they are computed straight into blobs of their own. */
 static void move_results_to_heap(struct segment *segment)
 {
@@ -80,6 +95,7 @@ static void place_step(struct segment *segment, struct memory_plan *plan, size_t
         struct value *value = &segment->values[layer->outputs[i].value];
         if (value->storage == STORAGE_ARENA)
             value->offset = memory_plan_take(plan, tensor_bytes(&value->tensor));
+        step->has_results |= value->storage == STORAGE_HEAP;
     }
     if (step->workload.scratch) {
         step->scratch_offset = memory_plan_take(plan, step->workload.scratch);
@@ -107,7 +123,7 @@ static size_t result_bytes(const struct segment *segment, const struct layer *la
 
 bool segment_place_values(struct segment *segment, struct error *err)
 {
-    if (!number_values(segment, err))
+    if (!number_values(segment, err) || !number_ports(segment, err))
         return false;
     move_results_to_heap(segment);
     find_lifetimes(segment);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/affinity.h"
 #include "base/checked.h"
 #include "base/limit.h"
 #include "serving/scheduler/internal.h"
@@ -77,7 +78,13 @@ static bool start_threads(struct scheduler *scheduler, struct error *err)
     scheduler->inline_scratch = aligned_alloc(CACHE_LINE, TILE_SCRATCH_BYTES);
     if (!scheduler->inline_scratch)
         return fail_memory(err);
-    scheduler->workers = pool_new(&(struct pool_options){scheduler->threads, "inferd-worker"}, err);
+    const struct pool_options options = {
+        .threads = scheduler->threads,
+        .name = "inferd-worker",
+        .linger_ns = limits.spin_ns,
+        .most_lingering = (int)affinity_cpus() - 1, /* which leaves a CPU to the event loop */
+    };
+    scheduler->workers = pool_new(&options, err);
     if (!scheduler->workers)
         return false;
     const int status = pthread_create(&scheduler->timer, NULL, run_timer, scheduler);
