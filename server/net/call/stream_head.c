@@ -211,9 +211,9 @@ static bool begin_grpc(struct server_stream *stream, const struct known_headers 
     /* Every client says that it accepts compression, but it costs more than it saves on a fast
      * network. So only those that use it get it. */
     enum compression used;
+    struct error ignored;
     stream->deframer.encoding = headers->grpc_encoding;
-    if (compression_parse(headers->grpc_encoding, &used, IGNORE_ERROR) &&
-        used != COMPRESSION_NONE &&
+    if (compression_parse(headers->grpc_encoding, &used, &ignored) && used != COMPRESSION_NONE &&
         header_lists(headers->grpc_accept_encoding, compression_name(used)))
         stream->reply_compression = used;
 

@@ -235,9 +235,10 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     /* What fits is kept even so, since the content type decides the form of the refusal. */
     struct head *head = &stream->server_stream.head;
+    struct error ignored; /* IGNORE_ERROR would clear 2 KiB for each field */
     if (head->text.size + name_size + value_size < HEAD_MAX_BYTES)
         http2->lost_header |= !head_add(head, (const char *)name, name_size, (const char *)value,
-                                        value_size, IGNORE_ERROR);
+                                        value_size, &ignored);
     return 0;
 }
 
