@@ -53,6 +53,9 @@ struct node {
     struct tensor **out; /* never NULL: an output that nobody reads is still there */
     const struct attr *attrs;
     struct epilogue epilogue;
+    /* A bit for each operand of a product in bf16. One that is stored in fp32 is rounded as it is
+     * read. Only the optimizer sets them. */
+    uint32_t rounded_inputs;
     /* Of a ConvChain: a node or NULL for each stage. Only attributes and epilogues are read. */
     const struct node *const *stages;
 };

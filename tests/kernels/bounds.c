@@ -56,10 +56,11 @@ static void bound_sums(struct trial *t, struct team *team, const struct tensor *
         /* After one huge term, every rounding is as large as it can be. An infinite sum has none,
          * and the epilogue may make it finite. */
         if (isfinite(magnitude) && magnitude > 0)
-            bounds[i] += 2 * rounding_share(terms) * magnitude + FLT_TRUE_MIN;
+            bounds[i] += (2 * rounding_share(terms) + t->tolerance.inner_rounding) * magnitude +
+                         FLT_TRUE_MIN;
         /* A sigmoid between stages makes something of nothing. */
         if (stages_activate(&t->node))
-            bounds[i] += t->tolerance.absolute;
+            bounds[i] += t->tolerance.absolute + t->tolerance.inner_rounding;
     }
 }
 
@@ -68,7 +69,7 @@ static void bound_attention(struct trial *t, struct team *team, double *bounds)
 {
     const struct tensor *magnitudes = run_on_magnitudes(t, team, INPUT_BIT(FUSED_V));
     for (int64_t i = tensor_count(magnitudes) - 1; i >= 0; i--)
-        bounds[i] = 32 * FLT_EPSILON * tensor_get(magnitudes, i);
+        bounds[i] = (32 * FLT_EPSILON + t->tolerance.inner_rounding) * tensor_get(magnitudes, i);
 }
 
 /* The index of the elements that are normalised together with one. */

@@ -31,3 +31,9 @@ struct shape add_window(struct trial *t, const struct shape *kernel, int64_t cha
 
 /* Sometimes ends the epilogue with an activation. */
 void maybe_activate(struct trial *t);
+
+/* Makes a built case of a product run in bf16. Returns false if the backend declines that. */
+bool round_operands(struct trial *t);
+
+/* What such a case may be further off, because its output is stored in bf16. */
+double output_rounding(const struct trial *t, double value);

@@ -26,23 +26,39 @@ struct kernels spy_on(size_t level)
     under_test = isa_level(level);
     level_index = level;
     struct kernels spy = *under_test;
-#define INSTALL(name, job) spy.name = spy_on_##name;
+#define INSTALL(name, job) spy.name = spy.name ? spy_on_##name : NULL;
     FOR_EACH_KERNEL(INSTALL)
     return spy;
 }
 
-static void require_called(atomic_bool *called, const char *kernel, const char *by)
+static bool adds_bf16(size_t level)
+{
+    return isa_level(level)->gemm_pairs != NULL;
+}
+
+bool level_takes(size_t level, const struct trial *t)
+{
+    return adds_bf16(level) == (t->node.rounded_inputs != 0);
+}
+
+static void require_called(atomic_bool *called, const char *kernel, bool is_bf16, const char *by)
 {
     for (size_t level = first_level; isa_level(level); level++)
-        if (!atomic_exchange(&called[level], false))
+        if (adds_bf16(level) == is_bf16 && !atomic_exchange(&called[level], false))
             STOP("%s on %s is not reached by %s", kernel, isa_level(level)->isa, by);
 }
 
-#define REQUIRE_CALLED(name, job) require_called(name##_called, #name, by);
+#define REQUIRE_CALLED(name, job) require_called(name##_called, #name, false, by);
+#define REQUIRE_BF16_CALLED(name, job) require_called(name##_called, #name, true, by);
 
 void require_float_kernels_called(const char *by)
 {
     FOR_EACH_FLOAT_KERNEL(REQUIRE_CALLED)
+}
+
+void require_bf16_kernels_called(const char *by)
+{
+    FOR_EACH_BF16_KERNEL(REQUIRE_BF16_CALLED)
 }
 
 void require_integer_kernels_called(const char *by)
@@ -96,6 +112,10 @@ const struct tensor *run_on_magnitudes(struct trial *t, struct team *team, uint3
     const struct workload workload = workload_reference(&t->node);
     struct descriptor d = trial_descriptor(t, &workload, team);
     make_linear(&d.node);
+    if (d.node.rounded_inputs) {
+        d.node.out[0]->type = DT_F32;
+        d.node.out[0]->data = trial_buffer(t, tensor_bytes(d.node.out[0]));
+    }
     struct node linear_stages[CHAIN_STAGES];
     const struct node *stages[CHAIN_STAGES] = {0};
     for (int i = 0; t->node.stages && i < CHAIN_STAGES; i++) {
@@ -110,10 +130,12 @@ const struct tensor *run_on_magnitudes(struct trial *t, struct team *team, uint3
         struct tensor *input = d.node.in[i];
         if (!input || !tensor_is_real(input) || !(inputs & INPUT_BIT(i)))
             continue;
-        input->type = DT_F32;
-        float *sizes = input->data = trial_buffer(t, tensor_bytes(input));
+        if (input->type != DT_BF16)
+            input->type = DT_F32;
+        input->data = trial_buffer(t, tensor_bytes(input));
+        const struct tensor sizes = {input->type, input->shape, .data = input->data};
         for (int64_t at = tensor_count(input) - 1; at >= 0; at--)
-            sizes[at] = fabsf((float)tensor_get(t->in[i], at));
+            tensor_set(&sizes, at, fabs(tensor_get(t->in[i], at)));
     }
     trial_run(t, &workload, &d);
     return d.node.out[0];

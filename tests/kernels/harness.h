@@ -7,7 +7,7 @@
 #include "cases.h"
 #include "ops/tuned/isa/isa.h"
 
-enum { MOST_LEVELS = 4 };
+enum { MOST_LEVELS = 8 };
 
 #define STOP(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), _Exit(EXIT_FAILURE))
 #define REQUIRE(condition) ((condition) ? (void)0 : STOP("line %d: %s", __LINE__, #condition))
@@ -25,8 +25,13 @@ extern const struct kernels *under_test;
 /* A table that notes each kernel that is called, and passes the call on to the level under test. */
 struct kernels spy_on(size_t level);
 
-/* Each stops unless all such kernels were called at every level, and then forgets those calls. */
+/* Whether a level is to run the trial. One that adds only bf16 kernels takes only cases in bf16. */
+bool level_takes(size_t level, const struct trial *t);
+
+/* Each stops unless all such kernels were called at every level that brings them, and then forgets
+ * those calls. */
 void require_float_kernels_called(const char *by);
+void require_bf16_kernels_called(const char *by);
 void require_integer_kernels_called(const char *by);
 
 /* A team of two, in which a new thread takes every other tile. */

@@ -6,6 +6,7 @@ trial_dep = declare_dependency(
 harness = executable(
   'test_kernels',
   'test_kernels.c',
+  'bf16_cases.c',
   'cases.c',
   'chain_cases.c',
   'composite_cases.c',
@@ -24,11 +25,12 @@ executable('time_kernels', 'time_kernels.c', 'timed.c', dependencies: trial_dep)
 # objects come from a generator so that they stay out of the compile commands that linters read.
 if host_machine.cpu_family() == 'x86_64'
   emulated_objects = []
-  foreach flags : [[], ['-DISA_DOT']]
+  foreach flags : [[], ['-DISA_DOT'], ['-DISA_BF16']]
+    suffix = flags == [] ? '' : flags[0].to_lower()
     emulate = generator(
       find_program(cc.cmd_array()[-1]),
-      output: '@BASENAME@.@0@.o'.format(flags.length()),
-      depfile: '@BASENAME@.@0@.d'.format(flags.length()),
+      output: '@BASENAME@' + suffix + '.o',
+      depfile: '@BASENAME@' + suffix + '.d',
       arguments: flags + [
         ['-std=c11', '-O1', '-ffp-contract=off', '-Wno-psabi'],
         ['-D_GNU_SOURCE', '-DISA_AVX512', '-DPLAIN_LOOPS'],
@@ -38,7 +40,7 @@ if host_machine.cpu_family() == 'x86_64'
     )
     emulated_objects += emulate.process(
       flags == [] ? kernel_sources : [],
-      dot_kernel_sources,
+      flags == ['-DISA_BF16'] ? bf16_kernel_sources : dot_kernel_sources,
       preserve_path_from: meson.project_source_root(),
     )
   endforeach

@@ -146,6 +146,33 @@ static const struct kind {
     {"an infinity", add_infinity},  {"a NaN", add_nan},
 };
 
+static void check_trial(struct trial *t, const struct kind *kind, struct promise promise,
+                        struct team *team)
+{
+    const struct tensor *expected = run_reference(t, team)[0];
+    const double *bounds = promise.exact ? NULL : error_bounds(t, team, expected);
+    for (size_t level = first_level; isa_level(level); level++) {
+        if (!level_takes(level, t))
+            continue;
+        const struct kernels spy = spy_on(level);
+        const struct workload workload = trial_prepare(t, &spy, 1);
+        const struct descriptor d = trial_descriptor(t, &workload, team);
+        trial_run(t, &workload, &d);
+        const double growth = rounding_growth(&workload);
+        for (int64_t i = tensor_count(expected) - 1; i >= 0; i--) {
+            const double got = tensor_get(d.node.out[0], i);
+            const double want = tensor_get(expected, i);
+            const double allowed = bounds && isfinite(want) ? growth * bounds[i] + promise.flushed +
+                                                                  output_rounding(t, want)
+                                                            : 0;
+            if (is_same(got, want) || (isfinite(got) && fabs(got - want) <= allowed))
+                continue;
+            fprintf(stderr, "with %s, ", kind->name);
+            fail_element(t, &workload, d.node.out[0], i, want, allowed);
+        }
+    }
+}
+
 static void check_case(const struct kernel_case *c, const struct kind *kind, uint64_t seed,
                        struct team *team)
 {
@@ -155,25 +182,9 @@ static void check_case(const struct kernel_case *c, const struct kind *kind, uin
     c->build(&t, c);
     remove_faults(&t);
     const struct promise promise = kind->add(&t);
-    const struct tensor *expected = run_reference(&t, team)[0];
-    const double *bounds = promise.exact ? NULL : error_bounds(&t, team, expected);
-    for (size_t level = first_level; isa_level(level); level++) {
-        const struct kernels spy = spy_on(level);
-        const struct workload workload = trial_prepare(&t, &spy, 1);
-        const struct descriptor d = trial_descriptor(&t, &workload, team);
-        trial_run(&t, &workload, &d);
-        const double growth = rounding_growth(&workload);
-        for (int64_t i = tensor_count(expected) - 1; i >= 0; i--) {
-            const double got = tensor_get(d.node.out[0], i);
-            const double want = tensor_get(expected, i);
-            const double allowed =
-                bounds && isfinite(want) ? growth * bounds[i] + promise.flushed : 0;
-            if (is_same(got, want) || (isfinite(got) && fabs(got - want) <= allowed))
-                continue;
-            fprintf(stderr, "with %s, ", kind->name);
-            fail_element(&t, &workload, d.node.out[0], i, want, allowed);
-        }
-    }
+    check_trial(&t, kind, promise, team);
+    if (makes_products(&t.node) && round_operands(&t))
+        check_trial(&t, kind, promise, team);
     trial_end(&t);
 }
 
@@ -197,6 +208,7 @@ void special_values_stay_within_their_bounds(void)
         check_cases(composite_cases, kind, 4, &team);
         check_cases(integer_cases, kind, 12, &team);
         require_float_kernels_called(kind->name);
+        require_bf16_kernels_called(kind->name);
     }
     require_integer_kernels_called("special values");
     trial_end(&owner);

@@ -9,7 +9,7 @@
  * It needs no test library, so that it can be cross-compiled. */
 #include <string.h>
 
-#include "harness.h"
+#include "bounds.h"
 #include "ops/tensor/codec.h"
 #include "ops/tensor/half.h"
 
@@ -33,12 +33,34 @@ static void compare(const struct trial *t, const struct workload *workload,
         if (is_same(got, want) && (!exact || is_same(1 / got, 1 / want)))
             continue;
         double allowed = tolerance.relative * fabs(want) + tolerance.absolute;
+        /* Cases with inner roundings have terms whose sizes add up to 2 at most. */
+        allowed += 2 * tolerance.inner_rounding + output_rounding(t, want);
         /* An infinite sum has no rounding error, and the epilogue may make it finite. */
         if (expected.magnitudes && isfinite(tensor_get(expected.magnitudes, i)))
             allowed += rounding_growth(workload) * rounding_share(tolerance.terms) *
                        tensor_get(expected.magnitudes, i);
         if (exact || !isfinite(allowed) || !(fabs(got - want) <= allowed))
             fail_element(t, workload, actual, i, want, allowed);
+    }
+}
+
+static void check_trial(struct trial *t, struct pair *pair)
+{
+    struct team alone = {.scratch = pair->team.scratch};
+    struct tensor **expected = COMPARES ? run_reference(t, &alone) : NULL;
+    const struct tensor *magnitudes =
+        COMPARES && t->tolerance.terms ? run_on_magnitudes(t, &alone, UINT32_MAX) : NULL;
+    for (size_t level = first_level; isa_level(level); level++) {
+        if (!level_takes(level, t))
+            continue;
+        const struct kernels spy = spy_on(level);
+        const struct workload workload = trial_prepare(t, &spy, (int)pick(t, 1, 6));
+        const struct descriptor d = trial_descriptor(t, &workload, &pair->team);
+        trial_run(t, &workload, &d);
+        trial_check_guards(t);
+        for (int i = 0; i < d.node.output_count; i++)
+            if (COMPARES)
+                compare(t, &workload, d.node.out[i], (struct expectation){expected[i], magnitudes});
     }
 }
 
@@ -49,21 +71,9 @@ static void check_case(const struct kernel_case *c, uint64_t seed, struct pair *
     t.large = seed % 8 == 0;
     t.tolerance = c->tolerance;
     c->build(&t, c);
-    struct team alone = {.scratch = pair->team.scratch};
-    struct tensor **expected = COMPARES ? run_reference(&t, &alone) : NULL;
-    const struct tensor *magnitudes =
-        COMPARES && t.tolerance.terms ? run_on_magnitudes(&t, &alone, UINT32_MAX) : NULL;
-    for (size_t level = first_level; isa_level(level); level++) {
-        const struct kernels spy = spy_on(level);
-        const struct workload workload = trial_prepare(&t, &spy, (int)pick(&t, 1, 6));
-        const struct descriptor d = trial_descriptor(&t, &workload, &pair->team);
-        trial_run(&t, &workload, &d);
-        trial_check_guards(&t);
-        for (int i = 0; i < d.node.output_count; i++)
-            if (COMPARES)
-                compare(&t, &workload, d.node.out[i],
-                        (struct expectation){expected[i], magnitudes});
-    }
+    check_trial(&t, pair);
+    if (makes_products(&t.node) && round_operands(&t))
+        check_trial(&t, pair);
     trial_end(&t);
 }
 
@@ -88,6 +98,7 @@ static void every_kernel_matches_the_reference(void)
 
     REQUIRE(pair.spreads > 0);
     require_float_kernels_called("any case");
+    require_bf16_kernels_called("any case");
     require_integer_kernels_called("any case");
 }
 

@@ -4,13 +4,15 @@
 #include "base/text.h"
 #include "ops/tuned/family.h"
 
-enum { TRIAL_INPUTS = 8, TRIAL_OUTPUTS = 3, TRIAL_ATTRS = 10, TRIAL_BUFFERS = 64 };
+enum { TRIAL_INPUTS = 8, TRIAL_OUTPUTS = 3, TRIAL_ATTRS = 10, TRIAL_BUFFERS = 128 };
 
 /* An error may be `relative` times the expected value, plus `absolute`, plus what rounding explains
  * in a sum of `terms` products. All zero asks for the very same bits. */
 struct tolerance {
     double relative, absolute;
     int64_t terms;
+    double
+        inner_rounding; /* a further share of the terms' sizes, for roundings to bf16 on the way */
 };
 
 struct trial {

@@ -1,5 +1,6 @@
 /* Seeded random graphs must give the same answers whichever passes run, on both backends, with and
  * without taps. The reference backend with no optional pass defines the answers. */
+#include "ops/tuned/isa/isa.h"
 #include "unit/random_graph.h"
 
 #include "ops/tensor/codec.h"
@@ -219,10 +220,13 @@ static uint64_t passes_used(struct graph *graph, struct program_options options)
 START_TEST(the_graphs_exercise_every_pass)
 {
     uint64_t seen = pass_bit("find-shape-feeds"); /* it only marks, so it counts nothing */
+    if (!isa_best()->gemm_pairs)
+        seen |= pass_bit("absorb-converters") | pass_bit("store-in-bf16");
     for (int seed = 0; seed < SEEDS; seed++) {
         struct subject subject = subject_new(seed, PRECISION_DEFAULT);
         seen |= passes_used(subject.graph, (struct program_options){.debug = seed == 0});
         seen |= passes_used(subject.graph, (struct program_options){.precision = PRECISION_FP16});
+        seen |= passes_used(subject.graph, (struct program_options){.precision = PRECISION_BF16});
         subject_free(&subject);
     }
     for (int id = 0; id < PASS_COUNT; id++)

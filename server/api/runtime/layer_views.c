@@ -52,6 +52,8 @@ static char *write_parameters(struct builder *builder, const struct node *n)
     struct text text = {0};
     for (int i = 0; i < n->attr_count; i++)
         add_attr(&text, &n->attrs[i]);
+    if (n->rounded_inputs)
+        text_add_item(&text, "in bf16");
     if (n->epilogue.bias)
         text_add_item(&text, "+bias");
     if (n->epilogue.residual)

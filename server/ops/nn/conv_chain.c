@@ -1,6 +1,7 @@
 #include "ops/nn/conv_chain.h"
 
 #include "base/checked.h"
+#include "ops/workload.h"
 
 enum { STAGE_RESIDUAL = CONV_BIAS + 1 };
 
@@ -64,9 +65,12 @@ static bool chain_reference(const struct descriptor *d, struct error *err)
         struct chain_stage *stage = &chain.stages[i];
         if (!stage->node.op)
             continue;
-        stage->output.data = i == chain.last ? d->node.out[0]->data : scratch;
+        stage->output.data = scratch;
+        if (i == chain.last)
+            stage->output = *d->node.out[0];
         scratch += i == chain.last ? 0 : stored_bytes(stage);
-        if (!op_conv.reference(&(struct descriptor){stage->node, scratch, d->team}, err))
+        if (!workload_reference(&stage->node)
+                 .run(NULL, &(struct descriptor){stage->node, scratch, d->team}, err))
             return false;
     }
     return true;
@@ -84,7 +88,7 @@ static size_t chain_scratch(const struct node *n)
         if (!stage->node.op)
             continue;
         stored += i == chain.last ? 0 : stored_bytes(stage);
-        working = MAX(working, op_conv.scratch(&stage->node));
+        working = MAX(working, workload_reference(&stage->node).scratch);
     }
     return working > SIZE_MAX - stored ? SIZE_MAX : stored + working;
 }

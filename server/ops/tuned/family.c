@@ -17,7 +17,7 @@ static const char *unless_usable(const struct tensor *tensor, bool exempt)
 
 const char *unless_fp32(const struct node *n, uint32_t exempt)
 {
-    const char *reason = NULL;
+    const char *reason = n->rounded_inputs ? "there is no bf16 kernel for this layer" : NULL;
     for (int i = 0; i < n->input_count && !reason; i++)
         if (n->in[i])
             reason = unless_usable(n->in[i], exempt & INPUT_BIT(i));
@@ -76,5 +76,6 @@ struct kernel_epilogue epilogue_of(const struct node *n)
         .residual = epilogue->residual ? input_floats(n, epilogue->residual) : NULL,
         .low = epilogue->clamps ? epilogue->low : -INFINITY,
         .high = epilogue->clamps ? epilogue->high : INFINITY,
+        .form = n->out[0]->type == DT_BF16 ? RESULT_BF16 : RESULT_FP32,
     };
 }

@@ -2,10 +2,12 @@ kernel_sources = files(
   'kernels/binary.c',
   'kernels/convert.c',
   'kernels/depthwise.c',
+  'kernels/dots.c',
   'kernels/gemm.c',
   'kernels/pixels.c',
   'kernels/pool.c',
   'kernels/rows.c',
+  'kernels/scores.c',
   'kernels/slide.c',
   'kernels/strip.c',
   'kernels/transpose.c',
@@ -14,9 +16,11 @@ kernel_sources = files(
 )
 # These differ between a level and the one that adds dot products to it.
 dot_kernel_sources = files('kernels/table.c')
+# Compiled with ISA_BF16, the last three multiply or make pairs of bf16.
+bf16_kernel_sources = files('kernels/bf16.c', 'kernels/gemm.c', 'kernels/scores.c', 'kernels/strip.c')
 subdir('integer')
 
-# The kernels are compiled once for each level; isa.c picks one at start-up.
+# The kernels are compiled once for each instruction set; isa.c picks among them at start-up.
 isa_flags = {'portable': []}
 tuned_flags = []
 if host_machine.cpu_family() == 'x86_64'
@@ -26,6 +30,7 @@ if host_machine.cpu_family() == 'x86_64'
   # A sanitizer build is only for this machine, so it leaves out what cannot run here.
   if get_option('b_sanitize') == 'none' or cc.get_define('__AVX512BW__', args: '-march=native') != ''
     isa_flags += {'avx512': avx512, 'avx512vnni': avx512 + ['-DISA_DOT', '-mavx512vnni']}
+    isa_flags += {'avx512bf16': avx512 + ['-DISA_BF16', '-mavx512bf16']}
   else
     tuned_flags += '-DWITHOUT_AVX512'
   endif
@@ -34,6 +39,7 @@ elif host_machine.cpu_family() == 'aarch64'
   # GCC's early scheduling moves loads up until the sums no longer fit the registers.
   neon = ['-DISA_NEON'] + cc.get_supported_arguments('-fno-schedule-insns')
   isa_flags += {'neon': neon, 'neondot': neon + ['-DISA_DOT', '-march=armv8.2-a+dotprod']}
+  isa_flags += {'neonbf16': neon + ['-DISA_BF16', '-march=armv8.2-a+bf16']}
 endif
 
 kernel_flags = ['-fno-math-errno']
@@ -46,10 +52,16 @@ endif
 
 kernel_libraries = []
 foreach isa, flags : isa_flags
+  if '-DISA_BF16' in flags
+    isa_sources = bf16_kernel_sources
+  elif '-DISA_DOT' in flags
+    isa_sources = dot_kernel_sources
+  else
+    isa_sources = kernel_sources + dot_kernel_sources
+  endif
   kernel_libraries += static_library(
     'kernels_' + isa,
-    '-DISA_DOT' in flags ? [] : kernel_sources,
-    dot_kernel_sources,
+    isa_sources,
     c_args: flags + kernel_flags,
     include_directories: server_includes,
   )
@@ -75,6 +87,7 @@ tuned_dep = declare_dependency(
     'elementwise/logic.c',
     'elementwise/unary.c',
     'family.c',
+    'gemm/bf16.c',
     'gemm/matmul.c',
     'gemm/packed_weights.c',
     'gemm/product.c',
@@ -82,6 +95,7 @@ tuned_dep = declare_dependency(
     'image/image.c',
     'image/pool.c',
     'image/resize.c',
+    'isa/features.c',
     'isa/isa.c',
     'reduce/group_norm.c',
     'reduce/reduce.c',

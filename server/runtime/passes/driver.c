@@ -131,6 +131,7 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_narrow,
         PASS_ID_cancel_converters,
         PASS_ID_convert_constants,
+        PASS_ID_absorb_converters,
         PASS_ID_wrap_in_converters,
         PASS_ID_cancel_converters,
         PASS_ID_convert_constants,
@@ -139,6 +140,7 @@ bool passes_lower(struct pass_context *context)
         /* Fusion across layers, which must know which tensors are rounded. */
         PASS_ID_fuse_conv_chain,
         PASS_ID_remove_dead,
+        PASS_ID_store_in_bf16,
         PASS_ID_insert_debug,
     };
     return run_passes(context, ids, COUNT_OF(ids), plan_allowance());

@@ -1,14 +1,31 @@
-/* Takes the place of ops/tuned/isa/isa.c, with the two levels that are emulated. */
+/* Takes the place of ops/tuned/isa/isa.c, with the levels that are emulated. */
 #include "ops/tuned/isa/isa.h"
 
-extern const struct kernels avx512_kernels, avx512vnni_kernels;
+#include "base/checked.h"
+
+void avx512_install(struct kernels *kernels);
+void avx512vnni_install(struct kernels *kernels);
+void avx512bf16_install(struct kernels *kernels);
+
+static struct kernels levels[3];
+
+__attribute__((constructor)) static void install_levels(void)
+{
+    avx512_install(&levels[0]);
+    levels[0].isa = "avx512";
+    avx512vnni_install(&levels[1]);
+    levels[1].isa = "avx512vnni";
+    levels[2] = levels[1];
+    avx512bf16_install(&levels[2]);
+    levels[2].isa = "avx512bf16";
+}
 
 const struct kernels *isa_level(size_t index)
 {
-    return index == 0 ? &avx512_kernels : index == 1 ? &avx512vnni_kernels : NULL;
+    return index < COUNT_OF(levels) ? &levels[index] : NULL;
 }
 
 const struct kernels *isa_best(void)
 {
-    return &avx512vnni_kernels;
+    return &levels[COUNT_OF(levels) - 1];
 }

@@ -6,7 +6,8 @@
 
 #include "ops/nn/fused_attention.h"
 #include "ops/nn/heads.h"
-#include "ops/tuned/family.h"
+#include "ops/tensor/half.h"
+#include "ops/tuned/gemm/bf16.h"
 #include "ops/tuned/tiling.h"
 
 enum { MASK = 3, FIRST_CACHE_INPUT }; /* of Attention */
@@ -17,6 +18,8 @@ enum {
     SCORE_BYTES = 128 << 10,
     OPERAND_BYTES = 16 << 10,
     BLOCK_TILES = 4,
+    MOST_PAIRED_SIZE = 1 << 14, /* so that a block's queries fit beside its scores */
+    OPERANDS = INPUT_BIT(FUSED_Q) | INPUT_BIT(FUSED_K) | INPUT_BIT(FUSED_V),
 };
 
 struct tuned_attention {
@@ -25,8 +28,10 @@ struct tuned_attention {
     int mask_input, bias_input; /* 0 if absent */
     size_t sharing;             /* query heads per key head */
     bool causal, zero_if_masked;
+    bool paired; /* both products are in bf16, and the sizes below count pairs as floats */
     size_t key_floats, head_floats; /* one head's packed keys; its keys and values */
-    size_t head_blocks, score_floats;
+    size_t head_blocks;
+    size_t score_floats, query_floats; /* a block's scores, and its queries if they are paired */
     size_t packing_tiles; /* 0 if each tile packs the heads that it needs, in its own scratch */
     size_t tiles;
 };
@@ -50,23 +55,49 @@ static size_t step_of(const struct tuned_attention *s, int operand, int axis)
     return s->form.strides[operand].steps[axis];
 }
 
-/* Packs a [depth][columns] matrix. One axis must have a stride of 1, or a single element. */
-static void pack(const struct kernels *kernels, const float *matrix, size_t depth, size_t columns,
-                 size_t depth_step, size_t column_step, float *panel)
+/* The floats that some terms of a sum take up. */
+static size_t room_for(const struct tuned_attention *s, size_t terms)
+{
+    return s->paired ? divide_up(terms, 2) : terms;
+}
+
+static const void *element_at(const struct tensor *tensor, size_t index)
+{
+    return (const char *)tensor->data + index * dtype_size(tensor->type);
+}
+
+/* One axis of the matrix must have a stride of 1, or a single element. */
+static void pack_floats(const struct kernels *kernels, const struct matrix *matrix, float *panel)
 {
     const size_t width = kernels->panel_width;
-    for (size_t first = 0; first < columns; first += width, panel += depth * width) {
-        const size_t count = MIN(width, columns - first);
-        const float *source = matrix + first * column_step;
-        if (count < width)
-            memset(panel, 0, depth * width * sizeof(float));
-        if (column_step > 1)
-            kernels->transpose(
-                &(struct transpose_job){source, panel, count, depth, column_step, width});
+    const float *source = matrix->data;
+    if (matrix->columns < width)
+        memset(panel, 0, matrix->depth * width * sizeof(float));
+    if (matrix->column_step > 1)
+        kernels->transpose(&(struct transpose_job){source, panel, matrix->columns, matrix->depth,
+                                                   matrix->column_step, width});
+    else
+        for (size_t k = 0; k < matrix->depth; k++)
+            memcpy(panel + k * width, source + k * matrix->depth_step,
+                   matrix->columns * sizeof(float));
+    poll_products(matrix->depth * width * ELEMENT_WORK);
+}
+
+/* Packs `whole`, which starts at an element of the tensor. */
+static void pack(const struct tuned_attention *s, const struct tensor *tensor, size_t start,
+                 struct matrix whole, float *panel)
+{
+    const size_t width = s->kernels->panel_width;
+    struct matrix part = whole;
+    part.type = tensor->type;
+    for (size_t first = 0; first < whole.columns; first += width) {
+        part.data = element_at(tensor, start + first * whole.column_step);
+        part.columns = MIN(width, whole.columns - first);
+        if (s->paired)
+            pack_pairs(s->kernels, &part, panel);
         else
-            for (size_t k = 0; k < depth; k++)
-                memcpy(panel + k * width, source + k * depth_step, count * sizeof(float));
-        poll_products(depth * width * ELEMENT_WORK);
+            pack_floats(s->kernels, &part, panel);
+        panel += room_for(s, whole.depth) * width;
     }
 }
 
@@ -80,13 +111,17 @@ static void pack_head(const struct attention_call *call, size_t head, float *pac
 {
     const struct tuned_attention *s = call->state;
     const struct attention_form *form = &s->form;
-    pack(s->kernels,
-         input_floats(call->node, FUSED_K) + row_start(s, FUSED_K, head, key_heads(s), 0),
-         form->size, form->keys, step_of(s, FUSED_K, AT_COLUMN), step_of(s, FUSED_K, AT_ROW),
-         packed);
-    pack(s->kernels,
-         input_floats(call->node, FUSED_V) + row_start(s, FUSED_V, head, key_heads(s), 0),
-         form->keys, form->value_size, step_of(s, FUSED_V, AT_ROW), 1, packed + s->key_floats);
+    const struct matrix keys = {.depth = form->size,
+                                .columns = form->keys,
+                                .depth_step = step_of(s, FUSED_K, AT_COLUMN),
+                                .column_step = step_of(s, FUSED_K, AT_ROW)};
+    const struct matrix values = {.depth = form->keys,
+                                  .columns = form->value_size,
+                                  .depth_step = step_of(s, FUSED_V, AT_ROW),
+                                  .column_step = 1};
+    pack(s, call->node->in[FUSED_K], row_start(s, FUSED_K, head, key_heads(s), 0), keys, packed);
+    pack(s, call->node->in[FUSED_V], row_start(s, FUSED_V, head, key_heads(s), 0), values,
+         packed + s->key_floats);
 }
 
 static void pack_tile(const void *context, size_t tile, void *scratch)
@@ -140,6 +175,7 @@ static void softmax_scores(const struct attention_call *call, const struct atten
         .scale = s->mask_input ? 1 : s->form.scale,
         .bias_step = step_of(s, FUSED_BIAS, AT_ROW),
         .zero_if_masked = s->zero_if_masked,
+        .nan_to_zero = s->form.nan_to_zero,
     };
     for (size_t row = 0; row < block->rows; row += job.rows) {
         job.scores = block->scores + row * block->keys;
@@ -147,19 +183,18 @@ static void softmax_scores(const struct attention_call *call, const struct atten
         if (s->bias_input)
             job.bias = input_floats(call->node, s->bias_input) + block_start(s, FUSED_BIAS, block) +
                        row * job.bias_step;
-        s->kernels->softmax_scores(&job);
-        memset(job.scores + job.length, 0, (block->keys - job.length) * sizeof(float));
+        (s->paired ? s->kernels->softmax_pairs : s->kernels->softmax_scores)(&job);
+        const size_t used = room_for(s, job.length);
+        memset(job.scores + used, 0, (room_for(s, block->keys) - used) * sizeof(float));
     }
-    /* Softmax spreads a NaN to its whole row, so testing the first score is enough. */
-    for (size_t row = 0; s->form.nan_to_zero && row < block->rows; row++)
-        if (isnan(block->scores[row * block->keys]))
-            memset(block->scores + row * block->keys, 0, block->keys * sizeof(float));
 }
 
 /* Runs `whole` in tiles, taking the rows of A from `a`. It may have any number of rows. */
-static void multiply(const struct kernels *kernels, struct gemm_job whole, const float *a,
+static void multiply(const struct tuned_attention *s, struct gemm_job whole, const float *a,
                      size_t a_step)
 {
+    const struct kernels *kernels = s->kernels;
+    gemm_kernel *kernel = s->paired ? kernels->gemm_pairs : kernels->gemm_f32;
     const size_t width = kernels->panel_width;
     const size_t columns = MAX(OPERAND_BYTES / sizeof(float) / width / whole.depth, 1) * width;
     const size_t tiles = divide_up(whole.rows, MIN(kernels->tile_rows, MOST_TILE_ROWS));
@@ -167,30 +202,39 @@ static void multiply(const struct kernels *kernels, struct gemm_job whole, const
     struct gemm_job job = whole;
     job.a = rows;
     job.runs = 1;
-    job.epilogue = EPILOGUE_NONE;
     for (size_t column = 0; column < whole.columns; column += columns) {
         job.columns = MIN(columns, whole.columns - column);
         job.b = (const float *)whole.b + column * whole.panel_rows;
         for (size_t tile = 0; tile < tiles; tile++) {
             const struct range part = range_part(whole.rows, tiles, tile);
             job.rows = part.end - part.first;
-            job.c = whole.c + part.first * whole.c_step + column;
+            job.c = result_at(whole.c, part.first * whole.c_step + column, whole.epilogue.form);
             for (size_t i = 0; i < job.rows; i++)
                 rows[i] = a + (part.first + i) * a_step;
-            kernels->gemm_f32(&job);
+            kernel(&job);
         }
     }
+}
+
+/* A term of a sum whose floats or pairs lie `step` apart. */
+static float term_at(const struct tuned_attention *s, const float *terms, size_t index, size_t step)
+{
+    if (!s->paired)
+        return terms[index * step];
+    uint16_t pair[2];
+    memcpy(pair, &terms[index / 2 * step], sizeof pair);
+    return bf16_to_float(pair[index % 2]);
 }
 
 /* The product includes masked values, and 0 times NaN or infinity is NaN. Attention must ignore
  * keys of zero weight, so each NaN result is recomputed without them. */
 static void leave_out_masked_values(const struct tuned_attention *s,
-                                    const struct gemm_job *by_values, const float *scores)
+                                    const struct gemm_job *by_values,
+                                    const struct attention_block *block)
 {
     const size_t width = s->kernels->panel_width;
-    const size_t keys = by_values->depth;
     for (size_t row = 0; row < by_values->rows; row++) {
-        const float *weights = scores + row * keys;
+        const float *weights = block->scores + row * block->keys;
         float *results = by_values->c + row * by_values->c_step;
         for (size_t column = 0; column < by_values->columns; column++) {
             if (!isnan(results[column]))
@@ -199,13 +243,38 @@ static void leave_out_masked_values(const struct tuned_attention *s,
                                   (column - column % width) * by_values->panel_rows +
                                   column % width;
             double sum = 0;
-            for (size_t key = 0; key < keys; key++)
-                if (weights[key] != 0)
-                    sum += (double)weights[key] * values[key * width];
+            for (size_t key = 0; key < block->keys; key++) {
+                const double weight = term_at(s, weights, key, 1);
+                if (weight != 0)
+                    sum += weight * term_at(s, values, key, width);
+            }
             results[column] = (float)sum;
-            checkpoint_poll((int64_t)keys);
+            checkpoint_poll((int64_t)block->keys);
         }
     }
+}
+
+/* Copies a block's queries as pairs, to just after its scores. */
+static const float *pair_queries(const struct attention_call *call,
+                                 const struct attention_block *block)
+{
+    const struct tuned_attention *s = call->state;
+    const struct tensor *queries = call->node->in[FUSED_Q];
+    const size_t size = s->form.size;
+    const size_t start = block_start(s, FUSED_Q, block);
+    const size_t step = step_of(s, FUSED_Q, AT_ROW);
+    const size_t room = room_for(s, size);
+    float *pairs = block->scores + s->score_floats;
+    if (queries->type == DT_F32) {
+        s->kernels->pair_rows(&(struct rounding_job){element_at(queries, start), pairs, block->rows,
+                                                     size, step, room});
+        return pairs;
+    }
+    for (size_t row = 0; row < block->rows; row++) {
+        pairs[(row + 1) * room - 1] = 0;
+        memcpy(pairs + row * room, element_at(queries, start + row * step), size * sizeof(uint16_t));
+    }
+    return pairs;
 }
 
 static void attend(const struct attention_call *call, const struct attention_block *block,
@@ -215,29 +284,34 @@ static void attend(const struct attention_call *call, const struct attention_blo
     const struct gemm_job by_keys = {
         .rows = block->rows,
         .columns = block->keys,
-        .depth = s->form.size,
+        .depth = room_for(s, s->form.size),
         .b = packed,
-        .panel_rows = s->form.size,
+        .panel_rows = room_for(s, s->form.size),
         .c = block->scores,
         .c_step = block->keys,
+        .epilogue = EPILOGUE_NONE,
     };
+    const struct kernel_epilogue epilogue = epilogue_of(call->node);
     const struct gemm_job by_values = {
         .rows = block->rows,
         .columns = s->form.value_size,
-        .depth = block->keys,
+        .depth = room_for(s, block->keys),
         .b = packed + s->key_floats,
-        .panel_rows = s->form.keys,
-        .c = (float *)call->node->out[0]->data + block_start(s, FUSED_Y, block),
+        .panel_rows = room_for(s, s->form.keys),
+        .c = result_at(call->node->out[0]->data, block_start(s, FUSED_Y, block), epilogue.form),
         .c_step = step_of(s, FUSED_Y, AT_ROW),
+        .epilogue = epilogue,
     };
-    multiply(s->kernels, by_keys,
-             input_floats(call->node, FUSED_Q) + block_start(s, FUSED_Q, block),
-             step_of(s, FUSED_Q, AT_ROW));
+    if (s->paired)
+        multiply(s, by_keys, pair_queries(call, block), by_keys.depth);
+    else
+        multiply(s, by_keys, input_floats(call->node, FUSED_Q) + block_start(s, FUSED_Q, block),
+                 step_of(s, FUSED_Q, AT_ROW));
     softmax_scores(call, block);
     poll_products(block->rows * block->keys * ELEMENT_WORK);
-    multiply(s->kernels, by_values, block->scores, block->keys);
+    multiply(s, by_values, block->scores, block->keys);
     if (call->node->op == &op_attention)
-        leave_out_masked_values(s, &by_values, block->scores);
+        leave_out_masked_values(s, &by_values, block);
 }
 
 static size_t block_count(const struct tuned_attention *s)
@@ -251,7 +325,7 @@ static void attend_tile(const void *context, size_t tile, void *scratch)
     const struct tuned_attention *s = call->state;
     const size_t keys = s->form.keys;
     const struct range blocks = range_part(block_count(s), s->tiles, tile);
-    float *packed = (float *)scratch + s->score_floats;
+    float *packed = (float *)scratch + s->score_floats + s->query_floats;
     size_t packed_head = SIZE_MAX;
     for (size_t index = blocks.first; index < blocks.end; index++) {
         const size_t head = index / s->head_blocks;
@@ -321,7 +395,7 @@ static bool read_standard(const struct node *n, struct tuned_attention *s, struc
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,
                     const struct node *n, struct workload *workload, struct error *err)
 {
-    struct tuned_attention s = {kernels, .sharing = 1};
+    struct tuned_attention s = {kernels, .sharing = 1, .paired = runs_in_bf16(n)};
     const struct attention_form *form = &s.form;
     if (n->op == &op_fused_attention) {
         s.form = attention_form_read(n);
@@ -330,30 +404,52 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     } else if (!read_standard(n, &s, err)) {
         return false;
     }
-    s.key_floats = round_up(form->keys, kernels->panel_width) * form->size;
-    s.head_floats = s.key_floats + round_up(form->value_size, kernels->panel_width) * form->keys;
+    s.key_floats = round_up(form->keys, kernels->panel_width) * room_for(&s, form->size);
+    s.head_floats = s.key_floats + round_up(form->value_size, kernels->panel_width) * room_for(&s, form->keys);
     const size_t tile_rows = MIN(kernels->tile_rows, MOST_TILE_ROWS);
     const size_t fitting_tiles = SCORE_BYTES / sizeof(float) / form->keys / tile_rows;
     const size_t block_rows = MAX(MIN(fitting_tiles, BLOCK_TILES), 1) * tile_rows;
     s.head_blocks = divide_up(form->queries, block_rows);
     s.score_floats = round_up(block_rows * form->keys, CACHE_LINE);
+    s.query_floats = s.paired ? round_up(block_rows * room_for(&s, form->size), CACHE_LINE) : 0;
     s.tiles = long_tiles_for(node_flops(n), preparation->threads, block_count(&s));
     /* Packing in the tile saves a barrier and a trip between caches, if few tiles share a head. */
     const size_t heads = form->batch * key_heads(&s);
     if (s.tiles > 2 * heads ||
-        (s.score_floats + s.head_floats) * sizeof(float) > TILE_SCRATCH_BYTES) {
+        (s.score_floats + s.query_floats + s.head_floats) * sizeof(float) > TILE_SCRATCH_BYTES) {
         s.packing_tiles = long_tiles_for((double)(heads * s.head_floats) * ELEMENT_WORK,
                                          preparation->threads, heads);
         workload->scratch = heads * s.head_floats * sizeof(float);
     }
-    workload->kernel = "attention";
+    workload->kernel = s.paired ? "attention_bf16" : "attention";
     return set_run(preparation, workload, run, &s, sizeof s, err);
+}
+
+static bool writes_whole_pairs(const struct node *n)
+{
+    if (n->op != &op_fused_attention)
+        return false;
+    const struct attention_form form = attention_form_read(n);
+    const struct strided *y = &form.strides[FUSED_Y];
+    return (form.value_size | y->offset | y->steps[AT_BATCH] | y->steps[AT_HEAD] | y->steps[AT_ROW]) % 2 == 0;
+}
+
+static const char *unless_types_fit(const struct node *n, uint32_t exempt)
+{
+    if (!runs_in_bf16(n))
+        return unless_fp32(n, exempt);
+    const struct shape *queries = &n->in[FUSED_Q]->shape;
+    const int64_t size = n->op == &op_fused_attention ? attention_form_read(n).size
+                                                      : queries->dims[queries->rank - 1];
+    if (size > MOST_PAIRED_SIZE || n->rounded_inputs != OPERANDS)
+        return "the bf16 kernel takes no such queries";
+    return unless_bf16(n, exempt, OPERANDS, writes_whole_pairs(n));
 }
 
 static const char *declines(const struct node *n)
 {
     if (n->op == &op_fused_attention)
-        return unless_fp32(n, INPUT_BIT(FUSED_MASK));
+        return unless_types_fit(n, INPUT_BIT(FUSED_MASK));
     bool has_cache = n->output_count > 1;
     for (int i = FIRST_CACHE_INPUT; i < n->input_count; i++)
         has_cache |= n->in[i] != NULL;
@@ -366,7 +462,7 @@ static const char *declines(const struct node *n)
     const struct tensor *mask = node_input(n, MASK);
     if (mask && (mask->shape.rank == 0 || mask->shape.dims[mask->shape.rank - 1] != keys))
         return "the mask is narrower than the keys";
-    return unless_fp32(n, mask && mask->type == DT_BOOL ? INPUT_BIT(MASK) : 0);
+    return unless_types_fit(n, mask && mask->type == DT_BOOL ? INPUT_BIT(MASK) : 0);
 }
 
 const struct family family_attention = {declines, prepare, OPS(&op_attention, &op_fused_attention)};

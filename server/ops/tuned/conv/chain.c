@@ -3,6 +3,8 @@
 
 #include "ops/nn/conv_chain.h"
 #include "ops/tuned/conv/chain_run.h"
+#include "ops/tuned/conv/conv.h"
+#include "ops/tuned/gemm/bf16.h"
 
 enum {
     /* The pixels that a step expands: enough for full tiles, and few enough for the cache. */
@@ -119,6 +121,7 @@ static bool prepare_stages(const struct kernels *kernels,
         .kernels = kernels,
         .expands = sources[CHAIN_EXPAND].conv != NULL,
         .projects = sources[CHAIN_PROJECT].conv != NULL,
+        .in_bf16 = runs_in_bf16(depthwise->node),
         .slide = KERNEL_AT(slide_kernel, kernels, slider_for(depthwise->conv)->kernel),
         .image = image_of(&depthwise->conv->window),
     };
@@ -150,6 +153,12 @@ static const struct conv *conv_of(const struct conv_chain *chain, int stage)
     return chain->stages[stage].node.op ? &chain->stages[stage].conv : NULL;
 }
 
+static bool expands_in_pairs(const struct node *n, const struct conv_chain *chain)
+{
+    const struct conv *expand = conv_of(chain, CHAIN_EXPAND);
+    return runs_in_bf16(n) && expand && pairs_suit(expand);
+}
+
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,
                     const struct node *n, struct workload *workload, struct error *err)
 {
@@ -160,8 +169,36 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     for (int i = 0; i < CHAIN_STAGES; i++)
         sources[i] =
             (struct stage_source){n, &chain.stages[i].node, conv_of(&chain, i), CHAIN_WEIGHTS(i)};
-    workload->kernel = "conv_chain";
-    return prepare_stages(kernels, sources, preparation, workload, err);
+    sources[CHAIN_EXPAND].paired = expands_in_pairs(n, &chain);
+    sources[CHAIN_PROJECT].paired = runs_in_bf16(n);
+    workload->kernel = runs_in_bf16(n) ? "conv_chain_bf16" : "conv_chain";
+    if (!prepare_stages(kernels, sources, preparation, workload, err))
+        return false;
+    return !runs_in_bf16(n) || round_input_first(kernels, sources[CHAIN_EXPAND].paired, preparation,
+                                                 n, workload, err);
+}
+
+static const char *stage_declines(const struct node *n, const struct conv_chain *chain, int index)
+{
+    const struct node *stage = &chain->stages[index].node;
+    if (runs_in_bf16(stage) != runs_in_bf16(n))
+        return "only some stages are in bf16";
+    if (!tensor_is_constant(stage->in[CONV_WEIGHTS]))
+        return "the tuned kernel needs constant weights";
+    if (stage->epilogue.bias || (stage->epilogue.residual && index != CHAIN_PROJECT))
+        return "only a projection may add another tensor";
+    if (n->out[0]->type != DT_F32 && index == chain->last &&
+        (index != CHAIN_PROJECT || stage->epilogue.activation || !runs_in_bf16(n) ||
+         n->out[0]->type != DT_BF16 || chain->stages[index].conv.output_channels % 2))
+        return "the last stage writes only FP32";
+    if (!runs_in_bf16(n))
+        return unless_fp32_with_weights(stage);
+    if (stage->in[CONV_WEIGHTS]->type != DT_BF16)
+        return "the bf16 kernels need weights that are rounded already";
+    const bool reads_pairs = index == CHAIN_EXPAND && expands_in_pairs(n, chain) &&
+                             chain->stages[index].conv.group_inputs % 2 == 0;
+    return unless_bf16(stage, 0, INPUT_BIT(CONV_WEIGHTS) | (reads_pairs ? INPUT_BIT(CONV_INPUT) : 0),
+                       false);
 }
 
 static const char *declines(const struct node *n)
@@ -170,14 +207,9 @@ static const char *declines(const struct node *n)
     if (!conv_chain_resolve(n, &chain, IGNORE_ERROR))
         return "a window is not valid";
     for (int i = 0; i <= chain.last; i++) {
-        const struct node *stage = &chain.stages[i].node;
-        const char *reason = stage->op ? unless_fp32_with_weights(stage) : NULL;
+        const char *reason = conv_of(&chain, i) ? stage_declines(n, &chain, i) : NULL;
         if (reason)
             return reason;
-        if (stage->op && !tensor_is_constant(stage->in[CONV_WEIGHTS]))
-            return "the tuned kernel needs constant weights";
-        if (stage->epilogue.bias || (stage->epilogue.residual && i != CHAIN_PROJECT))
-            return "only a projection may add another tensor";
     }
     const struct conv *expand = conv_of(&chain, CHAIN_EXPAND);
     const struct conv *depthwise = conv_of(&chain, CHAIN_DEPTHWISE);

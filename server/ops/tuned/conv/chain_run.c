@@ -111,18 +111,25 @@ static void project(const struct chain_step *step)
         .pixels = step->height * chain->image.x.output,
         .columns = columns,
         .runs = 1,
-        .depth = chain->image.channels,
+        .depth = packed_depth(&weights->layout),
         .input = step->results,
         .input_step = step->result_step,
         .offsets = &(const uint32_t){0},
         .weights = call->project.weights,
         .cold_weights = step->cold ? weights->panels * weights->panel_size : 0,
-        .output = call->output + step->pixel * columns,
+        .output = result_at(call->output, step->pixel * columns, call->project.epilogue.form),
         .output_step = columns,
         .epilogue = epilogue_at(call->project.epilogue, 0, step->pixel * chain->residual_columns),
         .residual_columns = chain->residual_columns,
     };
-    chain->kernels->strip(&job);
+    if (chain->in_bf16) {
+        chain->kernels->pair_rows(&(struct rounding_job){step->results, step->results, job.pixels,
+                                                         chain->image.channels, job.input_step,
+                                                         job.input_step});
+        chain->kernels->strip_pairs(&job);
+    } else {
+        chain->kernels->strip(&job);
+    }
     activation_run(&chain->project.activation, job.output, job.pixels, columns, columns);
 }
 
@@ -227,7 +234,10 @@ bool chain_run(const void *state, const struct descriptor *d, struct error *err)
         call.expand = stage_bind(&chain->expand.stage, d);
     if (chain->projects)
         call.project = stage_bind(&chain->project, d);
-    call.project.epilogue.residual = epilogue_of(&d->node).residual;
+    const struct kernel_epilogue epilogue = epilogue_of(&d->node);
+    call.project.epilogue.residual = epilogue.residual;
+    call.project.epilogue.form = epilogue.form;
+    call.expand.epilogue.form = chain->in_bf16 ? RESULT_ROUNDED : RESULT_FP32;
     const bool may_flush = call.depthwise.may_flush && (!chain->expands || call.expand.may_flush) &&
                            (!chain->projects || call.project.may_flush);
     tiles_run_products(d->team, chain->bands * chain->slices, run_tile, &call, may_flush);

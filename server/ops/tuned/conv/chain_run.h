@@ -16,6 +16,7 @@ struct chain_layout {
 struct chain {
     const struct kernels *kernels;
     bool expands, projects;
+    bool in_bf16; /* each stage's input is rounded */
     struct strips expand;
     struct stage depthwise, project;
     slide_kernel *slide;

@@ -6,6 +6,8 @@
 #include "ops/tuned/conv/chain.h"
 #include "ops/tuned/conv/padding.h"
 #include "ops/tuned/conv/strips.h"
+#include "ops/tuned/gemm/bf16.h"
+#include "ops/tuned/isa/isa.h"
 
 enum {
     /* Keeps a pixel's pointers and staging within PRODUCT_ROW_BYTES. */
@@ -14,6 +16,10 @@ enum {
     MOST_CHANNELS = 1 << 20,
     /* With fewer channels than this, a run for each tap would be too short to pay for itself. */
     FEW_CHANNELS = 16,
+    /* Pairs need a vector's worth of outputs in each group. Padding a few channels to an even
+     * number pays only if each of them meets many weights. */
+    LEAST_PAIRED_OUTPUTS = 8,
+    LEAST_PADDED_WEIGHTS = 512,
 };
 _Static_assert((sizeof(float *) + FEW_CHANNELS * sizeof(float)) * MOST_TAPS <= PRODUCT_ROW_BYTES,
                "one pixel must fit");
@@ -28,7 +34,7 @@ static struct product_place locate(const struct product *product, size_t group)
     const struct weights_layout *layout = &product->weights.layout;
     const size_t column = group * layout->columns;
     return (struct product_place){
-        .a = group * layout->depth, .b = group, .c = column, .column = column};
+        .a = group * packed_depth(layout), .b = group, .c = column, .column = column};
 }
 
 /* A run for each row of the kernel, whose taps are adjacent in memory. Only the rows that hang over
@@ -154,9 +160,61 @@ static struct direct_conv direct_geometry(const struct conv *conv)
                                 axis_interior(&image.x)};
 }
 
-static bool prepare_fastest(const struct kernels *kernels, const struct conv *conv,
-                            struct preparation *preparation, const struct node *n,
-                            struct workload *workload, struct error *err)
+struct conv conv_in_pairs(const struct conv *conv)
+{
+    struct conv paired = *conv;
+    paired.group_inputs = (int64_t)divide_up(conv->group_inputs, 2);
+    paired.window.channels = paired.group_inputs * conv->groups;
+    return paired;
+}
+
+bool pairs_suit(const struct conv *conv)
+{
+    if (conv->group_outputs < LEAST_PAIRED_OUTPUTS || conv->group_inputs == 1)
+        return false;
+    const bool padding_pays = conv->group_inputs >= FEW_CHANNELS ||
+                              conv->taps * conv->output_channels >= LEAST_PADDED_WEIGHTS;
+    return conv->group_inputs % 2 == 0 || (conv->groups == 1 && padding_pays);
+}
+
+static bool takes_winograd(const struct kernels *kernels, const struct conv *conv, bool over_pairs)
+{
+    return !is_volume(conv) && winograd_suits(kernels, conv, over_pairs) &&
+           !strips_take_dots(kernels, conv);
+}
+
+static bool takes_pairs(const struct kernels *kernels, const struct conv *conv,
+                        const struct node *n)
+{
+    return runs_in_bf16(n) && pairs_suit(conv) && !takes_winograd(kernels, conv, true);
+}
+
+static bool direct_init(struct direct_conv *direct, const struct kernels *kernels,
+                        struct stage_source source, struct preparation *preparation,
+                        struct workload *workload, struct error *err)
+{
+    const struct conv *conv = source.conv;
+    const struct conv geometry = source.paired ? conv_in_pairs(conv) : *conv;
+    *direct = direct_geometry(&geometry);
+    direct->product.activation = activation_of(kernels, source.node);
+    const struct weights_layout layout = {conv->groups,
+                                          conv->group_outputs,
+                                          conv->taps,
+                                          conv->group_inputs,
+                                          .has_summary = conv_needs_summary(conv),
+                                          .paired = source.paired};
+    struct weights *weights = &direct->product.weights;
+    if (!weights_prepare(weights, kernels, layout, preparation, source.node, workload, err) ||
+        !check_padding(conv, weights, err))
+        return false;
+    direct->zeros = arena_array(preparation->arena, direct->product.depth, sizeof(float));
+    product_plan(&direct->product, preparation->threads);
+    return direct->zeros || fail_memory(err);
+}
+
+static bool prepare_floats(const struct kernels *kernels, const struct conv *conv,
+                           struct preparation *preparation, const struct node *n,
+                           struct workload *workload, struct error *err)
 {
     if (conv_slides(conv) && !n->epilogue.residual)
         return sliding_prepare(kernels, conv, preparation, n, workload, err);
@@ -165,29 +223,54 @@ static bool prepare_fastest(const struct kernels *kernels, const struct conv *co
         (size_t)conv->group_outputs < kernels->panel_width)
         return depthwise_prepare(kernels, conv, preparation, n, workload, err);
 
-    const bool by_winograd =
-        !is_volume(conv) && winograd_suits(kernels, conv) && !strips_take_dots(kernels, conv);
+    const struct stage_source source = {n, n, conv, CONV_WEIGHTS};
+    const bool by_winograd = takes_winograd(kernels, conv, false);
     if (!by_winograd && strips_suit(kernels, conv, n))
-        return strips_prepare(kernels, conv, preparation, n, workload, err);
+        return strips_prepare(kernels, source, preparation, workload, err);
 
-    struct direct_conv direct = direct_geometry(conv);
-    direct.product.activation = activation_of(kernels, n);
-    const struct weights_layout layout = {conv->groups, conv->group_outputs, conv->taps,
-                                          conv->group_inputs,
-                                          .has_summary = conv_needs_summary(conv)};
-    if (!weights_prepare(&direct.product.weights, kernels, layout, preparation, n, workload, err) ||
-        !check_padding(conv, &direct.product.weights, err))
+    struct direct_conv direct;
+    if (!direct_init(&direct, kernels, source, preparation, workload, err))
         return false;
-    direct.zeros = arena_array(preparation->arena, direct.product.depth, sizeof(float));
-    if (!direct.zeros)
-        return fail_memory(err);
-    product_plan(&direct.product, preparation->threads);
     const struct weights_summary *summary = direct.product.weights.summary;
     if (by_winograd && (!summary || summary->suits_winograd))
         return winograd_prepare(&direct, preparation, workload, err);
 
     workload->kernel = conv->taps == 1 ? "conv_1x1" : "conv_direct";
     return set_run(preparation, workload, run, &direct, sizeof direct, err);
+}
+
+static bool prepare_pairs(const struct kernels *kernels, const struct conv *conv,
+                          struct preparation *preparation, const struct node *n,
+                          struct workload *workload, struct error *err)
+{
+    const struct stage_source source = {n, n, conv, CONV_WEIGHTS, .paired = true};
+    const struct conv paired = conv_in_pairs(conv);
+    /* Strips cannot round the rows of a pointwise convolution as they go, nor results that an
+     * activation has still to see. */
+    const bool needs_product = (n->in[CONV_INPUT]->type == DT_F32 && conv_is_pointwise(conv)) ||
+                               (n->out[0]->type == DT_BF16 && n->epilogue.activation);
+    if (!needs_product && !strips_take_dots(kernels, &paired) && strips_suit(kernels, &paired, n)) {
+        if (!strips_prepare(kernels, source, preparation, workload, err))
+            return false;
+        return round_input_first(kernels, true, preparation, n, workload, err);
+    }
+    struct direct_conv direct;
+    if (!direct_init(&direct, kernels, source, preparation, workload, err))
+        return false;
+    workload->kernel = conv->taps == 1 ? "conv_1x1_bf16" : "conv_direct_bf16";
+    return product_set_run_in_pairs(&direct.product, preparation, n, workload, run, &direct,
+                                    sizeof direct, err);
+}
+
+static bool prepare_fastest(const struct kernels *kernels, const struct conv *conv,
+                            struct preparation *preparation, const struct node *n,
+                            struct workload *workload, struct error *err)
+{
+    if (takes_pairs(kernels, conv, n))
+        return prepare_pairs(kernels, conv, preparation, n, workload, err);
+    if (!prepare_floats(kernels, conv, preparation, n, workload, err))
+        return false;
+    return !runs_in_bf16(n) || round_input_first(kernels, false, preparation, n, workload, err);
 }
 
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,
@@ -200,11 +283,18 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     return guard_padding(&conv, preparation, n, workload, err);
 }
 
+static const char *declines_in_bf16(const struct node *n, const struct conv *conv)
+{
+    if (n->in[CONV_WEIGHTS]->type != DT_BF16)
+        return "the bf16 kernels need weights that are rounded already";
+    const bool paired = takes_pairs(isa_best(), conv, n);
+    const uint32_t input = paired && conv->group_inputs % 2 == 0 ? INPUT_BIT(CONV_INPUT) : 0;
+    return unless_bf16(n, 0, input | INPUT_BIT(CONV_WEIGHTS),
+                       paired && conv->group_outputs % 2 == 0);
+}
+
 static const char *declines(const struct node *n)
 {
-    const char *reason = unless_fp32_with_weights(n);
-    if (reason)
-        return reason;
     struct conv conv;
     if (!conv_resolve(n, &conv, IGNORE_ERROR))
         return "the window is not valid";
@@ -214,7 +304,8 @@ static const char *declines(const struct node *n)
         return "there are too many channels";
     if (node_input(n, CONV_BIAS) && n->epilogue.bias)
         return "there are two biases";
-    return unless_channels_last(&conv.window);
+    const char *reason = runs_in_bf16(n) ? declines_in_bf16(n, &conv) : unless_fp32_with_weights(n);
+    return reason ? reason : unless_channels_last(&conv.window);
 }
 
 const struct family family_conv = {declines, prepare, OPS(&op_conv)};

@@ -31,9 +31,16 @@ static inline struct product_call direct_conv_call(const struct direct_conv *dir
                                  conv_epilogue(&d->node)};
 }
 
-/* Winograd's method takes the same packed weights, and is chosen where it saves time and their
- * summary allows it. The direct product must be planned, as it is the fallback. */
-bool winograd_suits(const struct kernels *kernels, const struct conv *conv);
+/* Whether a convolution in bf16 is best run over pairs. Otherwise its input is rounded, and it runs
+ * as one of floats. */
+bool pairs_suit(const struct conv *conv);
+
+/* The same convolution, with its input channels counted in pairs. */
+struct conv conv_in_pairs(const struct conv *conv);
+
+/* Winograd's method takes the same packed weights, and is chosen where it saves time over the
+ * direct product of floats or of pairs, and their summary allows it. The direct product must be planned, as it is the fallback. */
+bool winograd_suits(const struct kernels *kernels, const struct conv *conv, bool over_pairs);
 bool winograd_prepare(const struct direct_conv *direct, struct preparation *preparation,
                       struct workload *workload, struct error *err);
 

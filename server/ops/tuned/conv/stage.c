@@ -14,13 +14,13 @@ bool stage_prepare(struct stage *stage, const struct kernels *kernels, struct st
         .activation = activation_of(kernels, source.node),
     };
     const struct weights_layout layout = {1, conv->output_channels, conv->taps, conv->group_inputs,
-                                          .has_summary = conv_needs_summary(conv)};
+                                          .has_summary = conv_needs_summary(conv), .paired = source.paired};
     struct weights *weights = &stage->weights;
     if (!weights_prepare_from(source.weights, weights, kernels, layout, preparation, source.owner,
                               workload, err) ||
         !check_padding(conv, weights, err))
         return false;
-    if (weights->type != DT_F32)
+    if (weights_are_narrow(weights))
         stage->wide_at =
             reserve_scratch(workload, weights->panels * weights->panel_size * sizeof(float));
     return true;
@@ -33,7 +33,7 @@ struct stage_call stage_bind(const struct stage *stage, const struct descriptor 
     if (stage->bias)
         call.epilogue.bias = input_floats(&d->node, stage->bias);
     call.may_flush = epilogue_may_flush(&call.epilogue, weights->layout.columns);
-    if (weights->type != DT_F32) {
+    if (weights_are_narrow(weights)) {
         float *wide = (float *)d->scratch + stage->wide_at / sizeof(float);
         weights_widen(weights, call.weights, weights->panels, wide);
         call.weights = wide;

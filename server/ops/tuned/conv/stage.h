@@ -1,4 +1,4 @@
-/* A convolution's weights and epilogue, for the kernels that take only fp32 weights. */
+/* A convolution's weights and epilogue, for the kernels that take only floats or pairs. */
 #pragma once
 
 #include "ops/nn/conv.h"
@@ -10,6 +10,7 @@ struct stage_source {
     const struct node *owner, *node;
     const struct conv *conv;
     int weights; /* index among the owner's inputs; the bias is the next */
+    bool paired; /* it multiplies pairs */
 };
 
 struct stage {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/tuned/conv/conv.h"
+
 enum {
     MOST_STAGING = TILE_SCRATCH_BYTES / 8 / sizeof(float),
     /* Past these, the matrix product does as well, and it blocks its weights for the cache. */
@@ -69,11 +71,12 @@ static bool find_runs(struct strips *strips, struct arena *arena)
 bool strips_init(struct strips *strips, const struct kernels *kernels, struct stage_source source,
                  struct preparation *preparation, struct workload *workload, struct error *err)
 {
-    const struct image image = image_of(&source.conv->window);
+    const struct conv geometry = source.paired ? conv_in_pairs(source.conv) : *source.conv;
+    const struct image image = image_of(&geometry.window);
     const size_t line = line_pixels(&image) * image.channels;
     *strips = (struct strips){
         .image = image,
-        .kernel = kernels->strip,
+        .kernel = source.paired ? kernels->strip_pairs : kernels->strip,
         .staged = is_padded(&image),
         .line = line,
         .pixel_step = image.x.stride * image.channels,
@@ -113,6 +116,11 @@ void strips_run(const struct strips *strips, struct strip_job job, size_t first)
     const size_t width = strips->image.x.output;
     const bool rows_adjoin = strips->row_step == width * strips->pixel_step;
     const float *windows = job.input;
+    const struct weights *weights = &strips->stage.weights;
+    const bool rounds_later = job.epilogue.form == RESULT_ROUNDED &&
+                              (strips->stage.activation.kernel || !weights->layout.paired);
+    if (rounds_later)
+        job.epilogue.form = RESULT_FP32;
     job.runs = strips->runs;
     job.depth = strips->depth;
     job.offsets = strips->offsets;
@@ -124,7 +132,10 @@ void strips_run(const struct strips *strips, struct strip_job job, size_t first)
         strips->kernel(&job);
         activation_run(&strips->stage.activation, job.output, job.pixels, job.columns,
                        job.output_step);
-        job.output += job.pixels * job.output_step;
+        if (rounds_later)
+            weights->kernels->round_rows(&(struct rounding_job){
+                job.output, job.output, job.pixels, job.columns, job.output_step, job.output_step});
+        job.output = result_at(job.output, job.pixels * job.output_step, job.epilogue.form);
         job.epilogue = epilogue_at(job.epilogue, 0, job.pixels * job.residual_columns);
     }
 }
@@ -169,7 +180,7 @@ static void run_band(const struct strips_call *call, struct range pixels, float 
             .weights = call->stage.weights,
             .cold_weights =
                 block == 0 && !call->alone->by_dots ? weights->panels * weights->panel_size : 0,
-            .output = call->output + first * columns,
+            .output = result_at(call->output, first * columns, call->stage.epilogue.form),
             .output_step = columns,
             .epilogue = epilogue_at(call->stage.epilogue, 0, first * columns),
             .residual_columns = columns,
@@ -208,7 +219,9 @@ static bool run(const void *state, const struct descriptor *d, struct error *err
                                                             weights->kernels->panel_width, depth});
         call.stage.weights = columns;
     }
-    call.stage.epilogue.residual = epilogue_of(&d->node).residual;
+    const struct kernel_epilogue epilogue = epilogue_of(&d->node);
+    call.stage.epilogue.residual = epilogue.residual;
+    call.stage.epilogue.form = epilogue.form;
     tiles_run_products(d->team, alone->tiles, run_tile, &call, call.stage.may_flush);
     return true;
 }
@@ -242,13 +255,13 @@ bool strips_suit(const struct kernels *kernels, const struct conv *conv, const s
            (size_t)across->output >= kernels->tile_rows;
 }
 
-bool strips_prepare(const struct kernels *kernels, const struct conv *conv,
-                    struct preparation *preparation, const struct node *n,
-                    struct workload *workload, struct error *err)
+bool strips_prepare(const struct kernels *kernels, struct stage_source source,
+                    struct preparation *preparation, struct workload *workload, struct error *err)
 {
-    struct alone alone = {.by_dots = strips_take_dots(kernels, conv)};
-    if (!strips_init(&alone.strips, kernels, (struct stage_source){n, n, conv, CONV_WEIGHTS},
-                     preparation, workload, err))
+    const struct conv *conv = source.conv;
+    const struct node *n = source.node;
+    struct alone alone = {.by_dots = !source.paired && strips_take_dots(kernels, conv)};
+    if (!strips_init(&alone.strips, kernels, source, preparation, workload, err))
         return false;
     struct strips *strips = &alone.strips;
     if (alone.by_dots) {
@@ -263,6 +276,6 @@ bool strips_prepare(const struct kernels *kernels, const struct conv *conv,
                               MAX(MOST_STAGING / strips->row_step, 1));
     alone.tiles = long_tiles_for(node_flops(n) / 2, preparation->threads,
                                  divide_up(pixels, kernels->tile_rows));
-    workload->kernel = alone.by_dots ? "conv_dots" : "conv_strips";
+    workload->kernel = alone.by_dots ? "conv_dots" : source.paired ? "conv_strips_bf16" : "conv_strips";
     return set_run(preparation, workload, run, &alone, sizeof alone, err);
 }

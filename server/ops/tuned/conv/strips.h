@@ -30,7 +30,8 @@ const float *strips_stage(const struct strips *strips, const float *pixels, stru
                           float *staging);
 
 /* Runs a job and its activation from output pixel `first` on, possibly across rows. Its input comes
- * from strips_stage; its runs and input step need not be set. */
+ * from strips_stage; its runs and input step need not be set. Its results may have any form but
+ * RESULT_BF16, which needs pairs and no activation. */
 void strips_run(const struct strips *strips, struct strip_job job, size_t first);
 
 /* Whether the columns are so few that only dot products would fill the lanes. */
@@ -38,6 +39,5 @@ bool strips_take_dots(const struct kernels *kernels, const struct conv *conv);
 
 /* Whether strips should run a whole node: they suit very few columns, and short sums. */
 bool strips_suit(const struct kernels *kernels, const struct conv *conv, const struct node *n);
-bool strips_prepare(const struct kernels *kernels, const struct conv *conv,
-                    struct preparation *preparation, const struct node *n,
-                    struct workload *workload, struct error *err);
+bool strips_prepare(const struct kernels *kernels, struct stage_source source,
+                    struct preparation *preparation, struct workload *workload, struct error *err);

@@ -19,6 +19,8 @@ enum {
     CUTS_A_THREAD = 4,
 };
 #define SHARE_AWAITED 0.2
+/* The time of a product of pairs, as a share of that of floats. */
+#define PAIRED_SHARE 0.5
 
 /* The most energy that a patch may have, as a multiple of an anchor's. An even patch has 36, and
  * those of ResNets on photographs stay below half of this. */
@@ -298,7 +300,7 @@ static double work_in_tiles(const struct winograd *winograd, size_t blocks, size
     return tile_work((double)patches, (double)weights->layout.depth, (double)columns);
 }
 
-bool winograd_suits(const struct kernels *kernels, const struct conv *conv)
+bool winograd_suits(const struct kernels *kernels, const struct conv *conv, bool over_pairs)
 {
     const struct image image = image_of(&conv->window);
     if (conv->groups > 1 || !axis_is_plain_3(&image.y) || !axis_is_plain_3(&image.x) ||
@@ -311,7 +313,7 @@ bool winograd_suits(const struct kernels *kernels, const struct conv *conv)
     const double pixels = (double)image.batch * (double)window_output_size(&conv->window);
     return (double)blocks *
                tile_work((double)divide_up(patch_count(&patches), blocks), inputs, outputs) <
-           pixels * (double)conv->taps * inputs * outputs;
+           pixels * (double)conv->taps * inputs * outputs * (over_pairs ? PAIRED_SHARE : 1);
 }
 
 /* More blocks repeat the weight transform; more column tiles repeat the input transform. Picks the

@@ -3,6 +3,7 @@
 
 #include "ops/nn/matmul.h"
 
+#include "ops/tuned/gemm/bf16.h"
 #include "ops/tuned/gemm/product.h"
 
 /* How Gemm's C is added: not at all, as the bias, or expanded to the output's shape. */
@@ -21,7 +22,7 @@ static struct product_place locate(const struct product *product, size_t matrix)
     int64_t a, b;
     matmul_operands(shape, (int64_t)matrix, &a, &b);
     return (struct product_place){
-        .a = a * shape->m * shape->k, .b = b, .c = matrix * shape->m * shape->n};
+        .a = a * shape->m * product->depth, .b = b, .c = matrix * shape->m * shape->n};
 }
 
 static bool stages_a(const struct matmul *shape)
@@ -97,19 +98,19 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     if (!matmul_resolve(n, &state.shape, err))
         return false;
     const bool one_b = shape->b_batch == 1;
+    const struct weights_layout layout = {shape->b_batch, shape->n, 1, shape->k,
+                                          !shape->transpose_b, .paired = runs_in_bf16(n)};
     state.product = (struct product){
         .matrices = one_b ? 1 : shape->batch,
         .rows = one_b ? shape->batch * shape->m : shape->m,
         .runs = 1,
-        .depth = shape->k,
+        .depth = packed_depth(&layout),
         .c_step = shape->n,
         .rows_adjoin = true,
         .activation = activation_of(kernels, n),
         .locate = locate,
         .gather = product_gather_adjoining,
     };
-    const struct weights_layout layout = {shape->b_batch, shape->n, 1, shape->k,
-                                          !shape->transpose_b};
     if (!weights_prepare(&state.product.weights, kernels, layout, preparation, n, workload, err))
         return false;
     product_plan(&state.product, preparation->threads);
@@ -118,9 +119,21 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     if (stages_a(shape))
         state.a_at = reserve_scratch(workload, tensor_bytes(n->in[MATMUL_A]));
     if (state.addend == ADDEND_SPREAD)
-        state.addend_at = reserve_scratch(workload, tensor_bytes(n->out[0]));
-    workload->kernel = "gemm";
+        state.addend_at = reserve_scratch(workload, tensor_count(n->out[0]) * sizeof(float));
+    workload->kernel = layout.paired ? "gemm_bf16" : "gemm";
+    if (layout.paired)
+        return product_set_run_in_pairs(&state.product, preparation, n, workload, run, &state,
+                                        sizeof state, err);
     return set_run(preparation, workload, run, &state, sizeof state, err);
+}
+
+static const char *declines_in_bf16(const struct node *n)
+{
+    struct matmul shape;
+    if (!matmul_resolve(n, &shape, IGNORE_ERROR) || stages_a(&shape))
+        return "the bf16 kernel takes no transposed or scaled A";
+    const uint32_t in_bf16 = INPUT_BIT(MATMUL_B) | (shape.k % 2 ? 0 : INPUT_BIT(MATMUL_A));
+    return unless_bf16(n, 0, in_bf16, shape.n % 2 == 0 && addend_of(n, &shape) != ADDEND_SPREAD);
 }
 
 static const char *declines(const struct node *n)
@@ -133,7 +146,7 @@ static const char *declines(const struct node *n)
     const double alpha = n->op == &op_gemm ? fabsf(attr_float(n, "alpha", 1)) : 1;
     if (alpha != 0 && (alpha < 0x1p-30 || alpha > 0x1p30))
         return "the tuned kernel scales A, which such an alpha could take out of range";
-    return unless_fp32_with_weights(n);
+    return runs_in_bf16(n) ? declines_in_bf16(n) : unless_fp32_with_weights(n);
 }
 
 const struct family family_matmul = {declines, prepare, OPS(&op_gemm, &op_matmul)};

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ops/tuned/gemm/bf16.h"
 #include "ops/tuned/isa/isa.h"
 #include "ops/tuned/tiling.h"
 
@@ -14,7 +15,8 @@ const char *unless_fp32_with_weights(const struct node *n)
 struct weight_packer {
     const struct kernels *kernels; /* only to go faster: the result does not depend on them */
     struct weights_layout layout;
-    size_t width, element_size;
+    enum dtype type;
+    size_t width;
     const char *source;
     char *packed;
     size_t tiles;
@@ -38,7 +40,7 @@ static inline void interleave(const struct weight_packer *packer, const char *so
 static void pack_depths(const struct weight_packer *packer, size_t index, struct range depths)
 {
     const struct weights_layout *layout = &packer->layout;
-    const size_t size = packer->element_size;
+    const size_t size = dtype_size(packer->type);
     const size_t width = packer->width;
     const size_t rows = layout->taps * layout->depth;
     const size_t panels = divide_up(layout->columns, width);
@@ -80,14 +82,40 @@ static void pack_panel(const struct weight_packer *packer, size_t index)
     }
 }
 
+static void pack_panel_in_pairs(const struct weight_packer *packer, size_t index)
+{
+    const struct weights_layout *layout = &packer->layout;
+    const size_t panels = divide_up(layout->columns, packer->width);
+    const size_t first = index % panels * packer->width;
+    const size_t rows = layout->taps * layout->depth;
+    struct matrix matrix = {
+        .type = packer->type,
+        .depth = layout->depth,
+        .columns = MIN(packer->width, layout->columns - first),
+        .depth_step = layout->columns_last ? layout->columns : layout->taps,
+        .column_step = layout->columns_last ? 1 : rows,
+    };
+    const size_t start = index / panels * rows * layout->columns + first * matrix.column_step;
+    const size_t tap_size = packed_depth(layout) * packer->width;
+    for (size_t tap = 0; tap < layout->taps; tap++) {
+        matrix.data = packer->source + (start + tap) * dtype_size(packer->type);
+        pack_pairs(packer->kernels, &matrix,
+                   (float *)(void *)packer->packed + (index * layout->taps + tap) * tap_size);
+    }
+}
+
 static void pack_tile(const void *context, size_t tile, void *scratch)
 {
     (void)scratch;
     const struct weight_packer *packer = context;
     size_t panels = packer->layout.matrices * divide_up(packer->layout.columns, packer->width);
     struct range range = range_part(panels, packer->tiles, tile);
-    for (size_t index = range.first; index < range.end; index++)
-        pack_panel(packer, index);
+    for (size_t index = range.first; index < range.end; index++) {
+        if (packer->layout.paired)
+            pack_panel_in_pairs(packer, index);
+        else
+            pack_panel(packer, index);
+    }
 }
 
 enum {
@@ -98,7 +126,8 @@ enum {
     KEY_COLUMNS_LAST,
     KEY_WIDTH,
     KEY_TYPE,
-    KEY_SUMMARY_AT
+    KEY_SUMMARY_AT,
+    KEY_PAIRED,
 };
 
 static void pack_constant(const struct packing *packing, const struct tensor *source, void *packed)
@@ -107,9 +136,9 @@ static void pack_constant(const struct packing *packing, const struct tensor *so
     const struct weight_packer packer = {
         .kernels = isa_best(),
         .layout = {key[KEY_MATRICES], key[KEY_COLUMNS], key[KEY_TAPS], key[KEY_DEPTH],
-                   key[KEY_COLUMNS_LAST]},
+                   key[KEY_COLUMNS_LAST], .paired = key[KEY_PAIRED]},
         .width = key[KEY_WIDTH],
-        .element_size = dtype_size(source->type),
+        .type = source->type,
         .source = source->data,
         .packed = packed,
         .tiles = 1,
@@ -139,7 +168,7 @@ bool weights_prepare_from(int input, struct weights *weights, const struct kerne
         .input = input,
         .type = source->type,
         .panels = divide_up(layout.columns, kernels->panel_width),
-        .panel_size = layout.taps * layout.depth * kernels->panel_width,
+        .panel_size = layout.taps * packed_depth(&layout) * kernels->panel_width,
     };
     const size_t panels = layout.matrices * weights->panels;
     const size_t bytes = panels * weights_panel_bytes(weights);
@@ -159,7 +188,8 @@ bool weights_prepare_from(int input, struct weights *weights, const struct kerne
                      [KEY_COLUMNS_LAST] = layout.columns_last,
                      [KEY_WIDTH] = (int64_t)kernels->panel_width,
                      [KEY_TYPE] = source->type,
-                     [KEY_SUMMARY_AT] = (int64_t)summary_at},
+                     [KEY_SUMMARY_AT] = (int64_t)summary_at,
+[KEY_PAIRED] = layout.paired},
         .bytes = summary_at ? summary_at + summary_bytes(layout.depth, layout.taps) : bytes,
         .pack = pack_constant,
     };
@@ -178,7 +208,7 @@ const void *weights_get(const struct weights *weights, const struct descriptor *
         .kernels = weights->kernels,
         .layout = weights->layout,
         .width = weights->kernels->panel_width,
-        .element_size = dtype_size(weights->type),
+        .type = weights->type,
         .source = d->node.in[weights->input]->data,
         .packed = (char *)d->scratch + weights->scratch_at,
         .tiles = weights->tiles,

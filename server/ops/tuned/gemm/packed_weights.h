@@ -14,6 +14,7 @@ struct weights_layout {
     /* Each matrix is stored as [depth][columns] with one tap, and not as [columns][depth][taps]. */
     bool columns_last;
     bool has_summary; /* a weights_summary is stored after a constant's panels */
+    bool paired;      /* they are packed in bf16, and each element is a pair along the depth */
 };
 
 struct weights {
@@ -45,7 +46,19 @@ const void *weights_get(const struct weights *weights, const struct descriptor *
 
 static inline size_t weights_panel_bytes(const struct weights *weights)
 {
-    return weights->panel_size * dtype_size(weights->type);
+    return weights->panel_size * (weights->layout.paired ? sizeof(float) : dtype_size(weights->type));
+}
+
+/* Whether they are 16 bits wide, for a kernel that multiplies floats. */
+static inline bool weights_are_narrow(const struct weights *weights)
+{
+    return weights->type != DT_F32 && !weights->layout.paired;
+}
+
+/* The depth of a tap in a panel. */
+static inline size_t packed_depth(const struct weights_layout *layout)
+{
+    return layout->paired ? divide_up(layout->depth, 2) : layout->depth;
 }
 
 /* Converts some panels of 16-bit weights to fp32. */

@@ -1,5 +1,7 @@
 #include "ops/tuned/gemm/product.h"
 
+#include "ops/tuned/gemm/bf16.h"
+
 enum {
     /* The cache block of weights that is applied to a whole band of rows. The second-level cache
      * holds the rows and two such blocks, as the next is prefetched meanwhile. */
@@ -40,6 +42,37 @@ void product_plan(struct product *product, int threads)
     product->column_tiles = MIN(pieces / product->row_tiles, weights->panels);
 }
 
+/* The `gather` that rounds adjoining rows of floats to pairs. */
+static void gather_rounding(const struct product *product, const float *a, struct range rows,
+                            const float **pointers, float *staging)
+{
+    const size_t length = product->weights.layout.depth;
+    const size_t count = rows.end - rows.first;
+    product->weights.kernels->pair_rows(&(struct rounding_job){
+        a + rows.first * length, staging, count, length, length, product->staging});
+    for (size_t row = 0; row < count; row++)
+        pointers[row] = staging + row * product->staging;
+}
+
+bool product_set_run_in_pairs(struct product *product, struct preparation *preparation,
+                              const struct node *n, struct workload *workload, workload_fn *run,
+                              const void *state, size_t size, struct error *err)
+{
+    /* A band rounds its own rows, which then stay in the cache, unless tiles would repeat that. */
+    const bool in_bands = n->in[0]->type == DT_F32 && product->rows_adjoin &&
+                          product->matrices == 1 && product->column_tiles == 1 &&
+                          product->depth <= LONGEST_SUM;
+    if (in_bands) {
+        product->gather = gather_rounding;
+        product->staging = round_up(product->depth, CACHE_LINE / sizeof(float));
+        product->rows_adjoin = false;
+    }
+    if (!set_run(preparation, workload, run, state, size, err))
+        return false;
+    return in_bands ||
+           round_input_first(product->weights.kernels, true, preparation, n, workload, err);
+}
+
 /* Rows whose pointers have been gathered. `b`, `c` and the epilogue point at column 0. */
 struct band {
     const struct product *product;
@@ -48,8 +81,32 @@ struct band {
     const char *b;
     float *c;
     struct kernel_epilogue epilogue;
-    float *wide; /* room for widened weights */
+    float *wide; /* room for widened weights, or for results that are still to be rounded */
 };
+
+/* Whether results pass through `wide`, as an activation takes floats. */
+static bool buffers_results(const struct band *band)
+{
+    return band->epilogue.form == RESULT_BF16 && band->product->activation.kernel;
+}
+
+static void run_row_tile(const struct band *band, gemm_kernel *kernel, const struct gemm_job *job)
+{
+    const struct product *product = band->product;
+    if (!buffers_results(band)) {
+        kernel(job);
+        activation_run(&product->activation, job->c, job->rows, job->columns, job->c_step);
+        return;
+    }
+    struct gemm_job buffered = *job;
+    buffered.c = band->wide;
+    buffered.c_step = job->columns;
+    buffered.epilogue.form = RESULT_FP32;
+    kernel(&buffered);
+    activation_run(&product->activation, band->wide, job->rows, job->columns, job->columns);
+    product->weights.kernels->pair_rows(&(struct rounding_job){
+        band->wide, job->c, job->rows, job->columns, job->columns, job->c_step / 2});
+}
 
 /* Spreads the prefetching of `bytes` over `periods` of PREFETCH_PERIOD terms each. */
 static struct lookahead lookahead_over(const void *next, size_t bytes, size_t periods)
@@ -87,12 +144,11 @@ static void run_row_tiles(const struct band *band, gemm_kernel *kernel, struct g
         const size_t offset = row * job.c_step + column;
         job.rows = short_rows + (tile < tall_tiles);
         job.a = band->pointers + row * job.runs;
-        job.c = band->c + offset;
+        job.c = result_at(band->c, offset, band->epilogue.form);
         job.epilogue = epilogue_at(band->epilogue, column, offset);
         if (fetches_rows)
             job.lookahead.next = (uintptr_t)job.a[tile + 1 < tiles ? job.rows : 0];
-        kernel(&job);
-        activation_run(&product->activation, job.c, job.rows, job.columns, job.c_step);
+        run_row_tile(band, kernel, &job);
         job.lookahead.next += periods * job.lookahead.step;
     }
 }
@@ -113,10 +169,10 @@ static void run_block(const struct band *band, struct range columns, size_t next
         .b = b,
         .c_step = product->c_step,
     };
-    gemm_kernel *kernel = weights->type == DT_F32   ? kernels->gemm_f32
+    gemm_kernel *kernel = weights->layout.paired ? kernels->gemm_pairs : weights->type == DT_F32   ? kernels->gemm_f32
                           : weights->type == DT_F16 ? kernels->gemm_f16
                                                     : kernels->gemm_bf16;
-    if (weights->type != DT_F32 && band->rows > WIDENING_ROWS &&
+    if (weights_are_narrow(weights) && band->rows > WIDENING_ROWS &&
         panels * weights->panel_size * sizeof(float) <= TILE_SCRATCH_BYTES - PRODUCT_ROW_BYTES) {
         weights_widen(weights, b, panels, band->wide);
         job.b = band->wide;
@@ -139,7 +195,8 @@ static void run_band(const struct band *band, struct range columns)
 {
     const struct weights *weights = &band->product->weights;
     const size_t width = weights->kernels->panel_width;
-    if (band->rows <= weights->kernels->tile_rows) { /* no weight is used twice */
+    /* With so few rows, no weight is used twice. */
+    if (band->rows <= weights->kernels->tile_rows && !buffers_results(band)) {
         run_block(band, columns, 0);
         return;
     }
@@ -162,7 +219,7 @@ void product_run_part(const struct product_call *call, size_t matrix, struct ran
     const struct product_place place = product->locate(product, matrix);
     const size_t row_bytes = product->runs * sizeof(float *) + product->staging * sizeof(float);
     const size_t count = rows.end - rows.first;
-    const size_t bands = divide_up(count, MIN(BAND_ROWS, PRODUCT_ROW_BYTES / row_bytes));
+    const size_t bands = divide_up(count, MIN(BAND_ROWS, (PRODUCT_ROW_BYTES - CACHE_LINE) / row_bytes));
 
     for (size_t index = 0; index < bands; index++) {
         struct range part = range_part(count, bands, index);
@@ -174,11 +231,11 @@ void product_run_part(const struct product_call *call, size_t matrix, struct ran
             .rows = part.end - part.first,
             .pointers = pointers,
             .b = (const char *)call->b + place.b * weights->panels * weights_panel_bytes(weights),
-            .c = call->c + offset,
+            .c = result_at(call->c, offset, call->epilogue.form),
             .epilogue = epilogue_at(call->epilogue, place.column, offset),
             .wide = (float *)scratch + PRODUCT_ROW_BYTES / sizeof(float),
         };
-        void *staging = pointers + band.rows * product->runs;
+        void *staging = pointers + round_up(band.rows * product->runs, CACHE_LINE / sizeof *pointers);
         product->gather(product, call->a + place.a, part, pointers, staging);
         run_band(&band, columns);
     }

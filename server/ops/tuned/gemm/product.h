@@ -8,7 +8,7 @@
 
 /* Where one matrix of a batch, or one group of a convolution, starts. */
 struct product_place {
-    size_t a, c;   /* in elements */
+    size_t a, c;   /* in floats or pairs; in elements */
     size_t b;      /* in matrices */
     size_t column; /* of the bias */
 };
@@ -39,6 +39,12 @@ void product_gather_adjoining(const struct product *product, const float *a, str
                               const float **pointers, float *staging);
 
 void product_plan(struct product *product, int threads);
+
+/* Ends the preparation of a planned product over pairs, whose A is the node's input 0: makes it
+ * round an input that is stored in fp32. Calls set_run, with the `state` that holds the product. */
+bool product_set_run_in_pairs(struct product *product, struct preparation *preparation,
+                              const struct node *n, struct workload *workload, workload_fn *run,
+                              const void *state, size_t size, struct error *err);
 
 struct product_call {
     const struct product *product;

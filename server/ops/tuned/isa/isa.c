@@ -5,98 +5,119 @@
 
 #include "base/checked.h"
 #include "base/text.h"
+#include "ops/tuned/isa/features.h"
 
-extern const struct kernels portable_kernels;
+/* The instruction sets of this build, as X(name, the features that it needs). Each writes its
+ * kernels over those of the sets before it. */
+#define FOR_EACH_SET(X) X(portable, 0) FOR_EACH_OWN_SET(X)
 
-#ifdef __x86_64__
-#include <cpuid.h>
-
-extern const struct kernels avx2_kernels, avx512_kernels, avx512vnni_kernels;
-
-static bool has_avx2(void)
-{
-    /* Not every compiler's __builtin_cpu_supports knows F16C. */
-    unsigned a, b, c, d;
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
-}
-
-#ifndef WITHOUT_AVX512
-/* The compiler's checks include that the system saves the wide registers. */
-static bool has_avx512(void)
-{
-    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-}
-
-static bool has_vnni(void)
-{
-    return has_avx512() && __builtin_cpu_supports("avx512vnni");
-}
+#if defined(__x86_64__)
+enum { NEEDS_AVX512 = FEATURE_AVX2 | FEATURE_AVX512 };
+#ifdef WITHOUT_AVX512
+#define FOR_EACH_AVX512_SET(X)
+#else
+#define FOR_EACH_AVX512_SET(X)                                                                     \
+    X(avx512, NEEDS_AVX512)                                                                        \
+    X(avx512vnni, NEEDS_AVX512 | FEATURE_AVX512_VNNI)                                              \
+    X(avx512bf16, NEEDS_AVX512 | FEATURE_AVX512_VNNI | FEATURE_AVX512_BF16)
 #endif
+#define FOR_EACH_OWN_SET(X) X(avx2, FEATURE_AVX2) FOR_EACH_AVX512_SET(X)
 #elif defined(__aarch64__)
-#include <sys/auxv.h>
+#define FOR_EACH_OWN_SET(X)                                                                        \
+    X(neon, FEATURE_NEON)                                                                          \
+    X(neondot, FEATURE_NEON | FEATURE_NEON_DOT)                                                    \
+    X(neonbf16, FEATURE_NEON | FEATURE_NEON_DOT | FEATURE_NEON_BF16)
+#else
+#define FOR_EACH_OWN_SET(X)
+#endif
 
-extern const struct kernels neon_kernels, neondot_kernels;
+#define PROTOTYPE(name, needs) void name##_install(struct kernels *kernels);
+FOR_EACH_SET(PROTOTYPE)
 
-static bool has_dot_product(void)
+static const struct instruction_set {
+    const char *name;
+    unsigned needs;
+    void (*install)(struct kernels *kernels);
+} sets[] = {
+#define ROW(name, needs) {#name, needs, name##_install},
+    FOR_EACH_SET(ROW)};
+
+static bool allows(unsigned features, const struct instruction_set *set)
 {
-    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+    return (set->needs & ~features) == 0;
 }
-#endif
 
-/* Each level needs all that those before it do. */
-static const struct {
-    const struct kernels *kernels;
-    bool (*available)(void);
-} levels[] = {
-    {&portable_kernels, NULL},
-#ifdef __x86_64__
-    {&avx2_kernels, has_avx2},
-#ifndef WITHOUT_AVX512
-    {&avx512_kernels, has_avx512},
-    {&avx512vnni_kernels, has_vnni},
-#endif
-#elif defined(__aarch64__)
-    {&neon_kernels, NULL},
-    {&neondot_kernels, has_dot_product},
-#endif
-};
+/* They take the name of the last set that is allowed. */
+static struct kernels kernels_for(unsigned features)
+{
+    struct kernels kernels = {0};
+    for (const struct instruction_set *set = sets; set < sets + COUNT_OF(sets); set++) {
+        if (allows(features, set)) {
+            set->install(&kernels);
+            kernels.isa = set->name;
+        }
+    }
+    return kernels;
+}
+
+static struct kernels levels[COUNT_OF(sets)];
+static size_t level_count;
+
+static void find_levels(void)
+{
+    const unsigned features = processor_features();
+    for (const struct instruction_set *set = sets; set < sets + COUNT_OF(sets); set++)
+        if (allows(features, set))
+            levels[level_count++] = kernels_for(set->needs);
+}
 
 const struct kernels *isa_level(size_t index)
 {
-    if (index >= COUNT_OF(levels) || (levels[index].available && !levels[index].available()))
-        return NULL;
-    return levels[index].kernels;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_levels);
+    return index < level_count ? &levels[index] : NULL;
 }
 
-static size_t cap = COUNT_OF(levels) - 1;
-
-bool isa_cap(const char *name, struct error *err)
+static const struct instruction_set *find_set(const char *name, size_t length, struct error *err)
 {
     struct text names = {0};
-    for (size_t index = 0; index < COUNT_OF(levels); index++) {
-        if (strcmp(name, levels[index].kernels->isa) == 0) {
-            cap = index;
-            return true;
-        }
-        text_add_item(&names, "%s", levels[index].kernels->isa);
+    for (const struct instruction_set *set = sets; set < sets + COUNT_OF(sets); set++) {
+        if (strlen(set->name) == length && memcmp(name, set->name, length) == 0)
+            return set;
+        text_add_item(&names, "%s", set->name);
     }
-    return fail(err, ERR_INVALID, "\"%s\" is not an instruction set of this build, which has: %s",
-                name, names.chars);
+    return fail_null(err, ERR_INVALID,
+                     "\"%.*s\" is not an instruction set of this build, which has: %s",
+                     (int)length, name, names.chars);
 }
 
-static const struct kernels *best;
+static unsigned cap = ~0U;
+
+bool isa_cap(const char *names, struct error *err)
+{
+    unsigned allowed = 0;
+    do {
+        const size_t length = strcspn(names, ",");
+        const struct instruction_set *set = find_set(names, length, err);
+        if (!set)
+            return false;
+        allowed |= set->needs;
+        names += length;
+    } while (*names++);
+    cap = allowed;
+    return true;
+}
+
+static struct kernels best;
 
 static void choose_best(void)
 {
-    for (size_t index = 0; index <= cap && isa_level(index); index++)
-        best = levels[index].kernels;
+    best = kernels_for(processor_features() & cap);
 }
 
 const struct kernels *isa_best(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, choose_best);
-    return best;
+    return &best;
 }

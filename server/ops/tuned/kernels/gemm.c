@@ -33,7 +33,7 @@ INLINE void accumulate(vec *sums, struct tile_shape shape, const float *const *a
         UNROLL
         for (size_t v = 0; v < shape.vectors; v++)
             sums[r * shape.vectors + v] =
-                vec_accumulate(sums[r * shape.vectors + v], input, weights[v]);
+                tile_accumulate(sums[r * shape.vectors + v], input, weights[v]);
     }
 }
 
@@ -51,7 +51,8 @@ INLINE void prefetch_rows(const float *first, size_t rows, size_t columns, size_
 /* Prefetches the output and the residual, so that they arrive before the sums are ready. */
 INLINE void prefetch_outputs(const struct gemm_job *job, struct tile_shape shape, size_t column)
 {
-    prefetch_rows(job->c + column, shape.rows, 1, job->c_step);
+    if (LANE_TERMS == 1 || job->epilogue.form != RESULT_BF16)
+        prefetch_rows(job->c + column, shape.rows, 1, job->c_step);
     if (job->epilogue.residual)
         prefetch_rows(job->epilogue.residual + column, shape.rows, shape.vectors * LANES,
                       job->c_step);
@@ -93,6 +94,7 @@ INLINE bool multiply_tile(const struct gemm_job *job, struct tile_shape shape, s
             accumulate(sums, shape, a, k, 0, false, &b);
     } while (++run < runs);
     FORGET(job);
+    tile_end(sums, shape, job->epilogue.bias, column);
     return tile_store(sums, shape, &job->epilogue, job->c, column, job->c_step);
 }
 
@@ -165,8 +167,7 @@ static void multiply_in_parts(const struct gemm_job *job, gemm_kernel *kernel,
     for (size_t r = 0; r < job->rows; r++) {
         for (size_t at = 0; at < job->columns; at += LANES) {
             const struct tile_shape shape = {1, 1, job->columns - at};
-            vec sum;
-            tile_start(&sum, shape, job->epilogue.bias, at);
+            vec sum = job->epilogue.bias ? tile_bias(shape, job->epilogue.bias, at, 0) : vec_zero();
             sum = __builtin_convertvector(
                 totals[r][at / LANES] + __builtin_convertvector(sum, dvec), vec);
             tile_store(&sum, shape, &job->epilogue, job->c, r * job->c_step + at, 0);
@@ -180,14 +181,14 @@ OUT_OF_LINE void multiply_large(const struct gemm_job *whole, gemm_kernel *kerne
                                 enum weight_type type)
 {
     const size_t terms = whole->runs * whole->depth;
-    const bool is_long = terms > LONGEST_SUM;
+    const bool is_long = terms * LANE_TERMS > LONGEST_SUM;
     const size_t most = PART_COLUMNS * (is_long ? 1 : MOST_WEIGHTS / PART_COLUMNS / terms);
     struct gemm_job job = *whole;
     job.panel_rows = whole->panel_rows ? whole->panel_rows : terms;
     for (size_t column = 0; column < whole->columns; column += most) {
         job.columns = MIN(whole->columns - column, most);
         job.b = (const char *)whole->b + column * job.panel_rows * weight_size(type);
-        job.c = whole->c + column;
+        job.c = result_at(whole->c, column, whole->epilogue.form);
         job.epilogue = epilogue_at(whole->epilogue, column, column);
         if (is_long)
             multiply_in_parts(&job, kernel, type);
@@ -202,7 +203,7 @@ INLINE void multiply(const struct gemm_job *job, bool (*tiles)(const struct gemm
                      gemm_kernel *kernel, enum weight_type type)
 {
     const size_t terms = job->runs * job->depth;
-    if (terms > LONGEST_SUM || terms * job->columns > MOST_WEIGHTS) {
+    if (terms * LANE_TERMS > LONGEST_SUM || terms * job->columns > MOST_WEIGHTS) {
         multiply_large(job, kernel, type);
         return;
     }
@@ -227,6 +228,10 @@ INLINE void multiply(const struct gemm_job *job, bool (*tiles)(const struct gemm
         multiply(job, name##_tiles, KERNEL(name), type);                                           \
     }
 
+#ifdef ISA_BF16
+GEMM(gemm_pairs, WEIGHTS_F32)
+#else
 GEMM(gemm_f32, WEIGHTS_F32)
 GEMM(gemm_f16, WEIGHTS_F16)
 GEMM(gemm_bf16, WEIGHTS_BF16)
+#endif

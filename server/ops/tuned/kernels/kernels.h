@@ -25,11 +25,27 @@ enum { POLL_ELEMENTS = 1 << 16 };
  * is a 3x3 window of 512 channels, is made in parts that are added up in double. */
 enum { LONGEST_SUM = 4608, SUM_PART = 256 };
 
+/* The bf16 kernels multiply *pairs*: two neighbouring terms of a sum, in the room of one float.
+ * Their jobs point at pairs as if they were floats, and count depths and input steps in them. */
+
+/* How a result is stored. Only the bf16 kernels take the last two, which may flush subnormals. */
+enum result_form {
+    RESULT_FP32,
+    RESULT_ROUNDED, /* to bf16's precision, in a float */
+    RESULT_BF16,    /* every count and step of columns must be even */
+};
+
+static inline float *result_at(float *result, size_t offset, enum result_form form)
+{
+    return result + (form == RESULT_BF16 ? offset / 2 : offset);
+}
+
 /* The epilogue, applied while sums are in registers. */
 struct kernel_epilogue {
     const float *bias;     /* one for each column, or NULL */
     const float *residual; /* laid out like the output, or NULL */
     float low, high;       /* infinite where there is no bound */
+    enum result_form form;
 };
 
 /* The epilogue with its bias advanced by `column` and its residual by `offset`. */
@@ -230,7 +246,8 @@ struct rows_job {
     double divisor; /* of a sum */
 };
 
-/* Turns adjacent rows of attention scores into weights, in place: softmax(scale * x + bias). */
+/* Turns adjacent rows of attention scores into weights, in place: softmax(scale * x + bias).
+ * softmax_pairs leaves a row's weights at its start, as pairs. */
 struct softmax_scores_job {
     float *scores;
     size_t rows, length;
@@ -238,6 +255,7 @@ struct softmax_scores_job {
     const float *bias; /* or NULL */
     size_t bias_step;
     bool zero_if_masked; /* a row that is all minus infinity gets zeros, and not NaN */
+    bool nan_to_zero;    /* so does any row that would be NaN */
 };
 
 /* output[column][row] = input[row][column], for any elements of four bytes. */
@@ -260,9 +278,21 @@ struct convert_job {
     bool for_narrowing;
 };
 
+/* Rounds rows of floats to bf16, and flushes subnormals. Steps count floats and pairs.
+ * - round_rows keeps them as floats. It and pair_rows may write over their input.
+ * - pair_rows pairs neighbours in a row. The last of an odd count is paired with zero.
+ * - zip_rows pairs each row with the next, and the last of an odd number with zeros.
+ * - zip_bf16_rows does that to rows that are in bf16 already, whose step counts elements. */
+struct rounding_job {
+    const void *input;
+    float *output;
+    size_t rows, count;
+    size_t input_step, output_step;
+};
+
 /* Every kernel, as X(name, job). A level that only adds dot products to the one below it has its
  * own DOT kernels, and shares the rest. */
-#define FOR_EACH_KERNEL(X) FOR_EACH_SHARED_KERNEL(X) FOR_EACH_DOT_KERNEL(X)
+#define FOR_EACH_KERNEL(X) FOR_EACH_SHARED_KERNEL(X) FOR_EACH_DOT_KERNEL(X) FOR_EACH_BF16_KERNEL(X)
 #define FOR_EACH_SHARED_KERNEL(X) FOR_EACH_FLOAT_KERNEL(X) FOR_EACH_INTEGER_KERNEL(X)
 #define FOR_EACH_FLOAT_KERNEL(X)                                                                   \
     X(gemm_f32, gemm_job)                                                                          \
@@ -333,6 +363,17 @@ struct convert_job {
     X(quantize_i8, convert_job)                                                                    \
     X(quantize_i16, convert_job)
 
+/* These are NULL unless the processor multiplies bf16. */
+#define FOR_EACH_BF16_KERNEL(X) \
+    X(gemm_pairs, gemm_job) \
+    X(strip_pairs, strip_job) \
+    X(softmax_pairs, softmax_scores_job) \
+    X(round_rows, rounding_job) \
+    X(pair_rows, rounding_job) \
+    X(zip_rows, rounding_job) \
+    X(zip_bf16_rows, rounding_job)
+
+typedef void rounding_kernel(const struct rounding_job *job);
 typedef void gemm_kernel(const struct gemm_job *job);
 typedef void winograd_multiply_kernel(const struct winograd_multiply_job *job);
 typedef void slide_kernel(const struct slide_job *job);

@@ -1,69 +1,5 @@
 /* Sums, softmax and normalisation along the last axis. */
-#include "ops/tuned/kernels/functions.h"
-
-/* Long rows go in stretches, with a poll between them. Their sums are added up in double. */
-enum { STRETCH = 128 * LANES, ROWS_AT_ONCE = 4 };
-
-INLINE size_t next_stretch_end(size_t at, size_t length)
-{
-    if (at > 0)
-        checkpoint_poll(STRETCH);
-    return MIN(length, at + STRETCH);
-}
-
-/* Keeps the first `count` lanes, and fills any others. */
-INLINE vec fill_past(vec x, size_t count, float filler)
-{
-    return count >= LANES ? x : vec_select(lanes_below(count), x, vec_splat(filler));
-}
-
-enum rows_term { TERM_PLAIN, TERM_SQUARE, TERM_EXP };
-
-INLINE vec term_of(const float *row, size_t at, size_t lanes, float centre, enum rows_term term,
-                   float *terms)
-{
-    vec x = vec_load_up_to(row + at, lanes) - centre;
-    if (term == TERM_SQUARE)
-        x *= x;
-    if (term == TERM_EXP)
-        x = vec_exp_of_negative(x);
-    if (terms)
-        vec_store_up_to(terms + at, x, lanes);
-    return fill_past(x, lanes, 0);
-}
-
-/* The sum of a function of each element less `centre`. Keeps the terms if `terms` is not NULL. */
-INLINE double sum_terms(const float *row, size_t length, float centre, enum rows_term term,
-                        float *terms)
-{
-    double total = 0;
-    for (size_t at = 0; at < length;) {
-        const size_t end = next_stretch_end(at, length);
-        vec even = vec_zero();
-        vec odd = vec_zero();
-        for (; at + (size_t)2 * LANES <= end; at += (size_t)2 * LANES) {
-            even += term_of(row, at, LANES, centre, term, terms);
-            odd += term_of(row, at + LANES, LANES, centre, term, terms);
-        }
-        for (; at < end; at += LANES)
-            even += term_of(row, at, end - at, centre, term, terms);
-        total += vec_total(even + odd);
-    }
-    return total;
-}
-
-INLINE float largest_lane(vec x)
-{
-    UNROLL
-    for (int half = LANES / 2; half > 0; half /= 2) {
-        vec swapped = x;
-        UNROLL
-        for (int lane = 0; lane < LANES; lane++)
-            swapped[lane] = x[lane ^ half];
-        x = vec_at_least(x, swapped);
-    }
-    return x[0];
-}
+#include "ops/tuned/kernels/rows.h"
 
 /* Ignores NaN, which still reaches the result through the sum. */
 INLINE float largest(const float *row, size_t length)
@@ -82,24 +18,6 @@ INLINE float largest(const float *row, size_t length)
     return largest_lane(best);
 }
 
-/* row = scale * row + bias, where the bias may be NULL. */
-INLINE void rescale(float *row, size_t length, float scale, const float *bias)
-{
-    size_t at = 0;
-    while (at + LANES <= length) {
-        const size_t end = next_stretch_end(at, length);
-        UNROLL_FOUR
-        for (; at + LANES <= end; at += LANES) {
-            vec x = vec_load(row + at) * scale;
-            vec_store(row + at, bias ? x + vec_load(bias + at) : x);
-        }
-    }
-    if (at < length) {
-        vec x = vec_load_part(row + at, length - at) * scale;
-        vec_store_part(row + at, bias ? x + vec_load_part(bias + at, length - at) : x, length - at);
-    }
-}
-
 /* Softmax. Each pass depends on the one before, so rows are interleaved to hide the latency. */
 static void softmax_rows(const float *input, float *output, size_t rows, size_t length)
 {
@@ -110,12 +28,7 @@ static void softmax_rows(const float *input, float *output, size_t rows, size_t 
         results[r] = 1 / (float)sum_terms(input + r * length, length, results[r], TERM_EXP,
                                           output + r * length);
     for (size_t r = 0; r < rows; r++)
-        rescale(output + r * length, length, results[r], NULL);
-}
-
-INLINE size_t rows_at_once(size_t length)
-{
-    return length <= STRETCH ? ROWS_AT_ONCE : 1;
+        rescale(output + r * length, length, results[r]);
 }
 
 void KERNEL(softmax)(const struct rows_job *job)
@@ -125,37 +38,6 @@ void KERNEL(softmax)(const struct rows_job *job)
     for (size_t r = 0; r < job->rows; r += group)
         softmax_rows(job->input + r * length, job->output + r * length, MIN(group, job->rows - r),
                      length);
-}
-
-INLINE bool is_all_masked(const float *row, size_t length)
-{
-    size_t at = 0;
-    while (at < length && row[at] == -INFINITY)
-        at++;
-    return at == length;
-}
-
-void KERNEL(softmax_scores)(const struct softmax_scores_job *job)
-{
-    const size_t length = job->length;
-    const size_t group = rows_at_once(length);
-    for (size_t first = 0; first < job->rows; first += group) {
-        const size_t rows = MIN(group, job->rows - first);
-        float *scores = job->scores + first * length;
-        bool masked[ROWS_AT_ONCE];
-        for (size_t r = 0; r < rows; r++) {
-            float *row = scores + r * length;
-            if (job->bias)
-                rescale(row, length, job->scale, job->bias + (first + r) * job->bias_step);
-            else
-                rescale(row, length, job->scale, NULL);
-            masked[r] = job->zero_if_masked && is_all_masked(row, length);
-        }
-        softmax_rows(scores, scores, rows, length);
-        for (size_t r = 0; r < rows; r++)
-            if (masked[r])
-                memset(scores + r * length, 0, length * sizeof(float));
-    }
 }
 
 void KERNEL(log_softmax)(const struct rows_job *job)

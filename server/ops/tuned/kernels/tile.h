@@ -1,7 +1,17 @@
-/* A tile of sums held in registers, for the kernels that multiply by packed weights. */
+/* A tile of sums held in registers, for the kernels that multiply by packed weights. Compiled with
+ * ISA_BF16, the same kernels multiply pairs. */
 #pragma once
 
 #include "ops/tuned/kernels/vector.h"
+
+#ifdef ISA_BF16
+#include "ops/tuned/kernels/bf16.h"
+#define tile_accumulate bf16_dot
+enum { LANE_TERMS = 2 };
+#else
+#define tile_accumulate vec_accumulate
+enum { LANE_TERMS = 1 };
+#endif
 
 enum { TILE_SUMS = TILE_ROWS * PANEL_VECTORS };
 
@@ -57,17 +67,66 @@ INLINE size_t tile_lanes(struct tile_shape shape, size_t vector)
     }
 #endif
 
-/* Starts the sums from the bias. */
+INLINE vec tile_bias(struct tile_shape shape, const float *bias, size_t column, size_t vector)
+{
+    return vec_load_up_to(bias + column + vector * LANES, tile_lanes(shape, vector));
+}
+
+/* Sums of floats start from the bias. A product of pairs would flush a subnormal one in any mode, so
+ * there tile_end adds it. */
 INLINE void tile_start(vec *sums, struct tile_shape shape, const float *bias, size_t column)
 {
     UNROLL
     for (size_t v = 0; v < shape.vectors; v++) {
-        vec start =
-            bias ? vec_load_up_to(bias + column + v * LANES, tile_lanes(shape, v)) : vec_zero();
+        vec start = bias && LANE_TERMS == 1 ? tile_bias(shape, bias, column, v) : vec_zero();
         UNROLL
         for (size_t r = 0; r < shape.rows; r++)
             sums[r * shape.vectors + v] = start;
     }
+}
+
+INLINE void tile_end(vec *sums, struct tile_shape shape, const float *bias, size_t column)
+{
+    if (!bias || LANE_TERMS == 1)
+        return;
+    UNROLL
+    for (size_t v = 0; v < shape.vectors; v++) {
+        const vec addend = tile_bias(shape, bias, column, v);
+        UNROLL
+        for (size_t r = 0; r < shape.rows; r++)
+            sums[r * shape.vectors + v] += addend;
+    }
+}
+
+/* Rounds the sums to bf16 if the form asks for it. Returns true if it has stored them too. */
+INLINE bool tile_round(vec *sums, struct tile_shape shape, enum result_form form, float *output,
+                       size_t row_step)
+{
+#ifdef ISA_BF16
+    const size_t count = shape.rows * shape.vectors;
+    if (form == RESULT_ROUNDED) {
+        UNROLL
+        for (size_t i = 0; i < count; i += 2) {
+            const vec packed = bf16_pack(sums[i], sums[MIN(i + 1, count - 1)]);
+            sums[i] = bf16_unpack(packed, 0);
+            if (i + 1 < count)
+                sums[i + 1] = bf16_unpack(packed, 1);
+        }
+    } else if (form == RESULT_BF16) {
+        const size_t columns = (shape.vectors - 1) * LANES + MIN(shape.last_lanes, (size_t)LANES);
+        UNROLL
+        for (size_t r = 0; r < shape.rows; r++, sums += shape.vectors, output += row_step / 2) {
+            UNROLL
+            for (size_t v = 0; v < shape.vectors; v += 2)
+                bf16_store_up_to(output + v * LANES / 2, sums[v],
+                                 sums[MIN(v + 1, shape.vectors - 1)], columns - v * LANES);
+        }
+        return true;
+    }
+#else
+    (void)sums, (void)shape, (void)form, (void)output, (void)row_step;
+#endif
+    return false;
 }
 
 /* Adds the residual, clamps and stores. The tile is at `offset` in the output and the residual.
@@ -101,6 +160,8 @@ INLINE bool tile_store(vec *sums, struct tile_shape shape, const struct kernel_e
         for (size_t i = 0; i < count; i++)
             sums[i] = vec_at_most(sums[i], vec_splat(epilogue->high));
     }
+    if (tile_round(sums, shape, epilogue->form, output + offset / 2, row_step))
+        return lost;
     UNROLL
     for (size_t i = 0; i < count; i++) {
         size_t v = i % shape.vectors;

@@ -49,6 +49,7 @@ typedef double dvec __attribute__((vector_size(2 * sizeof(vec))));
 
 #define KERNEL_PROTOTYPE(name, job) void KERNEL(name)(const struct job *);
 FOR_EACH_SHARED_KERNEL(KERNEL_PROTOTYPE)
+FOR_EACH_BF16_KERNEL(KERNEL_PROTOTYPE)
 #undef KERNEL_PROTOTYPE
 
 INLINE vec vec_load(const void *from)

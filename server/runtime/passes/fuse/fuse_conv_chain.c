@@ -1,6 +1,6 @@
 /* A depthwise convolution joins the convolution before it and the pointwise one after it, where the
  * tuned backend can then keep the tensors between them in the cache. It runs after precision is
- * settled, so a tensor that is rounded or tapped ends a chain. Results change by rounding. */
+ * settled, so a tensor that is converted or tapped ends a chain. Results change by rounding. */
 #include "ops/nn/conv_chain.h"
 #include "ops/tensor/codec.h"
 #include "ops/tuned/conv/chain.h"
@@ -75,6 +75,7 @@ struct candidate {
     const struct node *stages[CHAIN_STAGES];
     struct slot *sources[CHAIN_INPUTS];
     struct epilogue epilogue;
+    uint32_t rounded_inputs;
 };
 
 static struct candidate candidate_of(struct layer *expand, struct layer *depthwise,
@@ -89,6 +90,7 @@ static struct candidate candidate_of(struct layer *expand, struct layer *depthwi
         candidate.sources[CHAIN_WEIGHTS(i)] = layer_source(candidate.layers[i], CONV_WEIGHTS);
         candidate.sources[CHAIN_BIAS(i)] = layer_source(candidate.layers[i], CONV_BIAS);
     }
+    candidate.rounded_inputs = depthwise->node.rounded_inputs & INPUT_BIT(CONV_INPUT);
     candidate.epilogue = candidate.last->node.epilogue;
     if (candidate.epilogue.residual) {
         struct slot *residual = layer_source(candidate.last, candidate.epilogue.residual);
@@ -114,6 +116,7 @@ static bool backend_takes(const struct candidate *candidate)
                                .in = inputs,
                                .out = candidate->last->node.out,
                                .epilogue = candidate->epilogue,
+                               .rounded_inputs = candidate->rounded_inputs,
                                .stages = candidate->stages};
     return !tuned_declines(&trial);
 }
@@ -140,6 +143,7 @@ static bool place_chain(struct graph *graph, const struct candidate *candidate, 
     if (!chain->node.stages || !chain->parts)
         return fail_memory(err);
     chain->node.epilogue = candidate->epilogue;
+    chain->node.rounded_inputs = candidate->rounded_inputs;
     chain->inserted = false;
     chain->wrapped = candidate->last->wrapped;
     chain->replaced = depthwise->replaced;

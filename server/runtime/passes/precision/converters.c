@@ -52,3 +52,14 @@ void move_taps_before_converter(struct slot *slot)
             layer_connect(use->layer, 0, slot);
     }
 }
+
+int operand_count(const struct node *n)
+{
+    if (n->op->flags & OP_WEIGHTED)
+        return 2;
+    /* Attention's further outputs are its cache, which must hold the keys and values as they came.
+     */
+    const bool attends = n->op == &op_fused_attention ||
+                         (n->op == &op_attention && n->output_count == 1 && n->input_count <= 4);
+    return attends ? 3 : 0;
+}

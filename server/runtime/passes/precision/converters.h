@@ -22,3 +22,6 @@ static inline bool is_half(const struct tensor *tensor)
 {
     return tensor && dtype_in(tensor->type, TYPES_HALF);
 }
+
+/* How many of a node's first inputs are multiplied with each other; 0 unless it is a product. */
+int operand_count(const struct node *n);

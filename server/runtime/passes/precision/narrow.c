@@ -2,8 +2,8 @@
  * converters; the pairs that meet between two narrowed layers cancel later. Results change. */
 #include "ops/quant/convert.h"
 #include "ops/tensor/codec.h"
-#include "runtime/graph/layer_names.h"
 #include "runtime/passes/precision/converters.h"
+#include "runtime/passes/precision/layer_precision.h"
 
 static bool is_fp32(const struct tensor *tensor)
 {
@@ -14,9 +14,9 @@ static enum rewrite narrow_weighted(struct pass_context *context, struct layer *
                                     enum dtype type, bool inputs_too)
 {
     const struct node *n = &layer->node;
-    if (!(n->op->flags & OP_WEIGHTED))
+    if (!inputs_too && !(n->op->flags & OP_WEIGHTED))
         return REWRITE_NO_MATCH;
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < operand_count(n); i++) {
         if (!is_fp32(n->in[i]) || !(inputs_too || tensor_is_constant(n->in[i])))
             continue;
         if (!convert_before(context, layer, i, type))
@@ -53,12 +53,6 @@ static bool was_widened(const struct slot *slot)
     return producer_of(slot, &op_convert_fp16_to_fp32);
 }
 
-/* A change of shape or layout adds no rounding of its own: it follows its input. */
-static bool layer_sets_precision(const struct layer *layer)
-{
-    return !layer->inserted && !(layer->node.op->flags & OP_VIEW);
-}
-
 static bool takes_fp16(const struct layer *layer)
 {
     const struct op *op = layer->node.op;
@@ -91,29 +85,10 @@ static enum rewrite narrow_whole(struct pass_context *context, struct layer *lay
     return layer->narrowed ? REWRITE_DONE : REWRITE_NO_MATCH;
 }
 
-static bool is_kept(const struct pass_context *context, const char *name)
-{
-    char cut[NODE_NAME_BYTES];
-    return map_get(context->keep_fp32, name) ||
-           map_get(context->keep_fp32, node_name_of(name, cut));
-}
-
-static bool must_stay(const struct pass_context *context, const struct layer *layer)
-{
-    for (int i = 0; i < layer->node.output_count; i++)
-        if (layer->outputs[i].feeds_shape)
-            return true;
-    for (const struct name_list *fused = layer->replaced; fused; fused = fused->next)
-        if (is_kept(context, fused->name))
-            return true;
-    return layer_is_edge(layer) || layer->node.op == &op_tap ||
-           (layer_sets_precision(layer) && is_kept(context, layer->node.name));
-}
-
 static enum rewrite narrow(struct pass_context *context, struct layer *layer)
 {
-    enum precision precision = context->options->precision;
-    if (precision == PRECISION_DEFAULT || must_stay(context, layer))
+    enum precision precision = layer_precision(context, layer);
+    if (precision == PRECISION_DEFAULT || precision == PRECISION_INT8)
         return REWRITE_NO_MATCH;
     if (precision == PRECISION_FP16)
         return narrow_whole(context, layer);
