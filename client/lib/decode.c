@@ -12,6 +12,7 @@ static bool read_model(pb_istream_t *stream, struct reply *reply, void *out)
     struct field outputs = inputs;
     struct field warnings = list_of(reply, read_string, char *);
     struct field kept = warnings;
+    struct field in_bf16 = warnings;
     inferd_v1_ModelInfo message = {
         .name = into_string(reply, &model->name),
         .version = into_string(reply, &model->version),
@@ -19,6 +20,7 @@ static bool read_model(pb_istream_t *stream, struct reply *reply, void *out)
         .inputs = into_list(&inputs),
         .outputs = into_list(&outputs),
         .options.keep_fp32 = into_list(&kept),
+        .options.keep_bf16 = into_list(&in_bf16),
         .warnings = into_list(&warnings),
         .source = into_string(reply, &model->source),
         .copy_of = into_string(reply, &model->copy_of),
@@ -40,6 +42,8 @@ static bool read_model(pb_istream_t *stream, struct reply *reply, void *out)
     model->precision = (enum inferd_precision)message.options.precision;
     model->keep_fp32 = (const char *const *)kept.items;
     model->keep_fp32_count = kept.count;
+    model->keep_bf16 = (const char *const *)in_bf16.items;
+    model->keep_bf16_count = in_bf16.count;
     model->batched = message.batched;
     return true;
 }
@@ -137,8 +141,15 @@ static bool read_report(pb_istream_t *stream, struct reply *reply, void *out)
     if (!model || !guard || !pb_decode(stream, inferd_v1_OptimizeReport_fields, &message))
         return false;
 
-    *guard = (struct inferd_guard){message.guard.unguarded_error, message.guard.error,
-                                   message.guard.trials};
+    *guard = (struct inferd_guard){
+        .unguarded_error = message.guard.unguarded_error,
+        .error = message.guard.error,
+        .trials = message.guard.trials,
+        .target_error = message.guard.target_error,
+        .fp32_ns = message.guard.fp32_ns,
+        .unguarded_ns = message.guard.unguarded_ns,
+        .served_ns = message.guard.served_ns,
+    };
     struct inferd_report *report = out;
     *report = (struct inferd_report){
         .model = model,
@@ -262,6 +273,9 @@ bool decode_search_progress(const struct message *message, struct inferd_search_
         .settled_layers = event.progress.settled_layers,
         .kept_layers = event.progress.kept_layers,
         .trials = event.progress.trials,
+        .stage = (enum inferd_search_stage)event.progress.stage,
+        .stage_done = event.progress.stage_done,
+        .stage_total = event.progress.stage_total,
     };
     return true;
 }

@@ -175,12 +175,26 @@ static bool read_difference(pb_istream_t *stream, struct reply *reply, void *out
     return difference->model && difference->baseline;
 }
 
+static bool read_ranked_layer(pb_istream_t *stream, struct reply *reply, void *out)
+{
+    struct inferd_ranked_layer *ranked = out;
+    inferd_v1_RankedLayer message = {.layer = into_string(reply, &ranked->layer),
+                                     .op = into_string(reply, &ranked->op)};
+    if (!pb_decode(stream, inferd_v1_RankedLayer_fields, &message))
+        return false;
+    ranked->added_error = message.added_error;
+    ranked->share = message.share;
+    return true;
+}
+
 bool read_comparison(pb_istream_t *stream, struct reply *reply, void *out)
 {
     struct field layers = list_of(reply, read_difference, struct inferd_difference);
     struct field outputs = layers;
+    struct field ranking = list_of(reply, read_ranked_layer, struct inferd_ranked_layer);
     inferd_v1_CompareResponse message = {.layers = into_list(&layers),
-                                         .outputs = into_list(&outputs)};
+                                         .outputs = into_list(&outputs),
+                                         .ranking = into_list(&ranking)};
     if (!pb_decode(stream, inferd_v1_CompareResponse_fields, &message))
         return false;
 
@@ -191,6 +205,8 @@ bool read_comparison(pb_istream_t *stream, struct reply *reply, void *out)
         .outputs = (const struct inferd_difference *const *)pointers_to(&outputs),
         .output_count = outputs.count,
         .tolerance = message.tolerance,
+        .ranking = (const struct inferd_ranked_layer *const *)pointers_to(&ranking),
+        .ranking_count = ranking.count,
     };
-    return comparison->layers && comparison->outputs;
+    return comparison->layers && comparison->outputs && comparison->ranking;
 }

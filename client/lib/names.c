@@ -66,7 +66,8 @@ const char *inferd_backend_name(enum inferd_backend backend)
 
 const char *inferd_precision_name(enum inferd_precision precision)
 {
-    static const char *const names[] = {"default", "fp16-weights", "bf16-weights", "bf16", "fp16"};
+    static const char *const names[] = {"default", "fp16-weights", "bf16-weights", "bf16",
+                                        "fp16",    "int8",         "auto"};
     return (size_t)precision < COUNT_OF(names) ? names[precision] : "unknown";
 }
 

@@ -75,15 +75,13 @@ enum inferd_status inferd_unload(struct inferd_client *client, const char *name,
     return client_status(client);
 }
 
-static bool check_optimize_options(const struct inferd_optimize_options *options,
-                                   struct failure *failure)
+static bool check_samples(const struct inferd_sample *samples, size_t count,
+                          struct failure *failure)
 {
-    if (!check_array((const void *)options->keep_fp32, options->keep_fp32_count, "keep_fp32",
-                     failure) ||
-        !check_array(options->samples, options->sample_count, "samples", failure))
+    if (!check_array(samples, count, "samples", failure))
         return false;
-    for (size_t i = 0; i < options->sample_count; i++)
-        if (!check_inputs(options->samples[i].inputs, options->samples[i].input_count, failure))
+    for (size_t i = 0; i < count; i++)
+        if (!check_inputs(samples[i].inputs, samples[i].input_count, failure))
             return false;
     return true;
 }
@@ -115,7 +113,9 @@ enum inferd_status inferd_optimize(struct inferd_client *client, const char *nam
     struct inferd_optimize_options ours;
     void *reply = NULL;
     if (client_begin(client, &ours, sizeof ours, options) &&
-        check_optimize_options(&ours, &client->failure)) {
+        check_array((const void *)ours.keep_fp32, ours.keep_fp32_count, "keep_fp32",
+                    &client->failure) &&
+        check_samples(ours.samples, ours.sample_count, &client->failure)) {
         struct call call = {
             .path = RUNTIME_PATH("Optimize"),
             .timeout_ms = ours.timeout_ms,
@@ -153,6 +153,7 @@ enum inferd_status inferd_compare(struct inferd_client *client, const char *name
     void *reply = NULL;
     if (client_begin(client, &ours, sizeof ours, options) &&
         check_inputs(inputs, input_count, &client->failure) &&
+        check_samples(ours.samples, ours.sample_count, &client->failure) &&
         check_array((const void *)ours.taps, ours.tap_count, "taps", &client->failure)) {
         struct call call = {.path = RUNTIME_PATH("Compare"), .timeout_ms = ours.timeout_ms};
         inferd_v1_CompareRequest request = {
@@ -163,6 +164,8 @@ enum inferd_status inferd_compare(struct inferd_client *client, const char *name
             .which_limit = ours.tolerance ? inferd_v1_CompareRequest_tolerance_tag : 0,
             .limit.tolerance = ours.tolerance ? *ours.tolerance : 0,
             .patterns = from(write_strings, (const void *)ours.taps, ours.tap_count),
+            .rank = ours.rank,
+            .samples = from(write_samples, ours.samples, ours.sample_count),
             .inputs = from(write_tensors, inputs, input_count),
         };
         reply = client_exchange(client, &call, inferd_v1_CompareRequest_fields, &request,

@@ -9,10 +9,11 @@
 #include "base/path.h"
 #include "import/import.h"
 #include "repository/config/labels.h"
+#include "runtime/diagnosis/calibrate.h"
 #include "runtime/graph/layer_names.h"
 
 static_assert(PRECISION_FP16_WEIGHTS == 1 && PRECISION_BF16_WEIGHTS == 2 && PRECISION_BF16 == 3 &&
-                  PRECISION_FP16 == 4,
+                  PRECISION_FP16 == 4 && PRECISION_INT8 == 5 && PRECISION_AUTO == 6,
               "state folders hold these numbers");
 
 struct build {
@@ -21,30 +22,74 @@ struct build {
     struct model_source *source;
     struct model description;
     bool first_subgraph; /* as in struct model_files */
+    bool is_tuned;       /* its options are those of an Optimize call, and not the config's */
+    struct arena arena;  /* for those */
 };
 
-Inferd__State__Tuning tuning_of(const struct model *model)
+Inferd__State__Tuning *tuning_of(const struct model *model, struct arena *arena)
 {
-    Inferd__State__Tuning tuning = INFERD__STATE__TUNING__INIT;
-    tuning.version = model->version;
-    tuning.crc32_sum = model->source->crc32_sum;
-    tuning.reference_backend = model->options.backend == BACKEND_REFERENCE;
-    tuning.precision = model->options.precision;
-    tuning.debug = model->options.debug;
-    tuning.keep_fp32 = (char **)model->options.keep_fp32;
-    tuning.n_keep_fp32 = model->options.keep_fp32_count;
+    const struct program_options *options = &model->options;
+    Inferd__State__Tuning *tuning = arena_alloc(arena, sizeof *tuning);
+    Inferd__State__TensorRange *ranges = arena_array(arena, options->range_count, sizeof *ranges);
+    Inferd__State__TensorRange **listed =
+        arena_array(arena, options->range_count, sizeof(Inferd__State__TensorRange *));
+    if (!tuning || !ranges || !listed)
+        return NULL;
+    inferd__state__tuning__init(tuning);
+    tuning->version = model->version;
+    tuning->crc32_sum = model->source->crc32_sum;
+    tuning->reference_backend = options->backend == BACKEND_REFERENCE;
+    tuning->precision = options->precision;
+    tuning->debug = options->debug;
+    tuning->keep_fp32 = (char **)options->keep_fp32;
+    tuning->n_keep_fp32 = options->keep_fp32_count;
+    tuning->keep_bf16 = (char **)options->keep_bf16;
+    tuning->n_keep_bf16 = options->keep_bf16_count;
+    tuning->ranges = listed;
+    tuning->n_ranges = options->range_count;
+    for (size_t i = 0; i < options->range_count; i++) {
+        inferd__state__tensor_range__init(&ranges[i]);
+        ranges[i].tensor = (char *)options->ranges[i].tensor;
+        ranges[i].low = options->ranges[i].low;
+        ranges[i].high = options->ranges[i].high;
+        listed[i] = &ranges[i];
+    }
     return tuning;
+}
+
+static bool read_tuning(const Inferd__State__Tuning *tuning, struct arena *arena,
+                        struct program_options *options, struct error *err)
+{
+    struct tensor_range *ranges = arena_array(arena, tuning->n_ranges, sizeof *ranges);
+    if (!ranges)
+        return fail_memory(err);
+    for (size_t i = 0; i < tuning->n_ranges; i++) {
+        const Inferd__State__TensorRange *range = tuning->ranges[i];
+        ranges[i] = (struct tensor_range){range->tensor, range->low, range->high};
+    }
+    *options = (struct program_options){
+        .backend = tuning->reference_backend ? BACKEND_REFERENCE : BACKEND_TUNED,
+        .precision = (enum precision)tuning->precision,
+        .keep_fp32 = (const char *const *)tuning->keep_fp32,
+        .keep_fp32_count = tuning->n_keep_fp32,
+        .keep_bf16 = (const char *const *)tuning->keep_bf16,
+        .keep_bf16_count = tuning->n_keep_bf16,
+        .ranges = ranges,
+        .range_count = tuning->n_ranges,
+        .debug = tuning->debug,
+    };
+    return true;
 }
 
 static bool check_kept(const struct build *build, const struct program_options *options,
                        struct error *err)
 {
-    return graph_check_layers(build->description.loaded, options->keep_fp32,
-                              options->keep_fp32_count, err);
+    const struct graph *loaded = build->description.loaded;
+    return graph_check_layers(loaded, options->keep_fp32, options->keep_fp32_count, err) &&
+           graph_check_layers(loaded, options->keep_bf16, options->keep_bf16_count, err);
 }
 
-static bool choose_options(const struct build *build, struct program_options *options,
-                           struct error *err)
+static bool choose_options(struct build *build, struct program_options *options, struct error *err)
 {
     const struct config *config = build->fit.config;
     *options = config->options;
@@ -55,21 +100,18 @@ static bool choose_options(const struct build *build, struct program_options *op
     const Inferd__State__Tuning *tuning = build->load->tuning;
     if (!tuning)
         return true;
-    if (tuning->crc32_sum != build->source->crc32_sum || tuning->precision > PRECISION_FP16) {
+    if (tuning->crc32_sum != build->source->crc32_sum || tuning->precision > PRECISION_AUTO) {
         log_warning(
             "model \"%s\" has changed since it was optimised, so those options do not apply",
             build->load->name);
         return true;
     }
-    const struct program_options tuned = {
-        .backend = tuning->reference_backend ? BACKEND_REFERENCE : BACKEND_TUNED,
-        .precision = (enum precision)tuning->precision,
-        .keep_fp32 = (const char *const *)tuning->keep_fp32,
-        .keep_fp32_count = tuning->n_keep_fp32,
-        .debug = tuning->debug,
-    };
+    struct program_options tuned;
+    if (!read_tuning(tuning, &build->arena, &tuned, err))
+        return false;
     /* Narrowing a layer that was to be kept could give wrong answers. */
-    if (check_kept(build, &tuned, err))
+    build->is_tuned = check_kept(build, &tuned, err);
+    if (build->is_tuned)
         *options = tuned;
     else if (err->code == ERR_INVALID)
         log_warning("model \"%s\": the options that it was optimised with do not apply: %s",
@@ -205,8 +247,13 @@ static bool compile(struct build *build, struct error *err)
         graph_warn(description->loaded, "these parts of the config do not apply: %s",
                    config->ignored);
     options.threads = build->load->threads;
-    return description->kind->load(description,
-                                   &(struct model_parts){description->loaded, &options}, err);
+    if (!description->kind->load(description, &(struct model_parts){description->loaded, &options},
+                                 err))
+        return false;
+    if (build->is_tuned || check_precision(description->program, &options, false, err))
+        return true;
+    error_prefix(err, "parameter \"inferd.precision\"");
+    return config_blame(config, config->message, "parameters", err);
 }
 
 static bool describe(struct build *build, struct error *err)
@@ -266,6 +313,7 @@ static struct model *build_model(const struct load_options *load, bool first_sub
         build.description.kind->unload(&build.description);
     graph_unref(build.description.loaded);
     model_source_unref(build.source);
+    arena_free(&build.arena);
     if (model)
         log_warnings(model);
     return model;

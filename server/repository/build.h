@@ -23,5 +23,5 @@ struct load_options {
 /* Slow. Logs the model's warnings. */
 struct model *model_build(const struct load_options *load, struct error *err);
 
-/* It borrows from `model`. */
-Inferd__State__Tuning tuning_of(const struct model *model);
+/* It borrows from `model` and lives in `arena`. NULL when memory runs out. */
+Inferd__State__Tuning *tuning_of(const struct model *model, struct arena *arena);

@@ -50,6 +50,11 @@ struct program_options {
     uint64_t skipped_passes; /* bits from pass_bit(), for tests and unoptimised runs */
 };
 
+static inline bool options_unquantise(const struct program_options *options)
+{
+    return options->precision == PRECISION_DEFAULT && options->keep_fp32_count > 0;
+}
+
 /* The bit for the pass of that name; 0 if there is none. */
 uint64_t pass_bit(const char *name);
 

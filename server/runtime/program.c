@@ -222,9 +222,10 @@ struct program *program_derive(const struct program *base, const struct program_
     program->probe = base->probe;
     graph_ref(program->probe.notes);
     bool same_graph = options->debug == base->options.debug &&
-                      options->skipped_passes == base->options.skipped_passes;
-    program->served =
-        same_graph ? variant_share(base->served, err) : served_variant(base->loaded, options, err);
+                      options->skipped_passes == base->options.skipped_passes &&
+                      !options_unquantise(options) && !options_unquantise(&base->options);
+    program->served = same_graph ? variant_derive(base->served, options, err)
+                                 : served_variant(base->loaded, options, err);
     if (program->served && finish(program, options, err) && prove_rows(program, err))
         return program;
     program_free(program);
@@ -261,6 +262,11 @@ const struct program_options *program_options(const struct program *program)
 struct graph *program_loaded_graph(const struct program *program, struct error *err)
 {
     return shape_probe_copy(&program->probe, program->loaded, err);
+}
+
+const struct graph *program_optimised_graph(const struct program *program)
+{
+    return program->served->optimised;
 }
 
 bool port_accepts(const struct port *port, const struct tensor *tensor, struct error *err)

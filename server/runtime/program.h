@@ -84,6 +84,9 @@ const struct program_options *program_options(const struct program *program);
 /* A copy of the graph as loaded, with the shapes that `planned_shapes` lead to filled in. */
 struct graph *program_loaded_graph(const struct program *program, struct error *err);
 
+/* The graph after the passes that need no shapes, and before it gets a precision. */
+const struct graph *program_optimised_graph(const struct program *program);
+
 /* Checks a type and a shape against an input port. The error names the port. */
 bool port_accepts(const struct port *port, const struct tensor *tensor, struct error *err);
 

@@ -39,7 +39,8 @@ bool report_passes(struct program_info *info, struct arena *arena, const struct 
     if (!passes)
         return fail_memory(err);
     for (size_t id = 0; id < PASS_COUNT; id++) {
-        size_t rewrites = variant->rewrites[id] + (segment ? segment->rewrites[id] : 0);
+        size_t rewrites = variant->rewrites[id] + variant->int8_rewrites[id] +
+                          (segment ? segment->rewrites[id] : 0);
         if (rewrites)
             passes[info->pass_count++] = (struct pass_report){pass_list[id]->name, rewrites};
     }

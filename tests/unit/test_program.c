@@ -118,7 +118,7 @@ static bool diagnose(struct graph *graph, const struct tensor *input, struct err
     struct program *program =
         program_new(graph, &(struct program_options){.precision = PRECISION_FP16}, err);
     struct comparison comparison = {0};
-    struct compare_request request = {.model = {program, input}};
+    struct compare_request request = {.model = {program, {&input, 1}}};
     bool ok = program &&
               compare_programs(&(struct trial_context){lone_team()}, &request, &comparison, err);
     comparison_free(&comparison);

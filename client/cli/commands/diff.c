@@ -3,6 +3,7 @@
 #include "cli/diff/page.h"
 #include "cli/formats/arrays.h"
 #include "cli/inputs/inputs.h"
+#include "cli/inputs/samples.h"
 #include "cli/problem.h"
 #include "cli/server.h"
 
@@ -14,9 +15,24 @@ static bool parse_tolerance(const char *text, const double **tolerance)
            problem("--tolerance needs a number from 0 up, not \"%s\"", text);
 }
 
+/* Sets either the samples of the options, or `inputs`. */
+static bool read_inputs(const struct arguments *arguments, const struct inferd_model *model,
+                        struct inferd_compare_options *options, struct inferd_sample *inputs)
+{
+    const char *folder = option_value(arguments, "--samples");
+    if (!folder) {
+        *inputs = (struct inferd_sample){inputs_prepare(arguments, model), model->input_count};
+        return inputs->inputs != NULL;
+    }
+    if (option_value(arguments, "--input") || option_value(arguments, "--shape"))
+        return problem("--samples takes the place of --input and --shape");
+    return samples_read(folder, arguments, model, &options->samples, &options->sample_count);
+}
+
 static bool compare(const struct arguments *arguments, struct diff *diff)
 {
-    struct inferd_compare_options options = {sizeof options, .baseline = arguments->second_operand};
+    struct inferd_compare_options options = {sizeof options, .baseline = arguments->second_operand,
+                                             .rank = true};
     struct server server;
     if (!parse_tolerance(option_value(arguments, "--tolerance"), &options.tolerance) ||
         !server_connect(&server, arguments))
@@ -30,13 +46,14 @@ static bool compare(const struct arguments *arguments, struct diff *diff)
     if (!diff->model || (options.baseline && !diff->baseline))
         return false;
 
-    const struct inferd_tensor *inputs = inputs_prepare(arguments, diff->model);
+    struct inferd_sample inputs = {0};
     struct inferd_comparison *comparison = NULL;
-    if (!inputs ||
-        !server_check(&server, inferd_compare(server.client, diff->model->name, inputs,
-                                              diff->model->input_count, &options, &comparison)))
+    if (!read_inputs(arguments, diff->model, &options, &inputs) ||
+        !server_check(&server, inferd_compare(server.client, diff->model->name, inputs.inputs,
+                                              inputs.input_count, &options, &comparison)))
         return false;
     diff->comparison = pool_adopt(comparison, inferd_free);
+    diff->sample_count = options.sample_count;
     return true;
 }
 
@@ -82,6 +99,7 @@ const struct command diff_command = {
     .options =
         (const struct option_spec[]){
             INPUT_OPTION_SPECS,
+            {"--samples", "DIR", "compare on all of these inputs, and show each layer's worst"},
             {"--tolerance", "T", "the largest relative error that passes; default 0.05"},
             {"--debug", "GLOB", "compare just these, even inside fused layers; may be repeated",
              true},
@@ -93,9 +111,12 @@ const struct command diff_command = {
         "Runs NAME and a baseline on one input, and compares them layer by layer. The baseline is\n"
         "OTHER, or else NAME itself in fp32, unoptimised, on the reference backend. A relative\n"
         "error is the largest difference as a share of the tensor's largest magnitude.\n"
-        "The exit status is 1 if a layer or an output is past the tolerance, and the last line\n"
-        "names the first.\n",
+        "If NAME has a precision or came quantised, its layers are also ranked by the error that\n"
+        "each adds to the outputs: those at the top are the ones for optimize --keep-fp32.\n"
+        "The exit status is 1 if a layer or an output is past the tolerance. The last line names\n"
+        "the first of those, or with --samples the top of the ranking.\n",
     .examples = "inferctl diff half --input cat.jpg --imagenet --html diff.html\n"
-                "inferctl diff half resnet18 --tolerance 0.001 --debug '*layer4*'\n",
+                "inferctl diff half resnet18 --tolerance 0.001 --debug '*layer4*'\n"
+                "inferctl diff minilm-int8 minilm --samples sentences\n",
     .run = run_diff,
 };

@@ -96,6 +96,25 @@ const char *diff_outcome(const struct diff *diff)
                   number_text(worst, 3), past ? "past" : "still within");
 }
 
+size_t diff_ranked_count(const struct diff *diff)
+{
+    enum { MOST_SHOWN = 10 };
+    const size_t count = diff->comparison->ranking_count;
+    return count < MOST_SHOWN ? count : MOST_SHOWN;
+}
+
+const char *diff_top_ranked(const struct diff *diff)
+{
+    const struct inferd_ranked_layer *top = diff->comparison->ranking[0];
+    return format("Adds the most error, so try it with --keep-fp32 first: %s (%s)", top->layer,
+                  top->op);
+}
+
+const char *ranked_share(const struct inferd_ranked_layer *ranked)
+{
+    return format("%.1f%%", 100 * ranked->share);
+}
+
 bool row_is_output(const struct inferd_difference *row)
 {
     return !row->op[0];

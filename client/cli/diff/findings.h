@@ -8,6 +8,7 @@ struct diff {
     const struct inferd_model *model;
     const struct inferd_model *baseline; /* NULL for the model's own run in fp32 */
     const struct inferd_comparison *comparison;
+    size_t sample_count; /* 0 for a single input */
 };
 
 /* Rows are the layers, and then the outputs. */
@@ -29,6 +30,15 @@ const char *diff_explanation(const struct diff *diff, const struct inferd_differ
 
 /* A sentence on whether the differences reach the outputs. */
 const char *diff_outcome(const struct diff *diff);
+
+/* How many layers of the ranking are worth showing to people. */
+size_t diff_ranked_count(const struct diff *diff);
+
+/* One line that names the top of the ranking, which must not be empty. */
+const char *diff_top_ranked(const struct diff *diff);
+
+/* "41%" */
+const char *ranked_share(const struct inferd_ranked_layer *ranked);
 
 bool row_is_output(const struct inferd_difference *row);
 

@@ -22,6 +22,19 @@ static void print_rows(const struct diff *diff)
     table_print(&table);
 }
 
+static void print_ranking(const struct diff *diff)
+{
+    struct table table = {"", "rllrr"};
+    table_add(&table, "RANK", "LAYER", "OP", "ADDS TO OUTPUTS", "SHARE");
+    for (size_t i = 0; i < diff_ranked_count(diff); i++) {
+        const struct inferd_ranked_layer *ranked = diff->comparison->ranking[i];
+        table_add(&table, format("%zu", i + 1), ranked->layer, ranked->op,
+                  number_text(ranked->added_error, 3), ranked_share(ranked));
+    }
+    table_print(&table);
+    putchar('\n');
+}
+
 void diff_print(const struct diff *diff, const char *page_path)
 {
     printf("%s\n\n",
@@ -29,12 +42,19 @@ void diff_print(const struct diff *diff, const char *page_path)
                             diff_baseline_name(diff), diff_baseline_options(diff))));
     print_rows(diff);
     putchar('\n');
+    const struct inferd_difference *culprit = diff_culprit(diff);
+    const bool shows_ranking = diff_ranked_count(diff) > 0 && (culprit || diff->sample_count > 0);
+    if (shows_ranking)
+        print_ranking(diff);
     if (page_path)
         printf("Saved the page as %s\n", printable(page_path));
-    const struct inferd_difference *culprit = diff_culprit(diff);
+    if (shows_ranking && diff->sample_count == 0)
+        puts(printable(diff_top_ranked(diff)));
     if (culprit)
         printf("%s\n%s\n", diff_outcome(diff), printable(diff_explanation(diff, culprit)));
     puts(printable(diff_verdict(diff)));
+    if (shows_ranking && diff->sample_count > 0)
+        puts(printable(diff_top_ranked(diff)));
 }
 
 static json_object *side_json(const struct inferd_difference_side *side)
@@ -72,6 +92,20 @@ static json_object *row_json(const struct inferd_difference *row)
     return object;
 }
 
+static json_object *ranking_json(const struct inferd_comparison *comparison)
+{
+    json_object *ranking = json_object_new_array();
+    for (size_t i = 0; i < comparison->ranking_count; i++) {
+        const struct inferd_ranked_layer *ranked = comparison->ranking[i];
+        json_object *object = json_push(ranking, json_object_new_object());
+        json_set(object, "layer", json_text(ranked->layer));
+        json_set(object, "op", json_text(ranked->op));
+        json_set(object, "added_error", json_number(ranked->added_error));
+        json_set(object, "share", json_number(ranked->share));
+    }
+    return ranking;
+}
+
 json_object *diff_json(const struct diff *diff, const char *page_path)
 {
     const struct inferd_difference *culprit = diff_culprit(diff);
@@ -85,6 +119,7 @@ json_object *diff_json(const struct diff *diff, const char *page_path)
     for (size_t i = 0; i < diff_row_count(diff); i++)
         json_push(i < diff->comparison->layer_count ? layers : outputs,
                   row_json(diff_row(diff, i)));
+    json_set(root, "ranking", ranking_json(diff->comparison));
     if (page_path)
         json_set(root, "file", json_text(page_path));
     return root;

@@ -123,6 +123,24 @@ static void write_table(FILE *stream, const struct diff *diff)
     fputs("</table>\n", stream);
 }
 
+static void write_ranking(FILE *stream, const struct diff *diff)
+{
+    fputs("<h2>The error that each layer adds</h2>\n<p class=\"aside\">Measured at the outputs, by "
+          "changing one layer at a time. Keep those at the top in fp32 first.</p>\n"
+          "<table>\n<thead><tr><th>Rank</th><th class=\"name\">Layer</th><th>Adds</th>"
+          "<th>Share</th></tr></thead>\n",
+          stream);
+    for (size_t i = 0; i < diff_ranked_count(diff); i++) {
+        const struct inferd_ranked_layer *ranked = diff->comparison->ranking[i];
+        fprintf(stream,
+                "<tr><td class=\"aside\">%zu</td><td class=\"name\">%s<small>%s</small></td>"
+                "<td>%s</td><td>%s</td></tr>\n",
+                i + 1, markup_text(ranked->layer), markup_text(ranked->op),
+                number_text(ranked->added_error, 3), ranked_share(ranked));
+    }
+    fputs("</table>\n", stream);
+}
+
 static void write_page(FILE *stream, const void *content)
 {
     const struct diff *diff = content;
@@ -134,6 +152,8 @@ static void write_page(FILE *stream, const void *content)
         "row.</p>\n",
         stream);
     chart_errors(stream, diff);
+    if (diff_ranked_count(diff) > 0)
+        write_ranking(stream, diff);
     write_table(stream, diff);
     fputs("</html>\n", stream);
 }

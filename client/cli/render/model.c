@@ -31,12 +31,18 @@ const char *options_text(const struct inferd_model *model)
                   model->debug ? ", debug" : "");
 }
 
+static void print_kept(const char *const *layers, size_t count, const char *type)
+{
+    if (count > 0)
+        printf("Keeps %s in %s:\n", counted(count, "layer"), type);
+    for (size_t i = 0; i < count; i++)
+        printf("  %s\n", printable(layers[i]));
+}
+
 void model_print_kept(const struct inferd_model *model)
 {
-    if (model->keep_fp32_count > 0)
-        printf("Keeps %s in fp32:\n", counted(model->keep_fp32_count, "layer"));
-    for (size_t i = 0; i < model->keep_fp32_count; i++)
-        printf("  %s\n", printable(model->keep_fp32[i]));
+    print_kept(model->keep_fp32, model->keep_fp32_count, "fp32");
+    print_kept(model->keep_bf16, model->keep_bf16_count, "bf16");
 }
 
 const char *source_text(const struct inferd_model *model)
@@ -131,6 +137,7 @@ json_object *model_json(const struct inferd_model *model)
     json_set(object, "backend", json_text(inferd_backend_name(model->backend)));
     json_set(object, "precision", json_text(inferd_precision_name(model->precision)));
     json_set(object, "keep_fp32", json_texts(model->keep_fp32, model->keep_fp32_count));
+    json_set(object, "keep_bf16", json_texts(model->keep_bf16, model->keep_bf16_count));
     json_set(object, "debug", json_object_new_boolean(model->debug));
     json_set(object, "persistent", json_object_new_boolean(model->persistent));
     json_set(object, "batched", json_object_new_boolean(model->batched));

@@ -1,6 +1,7 @@
 #include "cli/render/report.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "cli/pool.h"
@@ -50,16 +51,44 @@ static void print_memory(const struct inferd_report *report)
     table_print(&table);
 }
 
+static void add_variant(struct table *table, const char *name, double error, uint64_t ns,
+                        uint64_t fp32_ns)
+{
+    table_add(table, name, number_text(error, 3), ns ? format("%.3f ms", (double)ns / 1e6) : "-",
+              ns ? format("%.2fx", (double)fp32_ns / (double)ns) : "-");
+}
+
+static void print_variants(const struct inferd_report *report)
+{
+    const struct inferd_guard *guard = report->guard;
+    const enum inferd_precision precision = report->model->precision;
+    const bool is_auto = precision == INFERD_PRECISION_AUTO;
+    struct table table = {"", "lrrr"};
+    table_add(&table, "ON THE SAMPLES", "ERROR", "ONE THREAD", "SPEED");
+    add_variant(&table, "fp32", 0, guard->fp32_ns, guard->fp32_ns);
+    if (is_auto || guard->error != guard->unguarded_error)
+        add_variant(&table, format("all %s", is_auto ? "int8" : inferd_precision_name(precision)),
+                    guard->unguarded_error, guard->unguarded_ns, guard->fp32_ns);
+    add_variant(&table, "as served", guard->error, guard->served_ns, guard->fp32_ns);
+    table_print(&table);
+    putchar('\n');
+}
+
 static void print_guard(const struct inferd_report *report)
 {
     const struct inferd_guard *guard = report->guard;
-    if (guard->error == guard->unguarded_error)
-        printf("Relative error on the samples: %s, with no need to keep %s layer\n",
-               number_text(guard->error, 3),
+    const enum inferd_precision precision = report->model->precision;
+    printf("Relative error on the samples: %s", number_text(guard->error, 3));
+    if (isinf(guard->target_error))
+        putchar('\n');
+    else if (precision == INFERD_PRECISION_INT8 || precision == INFERD_PRECISION_AUTO)
+        printf(", after %s; they were allowed %s, to leave a margin for other inputs\n",
+               counted(guard->trials, "trial"), number_text(guard->target_error, 3));
+    else if (guard->error == guard->unguarded_error)
+        printf(", with no need to keep %s layer\n",
                report->model->keep_fp32_count > 0 ? "another" : "any");
     else
-        printf("Relative error on the samples: %s, down from %s, after %s\n",
-               number_text(guard->error, 3), number_text(guard->unguarded_error, 3),
+        printf(", down from %s, after %s\n", number_text(guard->unguarded_error, 3),
                counted(guard->trials, "trial"));
 }
 
@@ -72,6 +101,8 @@ static void print_plan(const struct inferd_report *report)
         sections[i](report);
         putchar('\n');
     }
+    if (report->guard)
+        print_variants(report);
     size_t tuned = 0;
     for (size_t i = 0; i < report->layer_count; i++)
         tuned += report->layers[i]->backend == INFERD_BACKEND_TUNED;
@@ -139,6 +170,10 @@ json_object *report_json(const struct inferd_report *report)
         json_set(guard, "unguarded_error", json_number(report->guard->unguarded_error));
         json_set(guard, "error", json_number(report->guard->error));
         json_set(guard, "trials", json_number(report->guard->trials));
+        json_set(guard, "target_error", json_number(report->guard->target_error));
+        json_set(guard, "fp32_ns", json_number(report->guard->fp32_ns));
+        json_set(guard, "unguarded_ns", json_number(report->guard->unguarded_ns));
+        json_set(guard, "served_ns", json_number(report->guard->served_ns));
     }
     return root;
 }

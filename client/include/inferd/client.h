@@ -31,13 +31,15 @@ enum inferd_backend {
     INFERD_BACKEND_REFERENCE = 2 /* plain loops that define every result */
 };
 
-/* What is stored in 16 bits. Callers always send and get the model's own types. */
+/* What is stored in fewer bits. Callers always send and get the model's own types. */
 enum inferd_precision {
     INFERD_PRECISION_DEFAULT = 0,      /* only what the model came with */
     INFERD_PRECISION_FP16_WEIGHTS = 1, /* the weights of convolutions and matrix products */
     INFERD_PRECISION_BF16_WEIGHTS = 2,
     INFERD_PRECISION_BF16 = 3, /* those weights, and those layers' inputs */
-    INFERD_PRECISION_FP16 = 4  /* all float weights, and all tensors between layers */
+    INFERD_PRECISION_FP16 = 4, /* all float weights, and all tensors between layers */
+    INFERD_PRECISION_INT8 = 5, /* the weights and inputs of convolutions and matrix products */
+    INFERD_PRECISION_AUTO = 6  /* the fastest mixture of fp32, bf16 and int8 within a tolerance */
 };
 
 /* These return static text: "0.1.0", "NOT_FOUND", "fp32", "tuned", "fp16-weights". */
@@ -110,6 +112,12 @@ const char *inferd_error_message(const struct inferd_client *client);
 
 /* ---- Models ---- */
 
+/* The inputs of one request. Fixed. */
+struct inferd_sample {
+    const struct inferd_tensor *inputs;
+    size_t input_count;
+};
+
 struct inferd_model {
     const char *name;
     const char *version;
@@ -131,6 +139,8 @@ struct inferd_model {
     const char *hides;            /* in words, what it keeps a repository from serving; or "" */
     bool batched;                 /* waiting requests are joined into one run */
     const char *unbatched_reason; /* in words, or "" */
+    const char *const *keep_bf16; /* the layers that INFERD_PRECISION_AUTO put in bf16 */
+    size_t keep_bf16_count;
 };
 
 struct inferd_model_list {

@@ -101,6 +101,10 @@ struct inferd_compare_options {
      */
     const char *const *taps;
     size_t tap_count;
+    /* In place of the call's inputs. Each difference is from the sample on which it is largest. */
+    const struct inferd_sample *samples;
+    size_t sample_count;
+    bool rank; /* asks for the comparison's `ranking`, which takes many further runs */
 };
 
 struct inferd_difference_side {
@@ -128,12 +132,23 @@ struct inferd_difference {
     double histogram_low, histogram_high; /* the range of both histograms */
 };
 
+/* The error that one layer's rounding adds to the outputs, found by changing only that layer. */
+struct inferd_ranked_layer {
+    const char *layer; /* a name for keep_fp32 */
+    const char *op;
+    double added_error; /* its root mean square, as a share of the outputs' own */
+    double share;       /* of the outputs' squared error; the shares need not add up to 1 */
+};
+
 struct inferd_comparison {
     const struct inferd_difference *const *layers; /* in the order of the model's run */
     size_t layer_count;
     const struct inferd_difference *const *outputs; /* from runs with no taps */
     size_t output_count;
     double tolerance; /* the one that was applied */
+    /* The worst first. Empty unless the model has a precision or came quantised. */
+    const struct inferd_ranked_layer *const *ranking;
+    size_t ranking_count;
 };
 
 /* Runs the model and its baseline on the same inputs. The daemon compares, so no tensor travels. */

@@ -8,18 +8,21 @@
 extern "C" {
 #endif
 
-/* The inputs of one request. Fixed. */
-struct inferd_sample {
-    const struct inferd_tensor *inputs;
-    size_t input_count;
+enum inferd_search_stage {
+    INFERD_STAGE_SEARCHING = 0,   /* trying variants; INFERD_PRECISION_AUTO does it twice */
+    INFERD_STAGE_CALIBRATING = 1, /* finding the ranges for int8; it counts samples */
+    INFERD_STAGE_TIMING = 2,
+    INFERD_STAGE_RANKING = 3 /* measuring the error that each layer adds; it counts variants */
 };
 
-/* How far the search for the layers to keep in fp32 has come. */
+/* How far the work on the samples has come. */
 struct inferd_search_progress {
     uint64_t total_layers;
     uint64_t settled_layers; /* whose precision is decided */
-    uint64_t kept_layers;    /* of those, the ones that stay in fp32 */
+    uint64_t kept_layers;    /* of those, the ones that stay as they were */
     uint64_t trials;         /* variants that have been run on the samples */
+    enum inferd_search_stage stage;
+    uint64_t stage_done, stage_total;
 };
 
 struct inferd_optimize_options {
@@ -29,11 +32,14 @@ struct inferd_optimize_options {
     enum inferd_backend backend;
     const char *publish_as; /* serve the result under this name, and leave the original alone */
     enum inferd_precision precision;
-    bool debug;                   /* every result then has a tap for every tensor */
-    const char *const *keep_fp32; /* layers that `precision` leaves alone */
+    bool debug; /* every result then has a tap for every tensor */
+    /* Layers that `precision` leaves alone. With none, layers of a model that came quantised that
+     * compute in fp32 instead. */
+    const char *const *keep_fp32;
     size_t keep_fp32_count;
     /* With samples, the daemon keeps further layers in fp32 until no output's relative error, as in
-     * inferd_difference, is above `tolerance` on them. */
+     * inferd_difference, is above `tolerance` on them. They also give int8 its ranges, and
+     * INFERD_PRECISION_INT8 takes a tolerance of 0 to keep no layer. */
     const struct inferd_sample *samples;
     size_t sample_count;
     double tolerance;
@@ -67,6 +73,10 @@ struct inferd_guard {
     double unguarded_error; /* with no layer kept but those that you named */
     double error;           /* as served; the model's keep_fp32 lists the layers */
     uint64_t trials;
+    /* The error that the search allowed. With int8 it is less than the tolerance, as a margin for
+     * inputs that are not samples. Infinite if there was no tolerance. */
+    double target_error;
+    uint64_t fp32_ns, unguarded_ns, served_ns; /* of the first sample, on one thread */
 };
 
 struct inferd_report {

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "api/runtime/calls.h"
+
 bool read_tensor(struct decoder *decoder, struct span encoded, struct offered_input *input,
                  struct error *err)
 {
@@ -40,10 +42,30 @@ struct tensor *read_inputs(struct decoder *decoder, const struct model *model,
     return ok ? inputs : NULL;
 }
 
+bool read_samples(struct decoder *decoder, const struct model *model, const struct bulk *encoded,
+                  struct samples *samples, struct error *err)
+{
+    const struct tensor **all =
+        arena_array(&decoder->arena, encoded->count, sizeof(struct tensor *));
+    if (!all)
+        return fail_memory(err);
+    for (size_t i = 0; i < encoded->count; i++) {
+        struct bulk inputs = {.number = TENSORS_FIELD};
+        if (bulk_decode(decoder, &inferd__v1__sample__descriptor, encoded->spans[i], &inputs, err))
+            all[i] = read_inputs(decoder, model, &inputs, err);
+        if (!all[i])
+            return wrap(err, "sample %zu", i + 1);
+    }
+    *samples = (struct samples){all, encoded->count};
+    return true;
+}
+
 static_assert((int)PRECISION_FP16_WEIGHTS == INFERD__V1__PRECISION__PRECISION_FP16_WEIGHTS &&
                   (int)PRECISION_BF16_WEIGHTS == INFERD__V1__PRECISION__PRECISION_BF16_WEIGHTS &&
                   (int)PRECISION_BF16 == INFERD__V1__PRECISION__PRECISION_BF16 &&
-                  (int)PRECISION_FP16 == INFERD__V1__PRECISION__PRECISION_FP16,
+                  (int)PRECISION_FP16 == INFERD__V1__PRECISION__PRECISION_FP16 &&
+                  (int)PRECISION_INT8 == INFERD__V1__PRECISION__PRECISION_INT8 &&
+                  (int)PRECISION_AUTO == INFERD__V1__PRECISION__PRECISION_AUTO,
               "the precisions are numbered as in the schema");
 
 bool read_options(const Inferd__V1__OptimizeOptions *message, struct program_options *options,
@@ -55,7 +77,7 @@ bool read_options(const Inferd__V1__OptimizeOptions *message, struct program_opt
     if ((unsigned)message->backend > INFERD__V1__BACKEND__BACKEND_REFERENCE)
         return fail(err, ERR_INVALID, "backend %d is neither BACKEND_TUNED nor BACKEND_REFERENCE",
                     (int)message->backend);
-    if ((unsigned)message->precision > PRECISION_FP16)
+    if ((unsigned)message->precision > PRECISION_AUTO)
         return fail(err, ERR_INVALID, "precision %d is not a Precision", (int)message->precision);
     *options = (struct program_options){
         .backend = message->backend == INFERD__V1__BACKEND__BACKEND_REFERENCE ? BACKEND_REFERENCE
@@ -106,6 +128,8 @@ static Inferd__V1__OptimizeOptions *write_options(struct builder *builder,
     message->debug = options->debug;
     message->keep_fp32 = write_texts(builder, options->keep_fp32, options->keep_fp32_count);
     message->n_keep_fp32 = options->keep_fp32_count;
+    message->keep_bf16 = write_texts(builder, options->keep_bf16, options->keep_bf16_count);
+    message->n_keep_bf16 = options->keep_bf16_count;
     return message;
 }
 

@@ -6,6 +6,7 @@
 #include "formats/protobuf/bulk.h"
 #include "inferd/v1/runtime.pb-c.h"
 #include "repository/catalog/catalog.h"
+#include "runtime/diagnosis/judge.h"
 #include "runtime/diagnosis/summary.h"
 #include "serving/request.h"
 
@@ -19,6 +20,10 @@ bool read_tensor(struct decoder *decoder, struct span encoded, struct offered_in
 /* Reads a whole request's encoded Tensors into inputs for a model. Not for the loop. */
 struct tensor *read_inputs(struct decoder *decoder, const struct model *model,
                            const struct bulk *encoded, struct error *err);
+
+/* The same for each of some encoded Samples. */
+bool read_samples(struct decoder *decoder, const struct model *model, const struct bulk *encoded,
+                  struct samples *samples, struct error *err);
 
 /* `message` may be NULL, for the defaults. */
 bool read_options(const Inferd__V1__OptimizeOptions *message, struct program_options *options,

@@ -1,7 +1,10 @@
 /* inferd.v1.Runtime.Optimize. */
+#include <assert.h>
+
 #include "api/rpc/rpc.h"
 #include "api/runtime/calls.h"
 #include "api/runtime/messages.h"
+#include "runtime/diagnosis/calibrate.h"
 #include "runtime/diagnosis/guard.h"
 #include "runtime/graph/layer_names.h"
 
@@ -13,10 +16,14 @@ struct optimization {
     struct guard guard;
 };
 
-static bool send_progress(struct guard *guard, const struct guard_progress *progress,
-                          struct error *err)
+static_assert((int)STAGE_CALIBRATING == INFERD__V1__OPTIMIZE_PROGRESS__STAGE__STAGE_CALIBRATING &&
+                  (int)STAGE_TIMING == INFERD__V1__OPTIMIZE_PROGRESS__STAGE__STAGE_TIMING &&
+                  (int)STAGE_RANKING == INFERD__V1__OPTIMIZE_PROGRESS__STAGE__STAGE_RANKING,
+              "the stages are numbered as in the schema");
+
+static bool send_progress(struct progress *progress, struct error *err)
 {
-    struct rpc *rpc = CONTAINER_OF(guard, struct optimization, guard)->rpc;
+    struct rpc *rpc = CONTAINER_OF(progress, struct optimization, guard.progress)->rpc;
     /* Skip the report if the client is behind: the next one supersedes it. */
     if (!call_is_writable(rpc->call))
         return true;
@@ -25,6 +32,9 @@ static bool send_progress(struct guard *guard, const struct guard_progress *prog
     message.settled_layers = progress->settled;
     message.kept_layers = progress->kept;
     message.trials = progress->trials;
+    message.stage = (Inferd__V1__OptimizeProgress__Stage)progress->stage;
+    message.stage_done = progress->stage_done;
+    message.stage_total = progress->stage_total;
     Inferd__V1__OptimizeResponse response = INFERD__V1__OPTIMIZE_RESPONSE__INIT;
     response.event_case = INFERD__V1__OPTIMIZE_RESPONSE__EVENT_PROGRESS;
     response.progress = &message;
@@ -32,38 +42,34 @@ static bool send_progress(struct guard *guard, const struct guard_progress *prog
     return reply && call_write(rpc->call, reply, err);
 }
 
-static bool read_samples(struct optimization *work, const struct model *model, struct error *err)
+static bool check_options(const struct optimization *work, const struct model *model,
+                          struct error *err)
 {
-    struct decoder *decoder = &work->rpc->decoder;
-    const struct tensor **samples =
-        arena_array(&decoder->arena, work->samples.count, sizeof(struct tensor *));
-    if (!samples)
-        return fail_memory(err);
-    for (size_t i = 0; i < work->samples.count; i++) {
-        struct bulk inputs = {.number = TENSORS_FIELD};
-        if (bulk_decode(decoder, &inferd__v1__sample__descriptor, work->samples.spans[i], &inputs,
-                        err))
-            samples[i] = read_inputs(decoder, model, &inputs, err);
-        if (!samples[i])
-            return wrap(err, "sample %zu", i + 1);
-    }
-    work->guard.samples = samples;
-    work->guard.sample_count = work->samples.count;
-    return true;
+    const struct program_options *options = &work->options;
+    const enum precision precision = options->precision;
+    const double tolerance = work->request->tolerance;
+    const bool has_samples = work->samples.count > 0;
+    if (has_samples && !(tolerance > 0) && !(precision == PRECISION_INT8 && tolerance == 0))
+        return fail(err, ERR_INVALID, "samples need a positive tolerance, but it is %g", tolerance);
+    if (!has_samples && tolerance != 0)
+        return fail(err, ERR_INVALID, "a tolerance needs samples to be measured on");
+    if (!has_samples && precision == PRECISION_AUTO)
+        return fail(err, ERR_INVALID, "auto needs samples and a tolerance");
+    if (has_samples && precision == PRECISION_DEFAULT)
+        return fail(err, ERR_INVALID, "keeping layers in fp32 needs a precision to keep them from");
+    if (options_unquantise(options) && !graph_is_quantised(model->loaded))
+        return fail(err, ERR_INVALID,
+                    "keeping layers in fp32 needs a precision to keep them from, or a model that "
+                    "came quantised");
+    return check_precision(model->program, options, has_samples, err);
 }
 
 static bool check_request(const struct optimization *work, const struct model *model,
                           struct error *err)
 {
     const struct program_options *options = &work->options;
-    double tolerance = work->request->tolerance;
-    if (work->samples.count && !(tolerance > 0))
-        return fail(err, ERR_INVALID, "samples need a positive tolerance, but it is %g", tolerance);
-    if (!work->samples.count && tolerance != 0)
-        return fail(err, ERR_INVALID, "a tolerance needs samples to be measured on");
-    if ((work->samples.count || options->keep_fp32_count) &&
-        options->precision == PRECISION_DEFAULT)
-        return fail(err, ERR_INVALID, "keeping layers in fp32 needs a precision to keep them from");
+    if (!check_options(work, model, err))
+        return false;
     /* Checked now, as the search may take minutes. */
     if (!catalog_check_changeable(work->rpc->api->catalog, err))
         return false;
@@ -80,9 +86,10 @@ static bool keep_within_tolerance(struct optimization *work, const struct model 
                                   struct error *err)
 {
     work->guard.tolerance = work->request->tolerance;
-    work->guard.report = send_progress;
+    work->guard.progress.report = send_progress;
     work->options.threads = model->options.threads;
-    return read_samples(work, model, err) && call_begin(work->rpc->call, err) &&
+    return read_samples(&work->rpc->decoder, model, &work->samples, &work->guard.samples, err) &&
+           call_begin(work->rpc->call, err) &&
            guard_search(&(struct trial_context){work->rpc->team, &work->rpc->call->cancelled,
                                                 work->rpc->call->deadline, checkpoint_current()},
                         model->program, &work->options, &work->guard, err);
@@ -99,7 +106,11 @@ static struct reply *publish(struct optimization *work, const struct model *befo
     Inferd__V1__OptimizeReport__Guard guard = INFERD__V1__OPTIMIZE_REPORT__GUARD__INIT;
     guard.unguarded_error = work->guard.unguarded_error;
     guard.error = work->guard.error;
-    guard.trials = work->guard.trials;
+    guard.trials = work->guard.progress.trials;
+    guard.target_error = work->guard.target;
+    guard.fp32_ns = (uint64_t)work->guard.fp32_ns;
+    guard.unguarded_ns = (uint64_t)work->guard.unguarded_ns;
+    guard.served_ns = (uint64_t)work->guard.ns;
     Inferd__V1__OptimizeResponse response = INFERD__V1__OPTIMIZE_RESPONSE__INIT;
     response.event_case = INFERD__V1__OPTIMIZE_RESPONSE__EVENT_REPORT;
     response.report = write_report(&rpc->builder, before, after);
@@ -122,6 +133,10 @@ struct reply *answer_optimize(struct rpc *rpc, const void *unused, struct error 
         return NULL;
     struct model *before =
         registry_find(rpc->api->registry, work.request->model, work.request->version, err);
+    if (before && precision_has_int8(work.options.precision)) {
+        work.options.ranges = before->options.ranges; /* unless samples give new ones */
+        work.options.range_count = before->options.range_count;
+    }
     bool ready = before && check_request(&work, before, err) &&
                  (!work.samples.count || keep_within_tolerance(&work, before, err)) &&
                  rpc_is_wanted(rpc, err);

@@ -43,11 +43,11 @@ static bool commit_stored(struct catalog *catalog, struct entry *entry,
         config.name = entry->name;
         record.config = &config;
     }
-    Inferd__State__Tuning tuning = tuning_of(set->members->model);
-    Inferd__State__Tuning *tunings[] = {&tuning};
+    Inferd__State__Tuning *tuning = copy_of ? tuning_of(set->members->model, &arena) : NULL;
     if (copy_of) {
+        ok = ok && (tuning || fail_memory(err));
         record.copy_of = (char *)copy_of;
-        record.tunings = tunings;
+        record.tunings = &tuning;
         record.n_tunings = 1;
     }
     ok = ok && entry_commit(catalog, entry, &record, source, err);
@@ -235,13 +235,15 @@ static bool commit_tuning(struct catalog *catalog, struct entry *entry, const st
                           struct error *err)
 {
     const Inferd__State__Record *old = entry->record;
-    Inferd__State__Tuning tuning = tuning_of(model);
     struct arena arena = {0};
+    Inferd__State__Tuning *tuning = tuning_of(model, &arena);
     Inferd__State__Record record = *old;
     record.tunings = arena_array(&arena, old->n_tunings + 1, sizeof(Inferd__State__Tuning *));
-    if (!record.tunings)
+    if (!tuning || !record.tunings) {
+        arena_free(&arena);
         return fail_memory(err);
-    record.tunings[0] = &tuning;
+    }
+    record.tunings[0] = tuning;
     record.n_tunings = 1;
     for (size_t i = 0; i < old->n_tunings; i++)
         if (old->tunings[i]->version != model->version)

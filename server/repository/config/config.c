@@ -222,14 +222,16 @@ static bool read_parameter(struct config *config, const char *key, const char *v
                            struct text *ignored, struct error *err)
 {
     /* In the order of their enums. */
-    static const char *const precisions[] = {"default", "fp16-weights", "bf16-weights",
-                                             "bf16",    "fp16",         NULL};
+    static const char *const precisions[] = {
+        "default", "fp16-weights", "bf16-weights", "bf16", "fp16", "int8", NULL};
     static const char *const backends[] = {"tuned", "reference", NULL};
     static const char *const truths[] = {"false", "true", NULL};
 
     int index;
     switch (index_in(keys, key)) {
     case KEY_PRECISION:
+        if (strcmp(value, "auto") == 0)
+            return fail(err, ERR_INVALID, "auto needs samples, so only inferctl optimize sets it");
         if (!choose(precisions, value, &index, err))
             return false;
         config->options.precision = (enum precision)index;

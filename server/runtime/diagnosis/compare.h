@@ -2,13 +2,13 @@
 #pragma once
 
 #include "runtime/diagnosis/difference.h"
+#include "runtime/diagnosis/judge.h"
 #include "runtime/diagnosis/tap_log.h"
-#include "runtime/diagnosis/trial.h"
 #include "runtime/exec/profile.h"
 
 struct compared_side {
     struct program *program;
-    const struct tensor *inputs;
+    struct samples samples;
 };
 
 struct compare_request {
@@ -35,17 +35,22 @@ struct difference_list {
     size_t count;
 };
 
-/* It borrows the names of outputs from the model's program. */
+/* Each difference is from the sample on which it is largest. It borrows the names of outputs from
+ * the model's program. */
 struct comparison {
     struct difference_list layers; /* in the order of the model's run */
     struct difference_list outputs;
 
     /* Private. */
     struct arena arena;
-    struct profile plan;
 };
 
 /* Fills a zeroed comparison. Free it after a failure too. */
 bool compare_programs(const struct trial_context *context, const struct compare_request *request,
                       struct comparison *comparison, struct error *err);
 void comparison_free(struct comparison *comparison);
+
+/* The baseline's output that stands for one of the model's, or NULL. It matches by name, or else by
+ * index, since model converters often rename outputs. */
+const struct tensor *paired_output(const struct program *model, size_t index,
+                                   const struct program *baseline, const struct outcome *outcome);

@@ -1,190 +1,432 @@
 /* The search starts with every layer in fp32, and narrows ranges of layers, halving a range
  * whenever it breaks the tolerance. So k layers to keep among n take about 2 k log n trials, and
- * what is served in the end is a variant that really passed. */
+ * what is served in the end is a variant that really passed.
+ *
+ * In 16 bits the layers are in the model's order, as most add next to no error. In int8 they all
+ * add some, so they are in the order of the error that they add for the time that they save. */
 #include "runtime/diagnosis/guard.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-#include "runtime/diagnosis/difference.h"
-#include "runtime/exec/profile.h"
-#include "runtime/graph/layer_names.h"
+#include "runtime/diagnosis/calibrate.h"
+#include "runtime/diagnosis/harm.h"
+#include "runtime/diagnosis/timing.h"
 
-struct search_state {
-    const struct trial_context *context;
-    struct guard *guard;
-    const struct program_options *wanted;
-    struct program *exact;    /* in fp32 */
-    struct program *narrowed; /* the first trial; it keeps the 16-bit weights packed for the rest */
-    struct outcome *expected; /* for each sample */
-    const char **layers;
-    bool *kept;
-    const char **names; /* room for the keep list of a trial */
-    struct guard_progress progress;
+enum {
+    LEAST_TO_HOLD_OUT = 8, /* samples */
+    RANKING_SAMPLES = 4,
+    MOST_RANKED_TRIALS = 48, /* the layers that are then undecided are those that gain least */
 };
 
-static bool note_layer(struct search_state *search, const struct layer *layer, struct map *seen)
+/* A variant must be this much faster to be worth its error. Less could be noise. */
+#define LEAST_SPEEDUP 1.03
+
+/* The columns of choice.ns. */
+enum { IN_FP32, IN_BF16, IN_INT8 };
+
+/* A layer that is to be narrowed further, and what it goes back to if that fails. */
+struct move {
+    struct choice *choice;
+    struct choice before;
+    double saving_ns;
+};
+
+struct search_state {
+    struct guard *guard;
+    struct judge judge;
+    struct mixture mixture;
+    struct program *exact; /* in fp32 */
+    /* With every layer narrow, and for `auto` in bf16. They keep the weights packed for trials. */
+    struct program *narrowed, *bf16;
+    bool has_passed;   /* the present choices have been measured, and gave guard->error */
+    size_t last_trial; /* after which no more are begun */
+
+    /* For `auto`: the fastest choices so far. */
+    struct choice *best;
+    double best_error;
+};
+
+/* The worst of n samples understates the worst of other inputs, and by less as n grows. Errors
+ * vary from input to input by about a third. For such a spread, this margin leaves about one input
+ * in a thousand past the tolerance, whatever n is. */
+static double target_for(double tolerance, size_t samples)
 {
-    struct arena *arena = &search->guard->arena;
-    char cut[NODE_NAME_BYTES];
-    const char *node = node_name_of(layer->node.name, cut);
-    if (layer->inserted || map_get(seen, node))
-        return true;
-    char *name = arena_string(arena, node);
-    search->layers = arena_grow(arena, search->layers, search->progress.total, sizeof(char *));
-    if (!name || !search->layers || !map_put(seen, name, name))
-        return false;
-    search->layers[search->progress.total++] = name;
-    return true;
+    return tolerance / (1 + 2 / sqrt((double)samples));
 }
 
-static bool note_layers(struct search_state *search, const struct profile *plan, struct map *seen)
+static bool time_variant(struct search_state *search, struct program *program, int column,
+                         int64_t *ns, struct error *err)
 {
-    for (struct profile_walk walk = {plan}; profile_walk_on(&walk);)
-        if (!note_layer(search, walk.layer, seen))
-            return false;
-    return true;
-}
-
-/* Runs the samples in fp32, which also shows which layers they reach. */
-static bool run_exact(struct search_state *search, struct error *err)
-{
-    const struct guard *guard = search->guard;
-    struct map seen = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < guard->sample_count; i++) {
-        struct profile plan = {0};
-        struct execution execution = {.inputs = guard->samples[i], .profile = &plan};
-        ok = (trial_run(search->context, search->exact, execution, &search->expected[i], err) ||
-              wrap(err, "sample %zu", i + 1)) &&
-             (note_layers(search, &plan, &seen) || fail_memory(err));
-        profile_free(&plan);
-    }
-    map_free(&seen);
+    struct timing timing = {0};
+    const bool ok =
+        time_program(search->judge.context, program, search->judge.samples.inputs[0], &timing, err);
+    if (ok && column >= 0)
+        timing_share_out(&timing, &search->mixture, column);
+    *ns = timing.total_ns;
+    timing_free(&timing);
     return ok;
 }
 
-static struct program_options options_now(const struct search_state *search)
+static bool time_choices(struct search_state *search, int64_t *ns, struct error *err)
 {
-    struct program_options options = *search->wanted;
-    for (size_t i = 0; i < options.keep_fp32_count; i++)
-        search->names[i] = options.keep_fp32[i];
-    for (size_t i = 0; i < search->progress.total; i++)
-        if (search->kept[i])
-            search->names[options.keep_fp32_count++] = search->layers[i];
-    options.keep_fp32 = search->names;
-    return options;
-}
-
-/* Runs one sample, and raises `error` to its largest relative error. */
-static bool measure_sample(struct search_state *search, struct program *program, size_t sample,
-                           double *error, struct error *err)
-{
-    struct outcome outcome;
-    struct execution execution = {.inputs = search->guard->samples[sample]};
-    bool ran = trial_run(search->context, program, execution, &outcome, err);
-    for (size_t i = 0; ran && i < outcome.count; i++)
-        *error =
-            fmax(*error, distance_between(&outcome.outputs[i], &search->expected[sample].outputs[i])
-                             .relative_error);
-    outcome_free(&outcome);
-    /* The sample ran in fp32, so it is rounding that has made, say, an index invalid. */
-    if (!ran && err->code == ERR_INVALID)
-        *error = INFINITY;
-    return ran || err->code == ERR_INVALID;
-}
-
-static bool measure(struct search_state *search, double *error, struct error *err)
-{
-    struct program_options options = options_now(search);
-    struct program *program = program_derive(search->exact, &options, err);
-    bool is_first = !search->narrowed;
-    bool ok = program != NULL;
-    *error = 0;
-    /* Only the first trial's error is needed in full; later trials stop once a sample fails. */
-    for (size_t i = 0;
-         ok && i < search->guard->sample_count && (is_first || *error <= search->guard->tolerance);
-         i++)
-        ok = measure_sample(search, program, i, error, err);
-    if (is_first) {
-        search->narrowed = program;
-        search->guard->unguarded_error = *error;
-    } else {
-        program_free(program);
-    }
-    search->progress.trials++;
+    struct program *program = mixture_program(&search->mixture, search->narrowed, err);
+    const bool ok = program && time_variant(search, program, -1, ns, err);
+    program_free(program);
     return ok;
 }
 
-static void set_kept(struct search_state *search, size_t first, size_t count, bool kept)
+/* Tries the present choices. If they pass, their error becomes the guard's. */
+static bool try_choices(struct search_state *search, bool *passes, struct error *err)
 {
-    for (size_t i = first; i < first + count; i++)
-        search->kept[i] = kept;
+    struct guard *guard = search->guard;
+    struct score score = {0};
+    struct program *program = mixture_program(&search->mixture, search->narrowed, err);
+    const bool ok = program && judge_score(&search->judge, program, guard->target, &score, err);
+    program_free(program);
+    guard->progress.trials++;
+    *passes = score.error <= guard->target;
+    if (*passes || !search->has_passed)
+        guard->error = score.error;
+    search->has_passed |= *passes;
+    return ok;
 }
 
-static bool narrow_range(struct search_state *search, size_t first, size_t count, struct error *err)
+static bool report_settled(struct search_state *search, size_t count, bool passes,
+                           struct error *err)
 {
-    double error;
-    set_kept(search, first, count, false);
-    if (!measure(search, &error, err))
+    struct progress *progress = &search->guard->progress;
+    progress->settled += count;
+    progress->kept += passes ? 0 : count;
+    return progress_report(progress, STAGE_SEARCHING, 0, 0, err);
+}
+
+static void apply_moves(const struct move *moves, size_t count, enum precision to)
+{
+    for (size_t i = 0; i < count; i++) {
+        moves[i].choice->is_narrow = true;
+        moves[i].choice->narrow = to;
+    }
+}
+
+static void undo_moves(const struct move *moves, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        moves[i].choice->is_narrow = moves[i].before.is_narrow;
+        moves[i].choice->narrow = moves[i].before.narrow;
+    }
+}
+
+static bool narrow_range(struct search_state *search, const struct move *moves, size_t count,
+                         enum precision to, struct error *err);
+
+/* For moves that are known to break the tolerance together. */
+static bool narrow_halves(struct search_state *search, const struct move *moves, size_t count,
+                          enum precision to, struct error *err)
+{
+    if (count <= 1)
+        return report_settled(search, count, false, err);
+    return report_settled(search, 0, false, err) &&
+           narrow_range(search, moves, count / 2, to, err) &&
+           narrow_range(search, moves + count / 2, count - count / 2, to, err);
+}
+
+static bool narrow_range(struct search_state *search, const struct move *moves, size_t count,
+                         enum precision to, struct error *err)
+{
+    if (search->guard->progress.trials >= search->last_trial)
+        return report_settled(search, count, false, err);
+    bool passes;
+    apply_moves(moves, count, to);
+    if (!try_choices(search, &passes, err))
         return false;
-    bool passes = error <= search->guard->tolerance;
-    set_kept(search, first, count, !passes);
     if (passes)
-        search->guard->error = error;
-    bool settled = passes || count <= 1;
-    search->progress.settled += settled ? count : 0;
-    search->progress.kept += settled && !passes ? count : 0;
-    if (!search->guard->report(search->guard, &search->progress, err))
+        return report_settled(search, count, true, err);
+    undo_moves(moves, count);
+    return narrow_halves(search, moves, count, to, err);
+}
+
+static int column_of(const struct choice *choice)
+{
+    if (!choice->is_narrow)
+        return IN_FP32;
+    return choice->narrow == PRECISION_BF16 ? IN_BF16 : IN_INT8;
+}
+
+/* Lists the layers that can take a precision, and starts the count of settled ones afresh. */
+static struct move *list_moves(struct search_state *search, enum precision to, size_t *count,
+                               struct error *err)
+{
+    const struct mixture *mixture = &search->mixture;
+    const bool takes_all = !precision_has_int8(mixture->base.precision);
+    struct move *moves = arena_array(mixture->arena, mixture->count, sizeof *moves);
+    if (!moves)
+        return fail_null_memory(err);
+    *count = 0;
+    for (size_t i = 0; i < mixture->count; i++) {
+        struct choice *choice = mixture->choices[i];
+        const double saving =
+            choice->ns[column_of(choice)] - choice->ns[to == PRECISION_BF16 ? IN_BF16 : IN_INT8];
+        if (takes_all || (to == PRECISION_BF16 ? choice->takes_bf16 : choice->takes_int8))
+            moves[(*count)++] = (struct move){choice, *choice, saving};
+    }
+    struct progress *progress = &search->guard->progress;
+    progress->total = *count;
+    progress->settled = progress->kept = 0;
+    return moves;
+}
+
+/* A layer that seems to save nothing still spares its neighbours their conversions. */
+static double harm_for_time(const struct move *move)
+{
+    return move->choice->harm / fmax(move->saving_ns, 0.05 * move->choice->ns[IN_FP32] + 1);
+}
+
+static int by_harm_for_time(const void *a, const void *b)
+{
+    const double first = harm_for_time(a), second = harm_for_time(b);
+    return (first > second) - (first < second);
+}
+
+static bool rank_moves(struct search_state *search, struct move *moves, size_t count,
+                       enum precision to, struct error *err)
+{
+    struct choice **choices = arena_array(search->mixture.arena, count, sizeof(struct choice *));
+    if (!choices)
+        return fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        choices[i] = moves[i].choice;
+    const struct harm_probe probe = {&search->judge,   RANKING_SAMPLES,  &search->mixture,
+                                     search->narrowed, .isolates = true, &search->guard->progress};
+    apply_moves(moves, count, to);
+    const bool ok = measure_harm(&probe, choices, count, err);
+    undo_moves(moves, count);
+    qsort(moves, count, sizeof *moves, by_harm_for_time);
+    return ok;
+}
+
+/* Makes all the moves if that passes, and otherwise as many of the most gainful as do. */
+static bool narrow_best_first(struct search_state *search, struct move *moves, size_t count,
+                              enum precision to, struct error *err)
+{
+    bool passes;
+    apply_moves(moves, count, to);
+    if (!try_choices(search, &passes, err))
         return false;
-    return settled || (narrow_range(search, first, count / 2, err) &&
-                       narrow_range(search, first + count / 2, count - count / 2, err));
+    if (passes)
+        return report_settled(search, count, true, err);
+    undo_moves(moves, count);
+    search->last_trial = search->guard->progress.trials + MOST_RANKED_TRIALS;
+    return rank_moves(search, moves, count, to, err) &&
+           narrow_halves(search, moves, count, to, err);
 }
 
 /* If every trial failed, keeping all layers in fp32 has not been tested yet. */
 static bool check_all_kept(struct search_state *search, struct error *err)
 {
-    struct guard *guard = search->guard;
-    if (!measure(search, &guard->error, err))
+    const struct guard *guard = search->guard;
+    bool passes = search->has_passed;
+    if (!passes && !try_choices(search, &passes, err))
         return false;
-    if (guard->error <= guard->tolerance)
-        return true;
-    return fail(err, ERR_PRECONDITION,
+    return passes ||
+           fail(err, ERR_PRECONDITION,
                 "the error is %g, past the tolerance of %g, with every layer kept: the model has "
                 "tensors of its own in 16 bits, and any precision rounds those",
-                guard->error, guard->tolerance);
+                guard->error, guard->target);
+}
+
+/* For every precision but `auto`. */
+static bool keep_within_target(struct search_state *search, struct error *err)
+{
+    struct guard *guard = search->guard;
+    const enum precision precision = search->mixture.base.precision;
+    const bool passes = guard->unguarded_error <= guard->target;
+    choices_set_narrow(search->mixture.choices, search->mixture.count, passes);
+    size_t count;
+    struct move *moves = list_moves(search, precision, &count, err);
+    if (!moves)
+        return false;
+    if (passes) {
+        guard->error = guard->unguarded_error;
+        guard->ns = guard->unguarded_ns;
+        return report_settled(search, count, true, err);
+    }
+    if (precision == PRECISION_INT8) {
+        search->last_trial = guard->progress.trials + MOST_RANKED_TRIALS;
+        if (!rank_moves(search, moves, count, precision, err))
+            return false;
+    }
+    return narrow_halves(search, moves, count, precision, err) && check_all_kept(search, err) &&
+           time_choices(search, &guard->ns, err);
+}
+
+/* Times the present choices, which have passed, and notes them if they are the fastest yet. */
+static bool note_if_fastest(struct search_state *search, double least_speedup, struct error *err)
+{
+    struct guard *guard = search->guard;
+    int64_t ns = guard->fp32_ns;
+    if (guard->ns > 0 && !time_choices(search, &ns, err))
+        return false;
+    if (guard->ns > 0 && (double)ns * least_speedup >= (double)guard->ns)
+        return true;
+    guard->ns = MAX(ns, 1);
+    search->best_error = guard->error;
+    for (size_t i = 0; i < search->mixture.count; i++)
+        search->best[i] = *search->mixture.choices[i];
+    return true;
+}
+
+/* Narrows the layers that can take a precision. Then it tries without those whose own time did not
+ * fall, as only a whole run shows what the conversions around them cost. */
+static bool try_precision(struct search_state *search, enum precision to, struct error *err)
+{
+    size_t count;
+    struct move *moves = list_moves(search, to, &count, err);
+    if (!moves || !narrow_best_first(search, moves, count, to, err) ||
+        !note_if_fastest(search, LEAST_SPEEDUP, err))
+        return false;
+    bool has_losers = false, passes = false;
+    for (size_t i = 0; i < count; i++) {
+        if (moves[i].saving_ns > 0 || column_of(moves[i].choice) == column_of(&moves[i].before))
+            continue;
+        undo_moves(&moves[i], 1);
+        has_losers = true;
+    }
+    if ((has_losers && !try_choices(search, &passes, err)) ||
+        (passes && !note_if_fastest(search, 1, err)))
+        return false;
+    for (size_t i = 0; i < search->mixture.count; i++)
+        *search->mixture.choices[i] = search->best[i];
+    search->guard->error = search->best_error;
+    return true;
+}
+
+/* bf16 goes first: it adds far less error than int8, so it leaves most of the tolerance to that. */
+static bool find_fastest(struct search_state *search, int64_t bf16_ns, struct error *err)
+{
+    const struct mixture *mixture = &search->mixture;
+    search->best = arena_array(mixture->arena, mixture->count, sizeof *search->best);
+    if (!search->best)
+        return fail_memory(err);
+    choices_set_narrow(mixture->choices, mixture->count, false);
+    if (!check_all_kept(search, err) || !note_if_fastest(search, 1, err))
+        return false;
+    const bool bf16_pays = (double)bf16_ns * LEAST_SPEEDUP < (double)search->guard->fp32_ns;
+    return (!bf16_pays || try_precision(search, PRECISION_BF16, err)) &&
+           try_precision(search, PRECISION_INT8, err);
+}
+
+/* Runs the samples in fp32, which also shows which layers they reach. */
+static bool prepare_16_bits(struct search_state *search, struct error *err)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < search->judge.samples.count; i++) {
+        struct profile plan = {0};
+        ok = judge_expect(&search->judge, search->exact, i, &plan, err) &&
+             (mixture_add_plan(&search->mixture, &plan) || fail_memory(err));
+        profile_free(&plan);
+    }
+    return ok;
+}
+
+static bool prepare_int8(struct search_state *search, struct error *err)
+{
+    struct guard *guard = search->guard;
+    struct int8_survey survey;
+    if (!survey_for_int8(program_optimised_graph(search->exact), &guard->arena, &survey, err) ||
+        !mixture_add_survey(&search->mixture, &survey, err))
+        return false;
+    const struct calibration calibration = {&survey, guard->samples,
+                                            .holds_out = guard->tolerance > 0 &&
+                                                         guard->samples.count >= LEAST_TO_HOLD_OUT,
+                                            &guard->progress, &guard->arena};
+    guard->target =
+        guard->tolerance > 0 ? target_for(guard->tolerance, guard->samples.count) : INFINITY;
+    return calibrate(search->judge.context, search->exact, &calibration, &search->mixture.base,
+                     err) &&
+           judge_expect_all(&search->judge, search->exact, err);
+}
+
+/* Finds the layers that take bf16, and their times in it. */
+static bool prepare_bf16(struct search_state *search, int64_t *ns, struct error *err)
+{
+    struct program_options options = search->mixture.base;
+    options.precision = PRECISION_BF16;
+    search->bf16 = program_derive(search->exact, &options, err);
+    struct timing timing = {0};
+    bool ok = search->bf16 && time_program(search->judge.context, search->bf16,
+                                           search->judge.samples.inputs[0], &timing, err);
+    for (struct profile_walk walk = {&timing.plan}; ok && profile_walk_on(&walk);) {
+        if (!walk.layer->narrowed)
+            continue;
+        struct choice *choice = mixture_add(&search->mixture, walk.layer);
+        ok = choice || fail_memory(err);
+        if (choice)
+            choice->takes_bf16 = true;
+    }
+    if (ok)
+        timing_share_out(&timing, &search->mixture, IN_BF16);
+    *ns = timing.total_ns;
+    timing_free(&timing);
+    return ok;
+}
+
+/* The first trial, with every layer narrow. Unlike later ones, its error is needed in full. */
+static bool try_unguarded(struct search_state *search, struct error *err)
+{
+    struct guard *guard = search->guard;
+    struct score score;
+    search->narrowed = program_derive(search->exact, &search->mixture.base, err);
+    if (!search->narrowed ||
+        !judge_score(&search->judge, search->narrowed, INFINITY, &score, err) ||
+        !time_variant(search, search->exact, IN_FP32, &guard->fp32_ns, err))
+        return false;
+    guard->progress.trials++;
+    guard->unguarded_error = score.error;
+    if (time_variant(search, search->narrowed, IN_INT8, &guard->unguarded_ns, err))
+        return true;
+    return err->code == ERR_INVALID; /* rounding has made, say, an index invalid */
 }
 
 static bool search_layers(struct search_state *search, struct error *err)
 {
-    struct arena *arena = &search->guard->arena;
-    if (!run_exact(search, err))
+    const enum precision precision = search->mixture.base.precision;
+    int64_t bf16_ns = 0;
+    if (!precision_has_int8(precision)) {
+        if (!prepare_16_bits(search, err))
+            return false;
+    } else if (!prepare_int8(search, err) ||
+               !progress_report(&search->guard->progress, STAGE_TIMING, 0, 0, err) ||
+               (precision == PRECISION_AUTO && !prepare_bf16(search, &bf16_ns, err))) {
         return false;
-    size_t total = search->progress.total;
-    search->kept = arena_array(arena, total, sizeof *search->kept);
-    search->names = arena_array(arena, total + search->wanted->keep_fp32_count, sizeof(char *));
-    if (!search->kept || !search->names)
-        return fail_memory(err);
-    return narrow_range(search, 0, total, err) &&
-           (search->progress.kept < total || check_all_kept(search, err));
+    }
+    if (!mixture_complete(&search->mixture, err) || !try_unguarded(search, err))
+        return false;
+    return precision == PRECISION_AUTO ? find_fastest(search, bf16_ns, err)
+                                       : keep_within_target(search, err);
 }
 
 bool guard_search(const struct trial_context *context, const struct program *base,
                   struct program_options *options, struct guard *guard, struct error *err)
 {
-    struct search_state search = {.context = context, .guard = guard, .wanted = options};
-    search.expected = arena_array(&guard->arena, guard->sample_count, sizeof *search.expected);
-    if (!search.expected)
-        return fail_memory(err);
-    struct program_options exact = *options;
-    exact.precision = PRECISION_DEFAULT;
+    struct search_state search = {
+        .guard = guard,
+        .judge = {context, guard->samples},
+        .mixture = {*options, &guard->arena},
+        .last_trial = SIZE_MAX,
+    };
+    guard->target = guard->tolerance;
+    search.mixture.base.keep_bf16_count = 0;
+    const struct program_options exact = {options->backend, .debug = options->debug,
+                                          .threads = options->threads};
     search.exact = program_derive(base, &exact, err);
-    bool ok = search.exact && search_layers(&search, err);
+    const bool ok = search.exact && search_layers(&search, err);
     if (ok)
-        *options = options_now(&search);
-    guard->trials = search.progress.trials;
+        *options = mixture_options(&search.mixture);
 
-    for (size_t i = 0; i < guard->sample_count; i++)
-        outcome_free(&search.expected[i]);
+    judge_free(&search.judge);
+    mixture_free(&search.mixture);
+    program_free(search.bf16);
     program_free(search.narrowed);
     program_free(search.exact);
     return ok;

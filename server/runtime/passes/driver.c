@@ -77,6 +77,8 @@ bool passes_optimize(struct pass_context *context)
         PASS_ID_drop_identity,
         /* Quantisation, before folding would turn quantised weights into floats. */
         PASS_ID_attach_quantisation,
+        PASS_ID_unquantise,
+        PASS_ID_remove_dead,
         PASS_ID_move_quantised,
         PASS_ID_fold_qdq,
         PASS_ID_remove_dead,
@@ -89,6 +91,20 @@ bool passes_optimize(struct pass_context *context)
     const struct fold_allowance allowance = {limits.fold_bytes, (double)limits.fold_work,
                                              .warns = true};
     return run_passes(context, ids, COUNT_OF(ids), allowance);
+}
+
+bool passes_quantise(struct pass_context *context)
+{
+    static const enum pass_id ids[] = {
+        PASS_ID_find_shape_feeds,
+        PASS_ID_quantise_convolutions,
+        PASS_ID_quantise_connectors,
+        /* The graph is now like that of a model that came quantised. */
+        PASS_ID_move_quantised,
+        PASS_ID_fold_qdq,
+        PASS_ID_remove_dead,
+    };
+    return run_passes(context, ids, COUNT_OF(ids), plan_allowance());
 }
 
 bool passes_specialise(struct pass_context *context)

@@ -29,6 +29,7 @@ struct pass_context {
     struct graph *graph;
     const struct program_options *options;
     const struct map *keep_fp32; /* see layer_precision.h */
+    struct quantiser *quantiser; /* during passes_quantise */
     struct error *err;
     bool shapes_only; /* fold only what is small enough to decide a shape */
     struct fold_allowance allowance;
@@ -55,10 +56,13 @@ static inline enum rewrite done_if(bool succeeded)
 
 extern const struct pass *const pass_list[PASS_COUNT];
 
-/* The three stages. Each adds to context->rewrites. */
+/* The stages. Each adds to context->rewrites. */
 
 /* Once for a model, with no shapes. */
 bool passes_optimize(struct pass_context *context);
+
+/* Next, for a precision that has int8. Call it through graph_quantise. */
+bool passes_quantise(struct pass_context *context);
 
 /* Once the inputs have their shapes: infers and folds what it can, and defers the rest. */
 bool passes_specialise(struct pass_context *context);

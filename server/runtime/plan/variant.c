@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/budget.h"
+#include "runtime/passes/int8/quantiser.h"
+#include "runtime/passes/precision/layer_precision.h"
 #include "runtime/weights/page_out.h"
 
 /* This many cached segments, plus one for each cut, are not charged to the memory budget. */
@@ -62,7 +64,7 @@ static struct variant *allocate(struct graph *graph, struct error *err)
         return fail_null_memory(err);
     }
     *variant = (struct variant){
-        .graph = graph,
+        .optimised = graph,
         .cache_lock = PTHREAD_MUTEX_INITIALIZER,
         .holders = {count_cache, shrink_cache},
         .references = 1,
@@ -74,10 +76,52 @@ static struct variant *allocate(struct graph *graph, struct error *err)
 static bool apply_taps(struct variant *variant, const struct tap_selection *taps, struct error *err)
 {
     variant->taps = *taps;
-    variant->taps.patterns = arena_strings(&variant->graph->arena, taps->patterns, taps->count);
+    variant->taps.patterns = arena_strings(&variant->optimised->arena, taps->patterns, taps->count);
     if (!variant->taps.patterns)
         return fail_memory(err);
-    return taps_mark(variant->graph, taps, err);
+    return taps_mark(variant->optimised, taps, err);
+}
+
+static bool optimise(struct variant *variant, struct pass_context context)
+{
+    context.graph = variant->optimised;
+    if (!passes_optimize(&context))
+        return false;
+    page_out_unused(variant->optimised->parent, variant->optimised);
+    memcpy(variant->rewrites, context.rewrites, sizeof variant->rewrites);
+    return true;
+}
+
+/* Sets variant->graph. `base` may be NULL. */
+static bool quantise(struct variant *variant, const struct variant *base,
+                     struct pass_context context)
+{
+    if (!precision_has_int8(context.options->precision)) {
+        variant->graph = graph_ref(variant->optimised);
+        return true;
+    }
+    context.graph = variant->graph = graph_copy(variant->optimised, context.err);
+    if (!variant->graph ||
+        !graph_quantise(&context, &variant->int8_weights, base ? &base->int8_weights : NULL))
+        return false;
+    page_out_unused(variant->optimised, variant->graph);
+    memcpy(variant->int8_rewrites, context.rewrites, sizeof variant->int8_rewrites);
+    return true;
+}
+
+/* Runs the passes that `base` has not, and frees the variant if they fail. */
+static struct variant *run_stages(struct variant *variant, const struct variant *base,
+                                  const struct program_options *options, struct error *err)
+{
+    struct map kept = {0};
+    const struct pass_context context = {.options = options, .keep_fp32 = &kept, .err = err};
+    const bool ok = index_kept_layers(&kept, options, err) &&
+                    (base || optimise(variant, context)) && quantise(variant, base, context);
+    map_free(&kept);
+    if (ok)
+        return variant;
+    variant_unref(variant);
+    return NULL;
 }
 
 struct variant *variant_new(struct graph *loaded, const struct tap_selection *taps,
@@ -86,24 +130,22 @@ struct variant *variant_new(struct graph *loaded, const struct tap_selection *ta
     struct variant *variant = allocate(graph_copy(loaded, err), err);
     if (!variant)
         return NULL;
-    struct pass_context context = {.graph = variant->graph, .options = options, .err = err};
-    if ((taps && !apply_taps(variant, taps, err)) || !passes_optimize(&context)) {
+    if (taps && !apply_taps(variant, taps, err)) {
         variant_unref(variant);
         return NULL;
     }
-    page_out_unused(loaded, variant->graph);
-    memcpy(variant->rewrites, context.rewrites, sizeof variant->rewrites);
-    return variant;
+    return run_stages(variant, NULL, options, err);
 }
 
-struct variant *variant_share(const struct variant *base, struct error *err)
+struct variant *variant_derive(const struct variant *base, const struct program_options *options,
+                               struct error *err)
 {
-    struct variant *variant = allocate(graph_ref(base->graph), err);
-    if (variant) {
-        variant->taps = base->taps;
-        memcpy(variant->rewrites, base->rewrites, sizeof variant->rewrites);
-    }
-    return variant;
+    struct variant *variant = allocate(graph_ref(base->optimised), err);
+    if (!variant)
+        return NULL;
+    variant->taps = base->taps;
+    memcpy(variant->rewrites, base->rewrites, sizeof variant->rewrites);
+    return run_stages(variant, base, options, err);
 }
 
 struct variant *variant_ref(struct variant *variant)
@@ -120,7 +162,9 @@ void variant_unref(struct variant *variant)
     for (size_t i = 0; i < variant->segment_count; i++)
         drop_cached(variant->cache[i]);
     free(variant->cache);
+    int8_weights_free(&variant->int8_weights);
     graph_unref(variant->graph);
+    graph_unref(variant->optimised);
     free(variant);
 }
 

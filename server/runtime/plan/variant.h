@@ -6,6 +6,7 @@
 
 #include "base/eviction.h"
 #include "runtime/graph/taps.h"
+#include "runtime/passes/int8/weights.h"
 #include "runtime/plan/segment.h"
 
 /* The cache grows by a plan's number of cuts, so that a long plan cannot evict its own start. */
@@ -17,9 +18,11 @@ struct cached_segment {
 };
 
 struct variant {
-    struct graph *graph;
-    struct tap_selection taps; /* in the graph's arena */
-    size_t rewrites[PASS_COUNT];
+    struct graph *optimised;   /* before any int8; variants that differ in precision share it */
+    struct graph *graph;       /* that plans are made from: the same, or a quantised copy */
+    struct tap_selection taps; /* in the arena of `optimised` */
+    size_t rewrites[PASS_COUNT], int8_rewrites[PASS_COUNT];
+    struct int8_weights int8_weights;
 
     pthread_mutex_t cache_lock;
     struct cached_segment *cache; /* the one used last comes first */
@@ -32,8 +35,9 @@ struct variant {
 struct variant *variant_new(struct graph *loaded, const struct tap_selection *taps,
                             const struct program_options *options, struct error *err);
 
-/* The same optimised graph with an empty cache. */
-struct variant *variant_share(const struct variant *base, struct error *err);
+/* The same optimised graph, with the int8 that the options ask for and an empty cache. */
+struct variant *variant_derive(const struct variant *base, const struct program_options *options,
+                               struct error *err);
 
 struct variant *variant_ref(struct variant *variant);
 void variant_unref(struct variant *variant);

@@ -1,6 +1,6 @@
 """The calls and models that the tests of precision, taps and comparison share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,10 @@ PRECISIONS = ["fp16-weights", "bf16-weights", "bf16", "fp16"]
 
 def tensors(inputs: Mapping[str, Any]) -> list[Any]:
     return [to_tensor(name, value) for name, value in inputs.items()]
+
+
+def as_samples(requests: Iterable[Mapping[str, Any]]) -> list[Any]:
+    return [runtime_pb2.Sample(inputs=tensors(inputs)) for inputs in requests]
 
 
 def layer(op: str, inputs: Sequence[str], name: str, **attributes: Any) -> onnx.NodeProto:

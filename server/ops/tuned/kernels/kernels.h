@@ -246,6 +246,14 @@ struct rows_job {
     double divisor; /* of a sum */
 };
 
+/* QuantizeRows, for adjacent rows of at least one element. */
+struct quantize_rows_job {
+    const float *input;
+    uint8_t *output;
+    float *scales;
+    size_t rows, length;
+};
+
 /* Turns adjacent rows of attention scores into weights, in place: softmax(scale * x + bias).
  * softmax_pairs leaves a row's weights at its start, as pairs. */
 struct softmax_scores_job {
@@ -359,18 +367,19 @@ struct rounding_job {
     X(dequantize_u8, convert_job)                                                                  \
     X(dequantize_i8, convert_job)                                                                  \
     X(dequantize_i16, convert_job)                                                                 \
+    X(quantize_rows, quantize_rows_job)                                                            \
     X(quantize_u8, convert_job)                                                                    \
     X(quantize_i8, convert_job)                                                                    \
     X(quantize_i16, convert_job)
 
 /* These are NULL unless the processor multiplies bf16. */
-#define FOR_EACH_BF16_KERNEL(X) \
-    X(gemm_pairs, gemm_job) \
-    X(strip_pairs, strip_job) \
-    X(softmax_pairs, softmax_scores_job) \
-    X(round_rows, rounding_job) \
-    X(pair_rows, rounding_job) \
-    X(zip_rows, rounding_job) \
+#define FOR_EACH_BF16_KERNEL(X)                                                                    \
+    X(gemm_pairs, gemm_job)                                                                        \
+    X(strip_pairs, strip_job)                                                                      \
+    X(softmax_pairs, softmax_scores_job)                                                           \
+    X(round_rows, rounding_job)                                                                    \
+    X(pair_rows, rounding_job)                                                                     \
+    X(zip_rows, rounding_job)                                                                      \
     X(zip_bf16_rows, rounding_job)
 
 typedef void rounding_kernel(const struct rounding_job *job);
