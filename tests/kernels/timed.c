@@ -1,19 +1,19 @@
 /* Shapes from well-known networks, for timing. */
 #include "cases.h"
 
-static void add_bytes(struct trial *t, int index, struct shape shape)
+static void add_bytes(struct trial *t, int index, enum dtype type, struct shape shape)
 {
-    trial_quantise(t, trial_input(t, index, DT_I8, shape, INT8_MAX), -1, 0.01, 0);
+    trial_quantise(t, trial_input(t, index, type, shape, INT8_MAX), -1, 0.01, 0);
     t->output.type = DT_I8;
     trial_quantise(t, &t->output, -1, 0.1, 0);
 }
 
-/* With weights of INT8, the activations are quantised too. */
+/* A type of 8 bits is that of the activations, and the weights are then INT8. */
 static void add_constant_weights(struct trial *t, const struct kernel_case *c, struct shape shape)
 {
-    if (c->type == DT_I8) {
-        add_bytes(t, 0, t->in[0]->shape);
-        add_bytes(t, 1, shape);
+    if (c->type == DT_I8 || c->type == DT_U8) {
+        add_bytes(t, 0, c->type, t->in[0]->shape);
+        add_bytes(t, 1, DT_I8, shape);
         trial_make_constant(t->in[1]);
         return;
     }
@@ -118,6 +118,16 @@ const struct kernel_case timed_cases[] = {
     {TIME(conv, conv, 112, 32, 3, 1, 32, 32), .type = DT_I8},
     {TIME(conv, conv, 112, 96, 3, 2, 96, 96), .type = DT_I8},
     {TIME(conv, conv, 14, 384, 3, 1, 384, 384), .type = DT_I8},
+    {TIME(conv, conv, 224, 3, 7, 2, 64), .type = DT_U8},
+    {TIME(conv, conv, 56, 64, 3, 1, 64), .type = DT_U8},
+    {TIME(conv, conv, 7, 512, 3, 1, 512), .type = DT_U8},
+    {TIME(conv, conv, 56, 64, 1, 1, 256), .type = DT_U8},
+    {TIME(conv, conv, 56, 256, 1, 1, 64), .type = DT_U8},
+    {TIME(conv, conv, 14, 1024, 1, 1, 256), .type = DT_U8},
+    {TIME(conv, conv, 56, 144, 1, 1, 24), .type = DT_U8},
+    {TIME(conv, conv, 80, 16, 3, 1, 16), .type = DT_U8},
+    {TIME(conv, conv, 56, 128, 3, 1, 128, 32), .type = DT_U8},
+    {TIME(conv, conv, 28, 240, 5, 1, 240, 240), .type = DT_U8},
     {TIME(gemm, gemm, 1, 640, 128), .type = DT_I8},
     {TIME(gemm, gemm, 9, 256, 256), .type = DT_I8},
     {TIME(gemm, gemm, 128, 384, 1536), .type = DT_I8},
