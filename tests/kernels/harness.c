@@ -41,15 +41,19 @@ bool level_takes(size_t level, const struct trial *t)
     return adds_bf16(level) == (t->node.rounded_inputs != 0);
 }
 
-static void require_called(atomic_bool *called, const char *kernel, bool is_bf16, const char *by)
+/* `place` is the kernel's offset in a table, where it may be NULL. */
+static void require_called(atomic_bool *called, const char *kernel, size_t place, bool is_bf16,
+                           const char *by)
 {
+    typedef void any_kernel(const void *job);
     for (size_t level = first_level; isa_level(level); level++)
-        if (adds_bf16(level) == is_bf16 && !atomic_exchange(&called[level], false))
+        if (adds_bf16(level) == is_bf16 && KERNEL_AT(any_kernel, isa_level(level), place) &&
+            !atomic_exchange(&called[level], false))
             STOP("%s on %s is not reached by %s", kernel, isa_level(level)->isa, by);
 }
 
-#define REQUIRE_CALLED(name, job) require_called(name##_called, #name, false, by);
-#define REQUIRE_BF16_CALLED(name, job) require_called(name##_called, #name, true, by);
+#define REQUIRE_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), false, by);
+#define REQUIRE_BF16_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), true, by);
 
 void require_float_kernels_called(const char *by)
 {

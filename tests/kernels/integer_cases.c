@@ -72,10 +72,15 @@ static void maybe_clamp(struct trial *t, double range)
     epilogue->high = one_in(t, 4) ? INFINITY : (float)(range * pick_real(t, 0, 0.5));
 }
 
+static bool is_scaled(const struct kernel_case *c)
+{
+    return c->op == &op_scaled_conv_integer || c->op == &op_scaled_matmul_integer;
+}
+
 static bool is_raw(const struct kernel_case *c)
 {
     return c->op == &op_conv_integer || c->op == &op_matmul_integer ||
-           c->op == &op_scaled_matmul_integer;
+           is_scaled(c);
 }
 
 static void maybe_constant(struct trial *t, struct tensor *tensor)
@@ -116,14 +121,28 @@ static void epilogue_scaled(struct trial *t, const struct kernel_case *c, int64_
                 0x1p-16 / (double)terms);
     trial_infer(t, c->op);
     if (one_in(t, 2))
-        trial_input(t, epilogue->bias = INTEGER_SCALE + 1, DT_F32, SHAPE(columns), 1);
+        trial_input(t, epilogue->bias = INTEGER_ROW_SCALE + 1, DT_F32, SHAPE(columns), 1);
     if (one_in(t, 2))
-        trial_input(t, epilogue->residual = INTEGER_SCALE + 2, DT_F32, t->output.shape, 1);
+        trial_input(t, epilogue->residual = INTEGER_ROW_SCALE + 2, DT_F32, t->output.shape, 1);
     maybe_clamp(t, 2);
     maybe_activate(t);
     t->tolerance = (struct tolerance){0};
     if (epilogue->residual || epilogue->activation)
         t->tolerance = (struct tolerance){1e-6, 4e-7};
+}
+
+/* Quantised operands give floats, if a case has a tolerance. */
+static void epilogue_floats(struct trial *t, const struct kernel_case *c, int64_t columns)
+{
+    if (c->op != &op_matmul && !one_in(t, 4))
+        trial_make_constant(trial_input(t, 2, DT_F32, SHAPE(columns), 1));
+    trial_infer(t, c->op);
+    if (c->op == &op_conv_transpose)
+        return;
+    if (one_in(t, 2))
+        trial_input(t, t->node.epilogue.residual = 3, DT_F32, t->output.shape, 1);
+    maybe_clamp(t, 2);
+    maybe_activate(t);
 }
 
 /* `axis` is that of the weights' output channels, or negative if they have none. */
@@ -138,7 +157,7 @@ static void epilogue_product(struct trial *t, const struct kernel_case *c, struc
     maybe_constant(t, weights);
     if (is_raw(c)) {
         add_zero_points(t, channels);
-        if (c->op == &op_scaled_matmul_integer)
+        if (is_scaled(c))
             epilogue_scaled(t, c, channels, terms);
         else
             trial_infer(t, c->op);
@@ -146,9 +165,15 @@ static void epilogue_product(struct trial *t, const struct kernel_case *c, struc
     }
     quantise(t, x, x->type, 1);
     const struct trial_quant quant = trial_quantise(t, weights, one_in(t, 2) ? axis : -1, 1, 0);
+    const bool is_symmetric = !one_in(t, 3);
+    const int32_t middle = weights->type == DT_U8 ? 128 : 0;
     for (size_t i = 0; i < quant.count; i++) {
         quant.scales[i] = (float)near_scale(t, 0.01);
-        quant.zero_points[i] = (int32_t)any_zero_point(t, weights->type);
+        quant.zero_points[i] = is_symmetric ? middle : (int32_t)any_zero_point(t, weights->type);
+    }
+    if (c->tolerance.relative) {
+        epilogue_floats(t, c, transposed ? channels * attr_int(&t->node, "group", 1) : channels);
+        return;
     }
     /* Mostly wide enough that results do not saturate; sometimes the factor is far above 1. */
     const double sum = is_extreme(t) || one_in(t, 2) ? 4.0 * (double)terms : sqrt((double)terms);
@@ -182,6 +207,15 @@ static void conv(struct trial *t, const struct kernel_case *c)
     const int64_t inputs = one_in(t, 2) ? pick(t, 1, 4) : pick(t, 5, most);
     const struct shape image = add_window(t, &kernel, groups * inputs, t->large ? 30 : 7);
     epilogue_conv(t, c, image, kernel, groups, one_in(t, 4) ? 8 * pick(t, 1, 4) : pick(t, 1, 45));
+}
+
+/* Several groups share a panel. */
+static void small_groups(struct trial *t, const struct kernel_case *c)
+{
+    const struct shape kernel = any_kernel(t, 3);
+    const int64_t groups = pick(t, 2, 8);
+    const struct shape image = add_window(t, &kernel, groups * pick(t, 2, 8), t->large ? 30 : 7);
+    epilogue_conv(t, c, image, kernel, groups, INT64_C(1) << pick(t, 0, 3));
 }
 
 static void transposed_conv(struct trial *t, const struct kernel_case *c)
@@ -279,7 +313,7 @@ static void depthwise_conv(struct trial *t, const struct kernel_case *c)
 {
     const struct shape kernel = one_in(t, 2) ? SHAPE(3, 3) : any_kernel(t, 7);
     const int64_t multiplier = one_in(t, 4) ? pick(t, 2, 19) : 1;
-    const int64_t channels = pick(t, 2, multiplier > 1 ? 6 : 45);
+    const int64_t channels = multiplier > 1 ? pick(t, 2, 6) : one_in(t, 3) ? 16 * pick(t, 1, 7) : pick(t, 2, 80);
     const struct shape image = add_window(t, &kernel, channels, t->large ? 40 : 12);
     epilogue_conv(t, c, image, kernel, channels, multiplier);
 }
@@ -375,7 +409,7 @@ static void near_ties(struct trial *t, const struct kernel_case *c)
 static void pool(struct trial *t, const struct kernel_case *c)
 {
     const struct shape kernel = any_kernel(t, 4);
-    const struct shape image = add_window(t, &kernel, pick(t, 1, 45), t->large ? 40 : 7);
+    const struct shape image = add_window(t, &kernel, pick(t, 1, 90), t->large ? 30 : 7);
     struct tensor *input = add_integers(t, 0, activation_type(t, c), image);
     trial_ints(t, "kernel_shape", kernel.dims, kernel.rank);
     trial_int(t, "ceil_mode", one_in(t, 2));
@@ -386,7 +420,13 @@ static void pool(struct trial *t, const struct kernel_case *c)
         return;
     }
     quantise(t, input, input->type, 1);
-    epilogue_reals(t, c, 1);
+    if (one_in(t, 2)) {
+        epilogue_reals(t, c, 1);
+        return;
+    }
+    t->output.type = input->type;
+    t->output.quant = input->quant;
+    trial_infer(t, c->op);
 }
 
 static void global_pool(struct trial *t, const struct kernel_case *c)
@@ -414,6 +454,40 @@ static void softmax(struct trial *t, const struct kernel_case *c)
         SHAPE(pick(t, 1, t->large ? 20 : 3), pick(t, 1, t->large ? 3000 : 30));
     quantise(t, add_integers(t, 0, type, shape), type, pow(10, pick_real(t, 0, 2.5)));
     epilogue_reals(t, c, 0.5);
+}
+
+static void inner_softmax(struct trial *t, const struct kernel_case *c)
+{
+    const enum dtype type = any_byte(t);
+    const struct shape shape = SHAPE(pick(t, 1, 3), pick(t, 1, 40), pick(t, 2, t->large ? 900 : 40));
+    quantise(t, add_integers(t, 0, type, shape), type, pow(10, pick_real(t, 0, 2)));
+    trial_int(t, "axis", 1);
+    quantise(t, &t->output, any_byte(t), 0.5);
+    trial_infer(t, c->op);
+}
+
+/* An output with the input's scale has many exact ties. */
+static void linear_resize(struct trial *t, const struct kernel_case *c)
+{
+    static const char *const transforms[] = {"half_pixel", "align_corners", "asymmetric"};
+    const int64_t side = t->large ? 20 : 6;
+    const struct shape shape = SHAPE(pick(t, 1, 2), pick(t, 1, side), pick(t, 1, side), pick(t, 1, 20));
+    const struct tensor *input = add_quantised(t, 0, any_byte(t), shape);
+    const int64_t first = pick(t, 1, 2);
+    struct tensor *sizes = trial_input(t, 3, DT_I64, SHAPE(4), 0);
+    for (int axis = 0; axis < 4; axis++) {
+        const int64_t size = shape.dims[axis];
+        const int64_t changed = one_in(t, 3) ? pick(t, 1, 3 * size) : size * 2 * pick(t, 1, 3);
+        tensor_set_int(sizes, axis, axis == first || axis == first + 1 ? changed : size);
+    }
+    trial_make_constant(sizes);
+    trial_string(t, "mode", "linear");
+    trial_string(t, "coordinate_transformation_mode", PICK_FROM(t, transforms));
+    t->output.type = input->type;
+    t->output.quant = input->quant;
+    if (one_in(t, 3))
+        quantise(t, &t->output, any_byte(t), 1);
+    trial_infer(t, c->op);
 }
 
 /* Other inputs are single constants. */
@@ -461,6 +535,9 @@ static void cast(struct trial *t, const struct kernel_case *c)
     trial_infer(t, c->op);
 }
 
+/* The sums are exact. The scale, the sum's conversion and the epilogue's steps each round once. */
+#define TO_FLOATS {1e-6, 1e-6}
+
 const struct kernel_case integer_cases[] = {
     {"conv", conv, &op_conv, 120},
     {"conv", conv, &op_conv, 48, .type = DT_I16},
@@ -483,7 +560,7 @@ const struct kernel_case integer_cases[] = {
     {"add", arithmetic, &op_add, 32},
     {"add", arithmetic, &op_add, 8, .type = DT_I16},
     {"near ties", near_ties, &op_add, 8},
-    {"mul", arithmetic, &op_mul, 16},
+    {"mul", arithmetic, &op_mul, 32},
     {"mul", arithmetic, &op_mul, 8, .type = DT_I16},
     {"prelu", arithmetic, &op_prelu, 8},
     {"sub", arithmetic, &op_sub, 16},
@@ -510,5 +587,17 @@ const struct kernel_case integer_cases[] = {
     {"every pair", every_pair, &op_matmul_integer, 4},
     {"unsigned pairs", unsigned_pairs, &op_gemm, 1},
     {"scaled", matmul, &op_scaled_matmul_integer, 48},
+    {"scaled", conv, &op_scaled_conv_integer, 24},
+    {"scaled depthwise", depthwise_conv, &op_scaled_conv_integer, 8},
+    {"small groups", small_groups, &op_conv, 40},
+    {"small groups", small_groups, &op_conv_integer, 8},
+    {"to floats", conv, &op_conv, 24, TO_FLOATS},
+    {"to floats", depthwise_conv, &op_conv, 8, TO_FLOATS},
+    {"to floats", transposed_conv, &op_conv_transpose, 8, TO_FLOATS},
+    {"to floats", gemm, &op_gemm, 8, TO_FLOATS},
+    {"to floats", matmul, &op_matmul, 16, TO_FLOATS},
+    {"inner softmax", inner_softmax, &op_softmax, 16},
+    {"linear resize", linear_resize, &op_resize, 48},
+    {"near ties", near_ties, &op_mul, 4},
     {0},
 };

@@ -9,7 +9,7 @@
 
 static bool is_conv(const struct node *n)
 {
-    return n->op == &op_conv_integer;
+    return n->op == &op_conv_integer || n->op == &op_scaled_conv_integer;
 }
 
 /* The same layer as a Conv or a MatMul, without the zero points. */
@@ -108,7 +108,8 @@ bool scales_columns_of(const struct tensor *scale, const struct shape *product)
 
 static bool scaled_check(struct node *n, struct error *err)
 {
-    if (!integer_check(n, err) || !require_type(n, INTEGER_SCALE, TYPE_BIT(DT_F32), err))
+    if (!(is_conv(n) ? conv_integer_check : integer_check)(n, err) || !require_type(n, INTEGER_SCALE, TYPE_BIT(DT_F32), err) ||
+        !require_type(n, INTEGER_ROW_SCALE, TYPE_BIT(DT_F32), err))
         return false;
     n->out[0]->type = DT_F32;
     return node_input(n, INTEGER_SCALE) || fail(err, ERR_INVALID, "expected a scale");
@@ -119,6 +120,11 @@ static bool scaled_infer(struct node *n, struct error *err)
     const struct tensor *scale = n->in[INTEGER_SCALE];
     if (!integer_infer(n, err))
         return false;
+    const struct tensor *rows = node_input(n, INTEGER_ROW_SCALE);
+    const struct shape *input = &n->in[INTEGER_INPUT]->shape;
+    if (rows && (n->in[INTEGER_WEIGHTS]->shape.rank != 2 ||
+                 tensor_count(rows) != shape_span(input, 0, input->rank - 1)))
+        return fail(err, ERR_INVALID, "expected one matrix of weights and a scale for each row");
     return scales_columns_of(scale, &n->out[0]->shape) ||
            fail(err, ERR_INVALID, "expected one scale, or one for each column, got %s",
                 shape_text(&scale->shape).chars);
@@ -131,7 +137,11 @@ static void store_sum(const struct node *n, int64_t index, int64_t sum)
         tensor_set_int(n->out[0], index, sum);
         return;
     }
-    const float real = (float)(int32_t)sum * (float)tensor_get(scale, index % tensor_count(scale));
+    float factor = (float)tensor_get(scale, index % tensor_count(scale));
+    const struct tensor *rows = node_input(n, INTEGER_ROW_SCALE);
+    if (rows)
+        factor *= (float)tensor_get(rows, index / n->in[INTEGER_WEIGHTS]->shape.dims[1]);
+    const float real = (float)(int32_t)sum * factor;
     tensor_set(n->out[0], index, epilogue_apply(n, index, real));
 }
 
@@ -186,6 +196,8 @@ static int integer_row_axis(const struct node *n, int axis, int input)
     const struct node real = as_real(n);
     if (input <= INTEGER_WEIGHTS)
         return real.op->row_axis(&real, axis, input);
+    if (input == INTEGER_ROW_SCALE)
+        return real.op->row_axis(&real, axis, INTEGER_INPUT);
     const struct tensor *parameter = n->in[input];
     const bool is_vector = input != INTEGER_INPUT_ZERO && parameter->shape.rank == 1;
     const bool is_shared = is_vector && (is_conv(n) || axis < n->out[0]->shape.rank - 1);
@@ -220,9 +232,19 @@ const struct op op_matmul_integer = {
     INTEGER_RECORD,
 };
 
+const struct op op_scaled_conv_integer = {
+    .name = "ScaledConvInteger",
+    .max_inputs = 6,
+    .flags = OP_INTERNAL | OP_CHANNELS_LAST | OP_WEIGHTED | OP_EPILOGUE,
+    .attrs = ATTRS(WINDOW_ATTRS, {"kernel_shape", ATTR_INTS}, {"group", ATTR_INT}),
+    .check = scaled_check,
+    .infer = scaled_infer,
+    INTEGER_RECORD,
+};
+
 const struct op op_scaled_matmul_integer = {
     .name = "ScaledMatMulInteger",
-    .max_inputs = 5,
+    .max_inputs = 6,
     .flags = OP_INTERNAL | OP_WEIGHTED | OP_EPILOGUE,
     .check = scaled_check,
     .infer = scaled_infer,

@@ -8,8 +8,17 @@
 /* The inputs of ConvInteger and MatMulInteger. An absent zero point is 0.
  *
  * ScaledMatMulInteger casts its sums to FP32, multiplies them by one scale or by one for each
- * column, and has an epilogue. */
-enum { INTEGER_INPUT, INTEGER_WEIGHTS, INTEGER_INPUT_ZERO, INTEGER_WEIGHTS_ZERO, INTEGER_SCALE };
+ * column, and has an epilogue. It may also have a scale for each row of its input, as QuantizeRows
+ * gives. The factor is then the product of the two scales, rounded to FP32. ScaledConvInteger is
+ * the same for a convolution with the channels last. */
+enum {
+    INTEGER_INPUT,
+    INTEGER_WEIGHTS,
+    INTEGER_INPUT_ZERO,
+    INTEGER_WEIGHTS_ZERO,
+    INTEGER_SCALE,
+    INTEGER_ROW_SCALE, /* only with weights that are one matrix */
+};
 
 /* Whether a tensor has one element, or one for each index of another's last axis. */
 bool scales_columns_of(const struct tensor *scale, const struct shape *product);

@@ -1,1 +1,1 @@
-ops_sources += files('convert.c', 'dynamic.c', 'integer.c', 'linear.c', 'quantize.c', 'rows.c')
+ops_sources += files('convert.c', 'dynamic.c', 'integer.c', 'linear.c', 'look_up.c', 'quantize.c', 'rows.c')

@@ -23,6 +23,8 @@ static const struct family *integer_family_of(const struct node *n)
         return &family_integer_dynamic;
     if (table_fits(n))
         return &family_integer_table;
+    if (n->op == &op_resize && input->quant && !family_integer_resize.declines(n))
+        return &family_integer_resize;
     const bool is_integer = input->quant || dtype_size(input->type) == 1;
     for (size_t i = 0; is_integer && i < COUNT_OF(integer_families); i++)
         if (family_covers(integer_families[i], n->op))

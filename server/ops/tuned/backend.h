@@ -8,7 +8,7 @@
  * determine the packed bytes: they are the key under which plans share them. */
 struct packing {
     const char *format; /* static text */
-    int64_t geometry[9];
+    int64_t geometry[10];
     size_t bytes;
     void (*pack)(const struct packing *packing, const struct tensor *source, void *packed);
 };

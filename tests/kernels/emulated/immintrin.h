@@ -14,6 +14,7 @@
 #include "ops/tensor/half.h"
 
 #define __mmask16 simde__mmask16
+#define __mmask64 simde__mmask64
 /* Its own alias has the wrong arguments. */
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
@@ -62,6 +63,26 @@ static inline void emulated_mask_storeu_ps(float *to, simde__mmask16 mask, simde
             memcpy(&to[i], (const char *)&value + i * sizeof(float), sizeof(float));
 }
 
+static inline simde__m512i emulated_maskz_loadu_epi8(simde__mmask64 mask, const uint8_t *from)
+{
+    uint8_t bytes[64] = {0};
+    for (int i = 0; i < 64; i++)
+        if (mask >> i & 1)
+            bytes[i] = from[i];
+    return simde_mm512_loadu_si512(bytes);
+}
+
+static inline void emulated_mask_storeu_epi8(uint8_t *to, simde__mmask64 mask, simde__m512i value)
+{
+    for (int i = 0; i < 64; i++)
+        if (mask >> i & 1)
+            to[i] = ((const uint8_t *)&value)[i];
+}
+
+#undef _mm512_maskz_loadu_epi8
+#define _mm512_maskz_loadu_epi8 emulated_maskz_loadu_epi8
+#undef _mm512_mask_storeu_epi8
+#define _mm512_mask_storeu_epi8 emulated_mask_storeu_epi8
 #undef _mm512_cvtepu8_epi16
 #define _mm512_cvtepu8_epi16 emulated_cvtepu8_epi16
 #undef _mm512_cvtepu8_epi32

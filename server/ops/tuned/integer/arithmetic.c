@@ -1,17 +1,21 @@
-/* Arithmetic on two quantised operands, a chunk at a time: centred, combined, then quantised. */
+/* Arithmetic on two quantised operands, a chunk at a time. Bytes go straight to bytes. Other types
+ * are centred, combined and then quantised. */
 #include <math.h>
+#include <string.h>
 
 #include "ops/elementwise/broadcast.h"
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/tiling.h"
 
-enum { CHUNK = 1024 }; /* elements that wait in the first-level cache between the steps */
+/* Elements that wait in the first-level cache between the steps. */
+enum { CHUNK = 1024, BYTE_CHUNK = 8192 };
 
 struct arithmetic {
     const struct kernels *kernels;
-    arithmetic_kernel *kernel; /* NULL for a sum of bytes */
-    struct arithmetic_job job; /* this and `byte_sum` have no data pointers yet */
-    struct byte_sum_job byte_sum;
+    arithmetic_kernel *kernel;
+    struct arithmetic_job job; /* the jobs have no data pointers yet */
+    byte_arithmetic_kernel *byte_kernel; /* if not NULL, it is used instead */
+    struct byte_arithmetic_job byte_job;
     struct broadcast walks[2];
     size_t count, tiles;
 };
@@ -53,15 +57,6 @@ static void combine(const struct integer_arithmetic_call *call,
 {
     const struct arithmetic *state = call->state;
     const struct tensor *output = call->node->out[0];
-    if (!state->kernel) {
-        struct byte_sum_job job = state->byte_sum;
-        job.a = chunk->operands[0];
-        job.b = chunk->operands[1];
-        job.output = (uint8_t *)output->data + start;
-        job.count = count;
-        state->kernels->byte_sum(&job);
-        return;
-    }
     struct arithmetic_job job = state->job;
     job.a = chunk->operands[0];
     job.b = chunk->operands[1];
@@ -85,33 +80,86 @@ static void run_tile(const void *context, size_t tile, void *scratch)
     }
 }
 
+/* Finds some bytes of a broadcast operand, or lays them out in `room`. */
+static const uint8_t *operand_bytes(const struct tensor *tensor, const struct broadcast *walk,
+                                    size_t start, size_t count, uint8_t *room)
+{
+    const uint8_t *data = tensor->data;
+    const bool repeats_element = broadcast_step(walk, 0) == 0;
+    const bool repeats_run = walk->rank > 1 && walk->strides[1][0] == 0;
+    struct broadcast_cursor at = broadcast_seek(walk, (int64_t)start);
+    if (!repeats_element && (size_t)at.left >= count)
+        return data + at.offsets[0];
+    for (size_t done = 0; done < count;) {
+        size_t length = MIN((size_t)at.left, count - done);
+        if (repeats_element)
+            memset(room + done, data[at.offsets[0]], length);
+        else
+            memcpy(room + done, data + at.offsets[0], length);
+        if (repeats_run && at.index[0] == 0) {
+            const size_t all = MIN((size_t)(at.left * (walk->dims[1] - at.index[1])), count - done);
+            for (; length < all; length = MIN(2 * length, all))
+                memcpy(room + done + length, room + done, MIN(length, all - length));
+            at = broadcast_seek(walk, (int64_t)(start + done + MIN(length, count - done - 1)));
+        } else {
+            broadcast_advance(walk, &at, (int64_t)length);
+        }
+        done += length;
+    }
+    return room;
+}
+
+static void run_byte_tile(const void *context, size_t tile, void *scratch)
+{
+    const struct integer_arithmetic_call *call = context;
+    const struct arithmetic *state = call->state;
+    const struct node *n = call->node;
+    const struct range part = range_part_in_units(state->count, CACHE_LINE, state->tiles, tile);
+    const bool broadcasts = tensor_count(n->in[0]) != tensor_count(n->in[1]) ||
+                            (size_t)tensor_count(n->in[0]) != state->count;
+    uint8_t *room = scratch;
+    struct byte_arithmetic_job job = state->byte_job;
+    for (size_t start = part.first; start < part.end; start += job.count) {
+        job.count = broadcasts ? MIN(BYTE_CHUNK, part.end - start) : part.end - start;
+        job.a = operand_bytes(n->in[0], &state->walks[0], start, job.count, room);
+        job.b = operand_bytes(n->in[1], &state->walks[1], start, job.count, room + BYTE_CHUNK);
+        job.output = (uint8_t *)n->out[0]->data + start;
+        state->byte_kernel(&job);
+    }
+}
+
 static bool run(const void *state, const struct descriptor *d, struct error *err)
 {
     (void)err;
     const struct integer_arithmetic_call call = {state, &d->node};
-    team_run(d->team, call.state->tiles, run_tile, &call);
+    team_run(d->team, call.state->tiles, call.state->byte_kernel ? run_byte_tile : run_tile, &call);
     return true;
 }
 
-static bool is_sum_of_bytes(const struct node *n)
+static bool has_byte_kernel(const struct node *n)
 {
-    const float scale = scale_of(n->out[0]); /* near its limits, fp32 rounds more coarsely */
-    return (n->op == &op_add || n->op == &op_sub) && dtype_size(n->in[0]->type) == 1 &&
-           dtype_size(n->in[1]->type) == 1 && dtype_size(n->out[0]->type) == 1 &&
-           scale > 0x1p-100F && scale < 0x1p100F;
+    return n->op != &op_prelu && n->in[0]->type == n->in[1]->type &&
+           has_ordinary_bytes(n->in[0]) && has_ordinary_bytes(n->in[1]) &&
+           has_ordinary_bytes(n->out[0]);
 }
 
-static struct byte_sum_job byte_sum_of(const struct node *n, const struct arithmetic_job *scales)
+static struct byte_arithmetic_job byte_job_of(const struct node *n,
+                                              const struct arithmetic_job *scales)
 {
     const struct tensor *output = n->out[0];
-    /* The estimate has three roundings and the reference two, each of at most 2^-24 of this. */
-    const double most_steps =
-        UINT8_MAX * (scales->a_scale + fabs(scales->b_scale)) / scale_of(output);
-    struct byte_sum_job job = {
+    const double largest = n->op == &op_mul
+                               ? UINT8_MAX * scales->a_scale * UINT8_MAX * scales->b_scale
+                               : UINT8_MAX * (scales->a_scale + fabs(scales->b_scale));
+    struct byte_arithmetic_job job = {
+        .are_signed = n->in[0]->type == DT_I8,
+        .a_zero_point = zero_point_of(n->in[0]),
+        .b_zero_point = zero_point_of(n->in[1]),
         .a_scale = scales->a_scale,
         .b_scale = scales->b_scale,
         .output_scale = scale_of(output),
-        .doubt = (float)MIN(1, (most_steps + 1) * 0x1p-21),
+        /* The estimate has at most five roundings and the reference two, each of at most 2^-24 of
+         * the largest result. */
+        .doubt = (float)MIN(1, (largest / scale_of(output) + 1) * 0x1p-21),
         .is_unsigned = output->type == DT_U8,
         .zero_point = zero_point_of(output),
     };
@@ -135,14 +183,15 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
                 .high = epilogue.high},
         .count = tensor_count(n->out[0]),
     };
-    if (is_sum_of_bytes(n)) {
-        state.kernel = NULL;
-        state.byte_sum = byte_sum_of(n, &state.job);
+    if (has_byte_kernel(n)) {
+        state.byte_kernel = n->op == &op_mul ? kernels->byte_product : kernels->byte_sum;
+        state.byte_job = byte_job_of(n, &state.job);
     }
     for (int i = 0; i < 2; i++)
         state.walks[i] =
             broadcast_make(&n->out[0]->shape, (const struct shape *[]){&n->in[i]->shape}, 1);
-    state.tiles = tiles_for((double)state.count * 3 * ELEMENT_WORK, preparation->threads,
+    const double work = state.byte_kernel ? 2 * BYTE_WORK : 3 * ELEMENT_WORK;
+    state.tiles = tiles_for((double)state.count * work, preparation->threads,
                             divide_up(state.count, CACHE_LINE));
     workload->kernel = "integer_arithmetic";
     return set_run(preparation, workload, run, &state, sizeof state, err);

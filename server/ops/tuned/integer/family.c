@@ -32,6 +32,27 @@ const char *unless_encodable(const struct tensor *tensor)
     return NULL;
 }
 
+bool has_ordinary_bytes(const struct tensor *tensor)
+{
+    return dtype_size(tensor->type) == 1 && tensor->quant && !quant_is_per_axis(tensor->quant) &&
+           scale_of(tensor) > 0x1p-40F && scale_of(tensor) < 0x1p40F;
+}
+
+struct estimates_job estimates_for(const struct tensor *output, float factor)
+{
+    return (struct estimates_job){.factor = factor,
+                                  .divisor = scale_of(output),
+                                  .is_unsigned = output->type == DT_U8,
+                                  .zero_point = zero_point_of(output)};
+}
+
+void decode_bytes(const struct kernels *kernels, const struct tensor *like, const uint8_t *bytes,
+                  size_t count, float *reals)
+{
+    (like->type == DT_U8 ? kernels->dequantize_u8 : kernels->dequantize_i8)(
+        &(struct convert_job){bytes, reals, count, like->quant->scales, like->quant->zero_points});
+}
+
 void encode_floats(const struct kernels *kernels, const struct tensor *tensor, size_t start,
                    size_t count, const float *reals)
 {

@@ -29,6 +29,28 @@ static int64_t bias_of(const struct tensor *bias, size_t channel)
     return bias ? tensor_get_int(bias, (int64_t)channel % tensor_count(bias)) : 0;
 }
 
+/* The weights' zero points, if they are an input. */
+static const struct tensor *given_zero_points(const struct node *n)
+{
+    return n->in[INTEGER_WEIGHTS]->quant ? NULL : node_input(n, INTEGER_WEIGHTS_ZERO);
+}
+
+bool has_symmetric_weights(const struct node *n)
+{
+    const struct tensor *weights = n->in[INTEGER_WEIGHTS];
+    const struct tensor *given = given_zero_points(n);
+    const int32_t middle = weights->type == DT_U8 ? 128 : 0;
+    if (given && !tensor_is_constant(given))
+        return false;
+    for (int64_t i = 0; given && i < tensor_count(given); i++)
+        if (tensor_get_int(given, i) != middle)
+            return false;
+    for (size_t i = 0; weights->quant && i < weights->quant->count; i++)
+        if (weights->quant->zero_points[i] != middle)
+            return false;
+    return weights->quant || given || middle == 0;
+}
+
 static bool choose_ending(struct integer_layer *layer, const struct tensor *bias,
                           const struct node *n, struct error *err)
 {
@@ -51,10 +73,42 @@ static bool choose_ending(struct integer_layer *layer, const struct tensor *bias
     epilogue->zero_point = zero_point_of(output);
     epilogue_quantised_range(n, &epilogue->low, &epilogue->high);
     epilogue->low = MIN(epilogue->low, epilogue->high);
+    float largest_scale = 0;
+    for (size_t i = 0; i < n->in[1]->quant->count; i++)
+        largest_scale = MAX(largest_scale, requantize_scale(scale_of(n->in[0]),
+                                                            n->in[1]->quant->scales[i],
+                                                            scale_of(output)));
+    epilogue->is_small = (double)(largest_sum + largest_bias) * largest_scale < 0x1p30;
     const bool narrow = epilogue->element_size == 1 && largest_sum + largest_bias <= INT32_MAX;
     layer->ending = narrow ? ENDING_BYTES : ENDING_WIDE;
     layer->end = narrow ? layer->kernels->requantize_8 : layer->kernels->requantize_wide;
     layer->part_pairs = MIN(INT32_MAX / largest_term, MOST_CENTRED_TERMS) / 2;
+    return true;
+}
+
+/* For quantised operands and an output of floats. */
+static bool plan_real_ending(struct integer_layer *layer, const struct tensor *bias,
+                             struct arena *arena, const struct node *n, struct error *err)
+{
+    const struct panel_layout *layout = &layer->panels.layout;
+    const int64_t largest_term = largest_centred(n->in[0]) * largest_centred(n->in[1]);
+    if (largest_term * (int64_t)(layout->channels * layout->taps) > INT32_MAX)
+        return fail(err, ERR_UNSUPPORTED, "the sums may not fit 32 bits");
+    const size_t channels = output_channels(layer);
+    float *scales = arena_array(arena, 2 * channels, sizeof *scales);
+    if (!scales)
+        return fail_memory(err);
+    const struct quant *quant = n->in[1]->quant;
+    for (size_t channel = 0; channel < channels; channel++) {
+        scales[channel] = scale_of(n->in[0]) * quant->scales[channel % quant->count];
+        if (!isnormal(scales[channel]))
+            return fail(err, ERR_UNSUPPORTED, "the product of the scales is out of range");
+        if (bias)
+            scales[channels + channel] =
+                (float)tensor_get(bias, (int64_t)channel % tensor_count(bias));
+    }
+    layer->real_scales = scales;
+    layer->real_bias = bias ? scales + channels : NULL;
     return true;
 }
 
@@ -85,7 +139,7 @@ static bool plan_columns(struct integer_layer *layer, const struct tensor *bias,
                          struct error *err)
 {
     const bool raw = !n->out[0]->quant;
-    const struct tensor *given = raw ? node_input(n, INTEGER_WEIGHTS_ZERO) : NULL;
+    const struct tensor *given = given_zero_points(n);
     if (given && !tensor_is_constant(given)) {
         layer->needs_totals = true;
         layer->columns_at = reserve_scratch(workload, layer_panels(layer) * sizeof(struct columns));
@@ -128,6 +182,22 @@ static bool can_slide(const struct integer_layer *layer, const struct tensor *in
            y->dilation == 1 && x->dilation == 1 && x->stride <= 2 && layer->panels.layout.fold <= 1;
 }
 
+/* A depthwise layer with few channels would leave most of a panel empty. At stride 1, adjacent
+ * outputs read adjacent inputs, so several are folded into one pixel with more channels. */
+static void fold_pixels(struct integer_layer *layer)
+{
+    struct panel_layout *layout = &layer->panels.layout;
+    struct window_axis *x = &layer->image.x;
+    if (layer->multiplier != 1 || x->stride > 1 || layer->ending == ENDING_FLOATS)
+        return;
+    layout->fold = MAX(layer->kernels->integer_columns / layout->columns, 1);
+    while (x->output % layout->fold != 0)
+        layout->fold--;
+    layout->columns *= layout->fold;
+    x->stride = (int64_t)layout->fold;
+    x->output /= x->stride;
+}
+
 static enum panel_form choose_form(const struct integer_layer *layer, const struct tensor *input)
 {
     const struct panel_layout *layout = &layer->panels.layout;
@@ -159,11 +229,18 @@ static bool plan_tiles(struct integer_layer *layer, const struct preparation *pr
                         (double)tensor_count(n->in[INTEGER_WEIGHTS]) * 2;
     const size_t tiles =
         long_tiles_for(work, preparation->threads, layer_pixels(layer) * layer_panels(layer));
-    /* A thread that keeps its pixels from layer to layer finds them in its cache. */
-    const bool by_pixels =
-        layer_pixels(layer) >= tiles * LEAST_TILE_PIXELS || layer_panels(layer) < tiles;
+    /* A thread that keeps its pixels from layer to layer finds them in its cache, but has to fetch
+     * all of the weights. */
+    const bool has_more_weights =
+        !layer->batched &&
+        tensor_count(n->in[INTEGER_WEIGHTS]) > 4 * tensor_count(n->in[INTEGER_INPUT]);
+    const bool by_pixels = (layer_pixels(layer) >= tiles * LEAST_TILE_PIXELS && !has_more_weights) ||
+                           layer_panels(layer) < tiles;
     layer->pixel_tiles = by_pixels ? MIN(tiles, layer_pixels(layer)) : 1;
-    if (!layout_has_quads(layout) && !pair_products_plan(layer, preparation->arena, err))
+    if (layout->form == PANEL_LINES)
+        line_products_plan(layer);
+    else if (!(layout_has_quads(layout) ? quad_products_plan(layer, n, preparation->arena, err)
+                                        : pair_products_plan(layer, preparation->arena, err)))
         return false;
     layer->panel_tiles = MIN(divide_up(tiles, layer->pixel_tiles), layer_panels(layer));
     return true;
@@ -176,18 +253,26 @@ bool layer_prepare(struct integer_layer *layer, const struct tensor *bias,
     struct panel_layout *layout = &layer->panels.layout;
     if (layout_depth(layout) > MOST_TERMS)
         return fail(err, ERR_UNSUPPORTED, "the sums are too long for the tuned kernel");
+    layer->ending = n->out[0]->type == DT_F32 ? ENDING_FLOATS : ENDING_RAW;
     layer->end = layer->kernels->copy_sums;
     layer->epilogue.element_size = dtype_size(n->out[0]->type);
-    layer->epilogue.output_step = output_channels(layer);
     if (n->out[0]->quant && !choose_ending(layer, bias, n, err))
         return false;
+    if (layer->ending == ENDING_FLOATS && n->in[INTEGER_INPUT]->quant &&
+        !plan_real_ending(layer, bias, preparation->arena, n, err))
+        return false;
+
     layout->width = layer->kernels->integer_columns;
-    layout->form = choose_form(layer, n->in[INTEGER_INPUT]);
-    if (layout_has_quads(layout))
-        layout->runs = 1;
-    else if (layer->transposed)
+    if (line_products_fit(layer, n)) {
+        layout->form = PANEL_LINES;
+    } else {
+        fold_pixels(layer);
+        layout->form = choose_form(layer, n->in[INTEGER_INPUT]);
+    }
+    if (layer->transposed && !layout_has_quads(layout))
         return fail(err, ERR_UNSUPPORTED,
                     "the tuned kernel takes only bytes whose sums fit 32 bits");
+    layer->epilogue.output_step = output_channels(layer);
     if (!plan_tiles(layer, preparation, n, err) ||
         !plan_columns(layer, bias, preparation->arena, n, workload, err) ||
         !panels_prepare(&layer->panels, preparation, n, workload, err))

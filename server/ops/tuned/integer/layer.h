@@ -14,16 +14,10 @@ enum {
 };
 
 enum ending {
-    ENDING_RAW,   /* the output is the sums, which wrap, or those scaled to floats */
-    ENDING_BYTES, /* the sums fit 32 bits, and are requantised to bytes */
-    ENDING_WIDE,  /* 32-bit partial sums are added up in doubles */
-};
-
-/* The per-column parameters of one panel. */
-struct columns {
-    int16_t zero_points[2 * MOST_PANEL_COLUMNS];
-    float scales[MOST_PANEL_COLUMNS];
-    int32_t bias[MOST_PANEL_COLUMNS];
+    ENDING_RAW,    /* the output is the sums, which wrap */
+    ENDING_FLOATS, /* those are scaled, and go through an epilogue of floats */
+    ENDING_BYTES,  /* the sums fit 32 bits, and are requantised to bytes */
+    ENDING_WIDE,   /* 32-bit partial sums are added up in doubles */
 };
 
 struct integer_layer {
@@ -45,14 +39,20 @@ struct integer_layer {
     const struct columns *columns;  /* [group][panel]; NULL if they are made for each request */
     const double *wide_bias;        /* [group][panel][column] */
     size_t columns_at;              /* in descriptor scratch */
-    size_t pixel_tiles, panel_tiles;
+    const float *real_scales, *real_bias; /* of each channel, from quantised operands to floats */
+    bool needs_totals; /* of the rows of quads: the weights' zero points may not be 0 */
 
-    /* For pairs. */
+    tile_fn *tile; /* its context is a layer_call */
+    size_t pixel_tiles, panel_tiles;
     struct patches patches;
-    const uint32_t *offsets;
-    /* For quads. */
-    bool needs_totals; /* of the rows: the weights' zero points may not be 0 */
+    const uint32_t *offsets; /* of each run of pairs, or of each quad */
+    quad_depthwise_kernel *line_kernel;
+    struct line_layout lines;
+    size_t line_channels, line_rows, line_columns; /* the most in one quad_depthwise_job */
 };
+
+/* Whether the weights' zero points are known to be in the middle of their type's range. */
+bool has_symmetric_weights(const struct node *n);
 
 /* `bias` is NULL, or constant with one element or one for each output channel. */
 bool layer_prepare(struct integer_layer *layer, const struct tensor *bias,

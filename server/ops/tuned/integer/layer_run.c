@@ -6,6 +6,31 @@
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/integer/products.h"
 
+static struct scale_sums_job float_ending(const struct integer_layer *layer, const struct node *n)
+{
+    const struct kernel_epilogue epilogue = epilogue_of(n);
+    struct scale_sums_job job = {
+        .scales = layer->real_scales,
+        .scales_vary = true,
+        .bias = layer->real_bias,
+        .residual = epilogue.residual,
+        .low = epilogue.low,
+        .high = epilogue.high,
+        .activation = layer->activation.kernel,
+        .alpha = layer->activation.alpha,
+        .beta = layer->activation.beta,
+        .output = n->out[0]->data,
+        .output_step = layer->epilogue.output_step,
+    };
+    if (!job.scales) {
+        job.scales = n->in[INTEGER_SCALE]->data;
+        job.scales_vary = tensor_count(n->in[INTEGER_SCALE]) > 1;
+        job.row_scales = input_floats(n, INTEGER_ROW_SCALE);
+        job.bias = epilogue.bias;
+    }
+    return job;
+}
+
 bool layer_run(const void *state, const struct descriptor *d, struct error *err)
 {
     (void)err;
@@ -17,21 +42,17 @@ bool layer_run(const void *state, const struct descriptor *d, struct error *err)
         .layer = layer,
         .input = input,
         .zero_point = zero ? (int32_t)tensor_get_int(zero, 0) : zero_point_of(input),
-        .weights = panels_get(&layer->panels, d),
+        .weights = panels_get(&layer->panels, layer->kernels, d),
         .columns = layer->columns,
         .output = n->out[0]->data,
     };
-    if (n->op == &op_scaled_matmul_integer) {
-        call.scale = n->in[INTEGER_SCALE];
-        call.epilogue = epilogue_of(n);
-    }
+    if (layer->ending == ENDING_FLOATS)
+        call.to_floats = float_ending(layer, n);
     if (!call.columns) {
         struct columns *columns = (void *)((char *)d->scratch + layer->columns_at);
         call.columns = memset(columns, 0, layer_panels(layer) * sizeof *columns);
         layer_zero_points(layer, n, columns);
     }
-    team_run(d->team, layer->pixel_tiles * layer->panel_tiles,
-             layout_has_quads(&layer->panels.layout) ? quad_products_tile : pair_products_tile,
-             &call);
+    team_run(d->team, layer->pixel_tiles * layer->panel_tiles, layer->tile, &call);
     return true;
 }

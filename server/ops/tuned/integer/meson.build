@@ -1,9 +1,18 @@
 kernel_sources += files(
   'kernels/ends.c',
   'kernels/float_operands.c',
+  'kernels/look_up.c',
   'kernels/transpose.c',
+  'kernels/windows.c',
 )
-dot_kernel_sources += files('kernels/panel.c', 'kernels/quads.c', 'kernels/sliding.c')
+dot_kernel_sources += files(
+  'kernels/panel.c',
+  'kernels/quad_depthwise.c',
+  'kernels/quad_operands.c',
+  'kernels/quad_sliding.c',
+  'kernels/quads.c',
+  'kernels/sliding.c',
+)
 
 integer_sources = files(
   'arithmetic.c',
@@ -11,6 +20,7 @@ integer_sources = files(
   'family.c',
   'layer.c',
   'layer_run.c',
+  'line_products.c',
   'pair_products.c',
   'panels.c',
   'patches.c',
@@ -18,6 +28,7 @@ integer_sources = files(
   'product.c',
   'products.c',
   'quad_products.c',
+  'resize.c',
   'softmax.c',
   'table.c',
   'windows.c',

@@ -16,42 +16,6 @@ static size_t staged_channels(const struct integer_layer *layer)
     return MIN(layout->width, layer->image.channels * layer->multiplier);
 }
 
-/* The offset of a tap from its window's origin. Taps are numbered in row-major order. */
-static uint32_t tap_offset(const struct integer_layer *layer, size_t tap)
-{
-    const struct image *image = &layer->image;
-    return (uint32_t)(tap / image->x.kernel * image->y.dilation * layer->patches.row_step +
-                      tap % image->x.kernel * image->x.dilation * layer->patches.channels);
-}
-
-bool pair_products_plan(struct integer_layer *layer, struct arena *arena, struct error *err)
-{
-    const struct panel_layout *layout = &layer->panels.layout;
-    const bool depthwise = layer->multiplier > 0;
-    struct patches *patches = &layer->patches;
-    *patches = (struct patches){layer->image, staged_channels(layer)};
-    if (layout->fold > 1) {
-        struct window_axis *x = &patches->image.x; /* must span the windows of all that is folded */
-        x->kernel = (x->kernel - 1) * x->dilation + (int64_t)layout->fold;
-        x->dilation = 1;
-    }
-    const size_t tile_pixels = divide_up(layer_pixels(layer), layer->pixel_tiles);
-    const size_t pixels = MIN(depthwise ? DEPTHWISE_PATCH_PIXELS : PATCH_PIXELS, tile_pixels);
-    if (!patches_plan(patches, pixels, arena, err))
-        return false;
-    layer->pixel_tiles =
-        MIN(layer->pixel_tiles, layer->image.batch * patches->down * patches->across);
-
-    const size_t count = depthwise ? layout->taps : layout->runs;
-    uint32_t *offsets = arena_array(arena, round_up(count, 2), sizeof *offsets);
-    if (!offsets)
-        return fail_memory(err);
-    for (size_t i = 0; i < count; i++)
-        offsets[i] = tap_offset(layer, layout_tap(layout, i * (layout->taps / count)));
-    layer->offsets = offsets;
-    return true;
-}
-
 /* One thread's progress, and its scratch. */
 struct integer_pair_work {
     struct panel_job job;
@@ -120,7 +84,7 @@ static void stage(const struct integer_layer *layer, struct integer_pair_work *w
                   const struct patch *patch, const struct panel_place *place, const void *image)
 {
     const size_t channels = layer->panels.layout.channels;
-    patch_pad(&layer->patches, patch, &work->last, work->staged);
+    patch_pad(&layer->patches, patch, &work->last, 0, work->staged);
     work->last = *patch;
     work->staging.first = layer->multiplier ? place->column : place->group * channels;
     work->staging.count =
@@ -190,12 +154,12 @@ static void run_patch(const struct layer_call *call, struct integer_pair_work *w
     }
 }
 
-void pair_products_tile(const void *context, size_t tile, void *scratch)
+static void run_tile(const void *context, size_t tile, void *scratch)
 {
     const struct layer_call *call = context;
     const struct integer_layer *layer = call->layer;
     const struct patches *patches = &layer->patches;
-    const struct range mine = range_part(patches->image.batch * patches->down * patches->across,
+    const struct range mine = range_part(patch_count(patches),
                                          layer->pixel_tiles, tile / layer->panel_tiles);
     const struct range panels =
         range_part(layer_panels(layer), layer->panel_tiles, tile % layer->panel_tiles);
@@ -204,4 +168,33 @@ void pair_products_tile(const void *context, size_t tile, void *scratch)
         const struct patch patch = patch_at(patches, index);
         run_patch(call, &work, &patch, panels);
     }
+}
+
+bool pair_products_plan(struct integer_layer *layer, struct arena *arena, struct error *err)
+{
+    const struct panel_layout *layout = &layer->panels.layout;
+    const bool depthwise = layer->multiplier > 0;
+    struct patches *patches = &layer->patches;
+    *patches = (struct patches){layer->image, staged_channels(layer), sizeof(int16_t)};
+    if (layout->fold > 1) {
+        struct window_axis *x = &patches->image.x; /* must span the windows of all that is folded */
+        x->kernel = (x->kernel - 1) * x->dilation + (int64_t)layout->fold;
+        x->dilation = 1;
+    }
+    const size_t tile_pixels = divide_up(layer_pixels(layer), layer->pixel_tiles);
+    const size_t pixels = MIN(depthwise ? DEPTHWISE_PATCH_PIXELS : PATCH_PIXELS, tile_pixels);
+    if (!patches_plan(patches, pixels, arena, err))
+        return false;
+    layer->pixel_tiles =
+        MIN(layer->pixel_tiles, patch_count(patches));
+
+    const size_t count = depthwise ? layout->taps : layout->runs;
+    uint32_t *offsets = arena_array(arena, round_up(count, 2), sizeof *offsets);
+    if (!offsets)
+        return fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        offsets[i] = tap_offset(patches, &layer->image, layout_tap(layout, i * (layout->taps / count)));
+    layer->offsets = offsets;
+    layer->tile = run_tile;
+    return true;
 }

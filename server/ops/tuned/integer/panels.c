@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/tuned/tiling.h"
+
 enum { WEIGHTS = 1 };
 
 static size_t packed_bytes(const struct panel_layout *layout)
@@ -9,33 +11,42 @@ static size_t packed_bytes(const struct panel_layout *layout)
     return layout->matrices * layout_panels(layout) * layout_panel_size(layout);
 }
 
-/* `source` is at the panel's first column. */
-static void pack_panel(struct panel_layout layout, const uint8_t *source, size_t columns,
-                       uint8_t flip, uint8_t *panel)
+/* Fills a panel with some columns of the matrix at `source`. */
+static void pack_panel(struct panel_layout layout, const struct tensor *weights,
+                       const uint8_t *source, struct range columns, uint8_t *panel)
 {
-    const size_t column_step = layout.taps * (layout.columns_last ? 1 : layout.channels);
+    const size_t merged = MAX(layout.merged, 1);
+    const size_t channels = layout.channels / merged; /* of one source matrix */
+    const size_t column_step = layout.taps * (layout.columns_last ? 1 : channels);
     const size_t channel_step = layout.taps * (layout.columns_last ? layout.columns : 1);
     const size_t run_taps = layout.taps / layout.runs;
     const size_t group = layout_has_quads(&layout) ? 4 : 2;
+    const uint8_t flip = (uint8_t)layout_shift(&layout, weights->type);
+    const uint8_t zero = (weights->type == DT_U8 ? 128 : 0) ^ flip;
     size_t term = 0;
     for (size_t tap = 0; tap < layout.taps; tap++) {
         if (tap % run_taps == 0)
             term = round_up(term, group);
-        for (size_t channel = 0; channel < layout.channels; channel++, term++) {
-            const uint8_t *from = source + channel * channel_step + layout_tap(&layout, tap);
-            const size_t within = term & (group - 1);
-            uint8_t *to = panel + (term - within) * layout.width + within;
-            for (size_t column = 0; column < columns; column++)
-                to[group * column] = from[column * column_step] ^ flip;
+        const uint8_t *from = source + layout_tap(&layout, tap);
+        for (size_t matrix = 0; matrix < merged; matrix++) {
+            const size_t own = layout.columns / merged;
+            for (size_t channel = 0; channel < channels; channel++, term++) {
+                const size_t within = term & (group - 1);
+                uint8_t *to = panel + (term - within) * layout.width + within;
+                for (size_t column = columns.first; column < columns.end; column++, to += group)
+                    *to = column - matrix * own < own
+                              ? from[channel * channel_step + column * column_step] ^ flip
+                              : zero;
+            }
         }
-        checkpoint_poll((int64_t)(layout.channels * columns));
+        checkpoint_poll((int64_t)(layout.channels * (columns.end - columns.first)));
     }
 }
 
 static void total_columns(const struct panel_layout *layout, uint8_t *panel)
 {
     const size_t depth = layout_depth(layout);
-    const uint32_t flip = layout->form == PANEL_QUADS ? 0x80808080 : 0;
+    const uint32_t flip = layout->form == PANEL_UNSIGNED_QUADS ? 0 : 0x80808080;
     for (size_t column = 0; column < layout->width; column++) {
         int32_t total = flip ? -128 * (int32_t)depth : 0;
         for (size_t term = 0; term < depth; term += 4) {
@@ -52,21 +63,20 @@ static void total_columns(const struct panel_layout *layout, uint8_t *panel)
 static void pack_all(const struct panel_layout *layout, const struct tensor *source,
                      uint8_t *packed)
 {
-    const size_t terms = layout->channels * layout->taps;
-    const uint8_t flip = (uint8_t)layout_shift(layout, source->type);
+    const size_t terms = layout->channels * layout->taps / MAX(layout->merged, 1);
     if (layout->fold > 1) {
         memset(packed, 0, packed_bytes(layout));
         const size_t columns = layout->columns / layout->fold;
         for (size_t first = 0; first < layout->columns; first += columns)
-            pack_panel(*layout, source->data, columns, flip, packed + 2 * first);
+            pack_panel(*layout, source, source->data, (struct range){0, columns}, packed + 2 * first);
         return;
     }
     for (size_t matrix = 0; matrix < layout->matrices; matrix++) {
         const uint8_t *from = (const uint8_t *)source->data + matrix * layout->columns * terms;
         for (size_t first = 0; first < layout->columns; first += layout->width) {
             memset(packed, 0, layout_panel_size(layout));
-            pack_panel(*layout, from + first * (layout->columns_last ? layout->taps : terms),
-                       MIN(layout->width, layout->columns - first), flip, packed);
+            pack_panel(*layout, source, from,
+                       (struct range){first, MIN(first + layout->width, layout->columns)}, packed);
             if (layout_has_quads(layout))
                 total_columns(layout, packed);
             packed += layout_panel_size(layout);
@@ -78,7 +88,7 @@ static void pack_constant(const struct packing *packing, const struct tensor *so
 {
     const int64_t *key = packing->geometry;
     pack_all(&(struct panel_layout){key[0], key[1], key[2], key[3], key[4], key[5], key[6], key[7],
-                                    key[8]},
+                                    key[8], key[9]},
              source, packed);
 }
 
@@ -88,13 +98,15 @@ bool panels_prepare(struct panels *panels, struct preparation *preparation, cons
     const struct panel_layout *layout = &panels->layout;
     if (!tensor_is_constant(n->in[WEIGHTS])) {
         panels->scratch_at = reserve_scratch(workload, packed_bytes(layout));
+        panels->tiles =
+            long_tiles_for((double)packed_bytes(layout), preparation->threads, layout->matrices);
         return true;
     }
     const struct packing packing = {
         .format = "byte panels",
         .geometry = {(int64_t)layout->matrices, (int64_t)layout->columns, (int64_t)layout->channels,
                      (int64_t)layout->taps, (int64_t)layout->runs, layout->columns_last,
-                     (int64_t)layout->width, layout->form, (int64_t)layout->fold},
+                     (int64_t)layout->width, layout->form, (int64_t)layout->fold, (int64_t)layout->merged},
         .bytes = packed_bytes(layout),
         .pack = pack_constant,
     };
@@ -103,11 +115,39 @@ bool panels_prepare(struct panels *panels, struct preparation *preparation, cons
     return panels->packed != NULL;
 }
 
-const int8_t *panels_get(const struct panels *panels, const struct descriptor *d)
+struct panels_call {
+    const struct panel_layout *layout;
+    const struct kernels *kernels;
+    const struct tensor *source;
+    uint8_t *packed;
+    size_t tiles;
+};
+
+static void pack_matrices(const void *context, size_t tile, void *scratch)
+{
+    (void)scratch;
+    const struct panels_call *call = context;
+    const struct panel_layout *layout = call->layout;
+    const struct range mine = range_part(layout->matrices, call->tiles, tile);
+    for (size_t matrix = mine.first; matrix < mine.end; matrix++)
+        call->kernels->pack_quads(&(struct pack_quads_job){
+            (const uint8_t *)call->source->data + matrix * layout->channels * layout->columns,
+            layout->channels, layout->columns, (uint8_t)layout_shift(layout, call->source->type),
+            layout->form == PANEL_QUADS,
+            call->packed + matrix * layout_panels(layout) * layout_panel_size(layout)});
+}
+
+const int8_t *panels_get(const struct panels *panels, const struct kernels *kernels,
+                         const struct descriptor *d)
 {
     if (panels->packed)
         return panels->packed;
-    uint8_t *packed = (uint8_t *)d->scratch + panels->scratch_at;
-    pack_all(&panels->layout, d->node.in[WEIGHTS], packed);
-    return (const int8_t *)packed;
+    const struct panel_layout *layout = &panels->layout;
+    const struct panels_call call = {layout, kernels, d->node.in[WEIGHTS],
+                                     (uint8_t *)d->scratch + panels->scratch_at, panels->tiles};
+    if (layout_has_quads(layout) && layout->columns_last && layout->taps == 1)
+        team_run(d->team, call.tiles, pack_matrices, &call);
+    else
+        pack_all(layout, call.source, call.packed);
+    return (const int8_t *)call.packed;
 }

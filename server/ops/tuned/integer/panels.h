@@ -7,8 +7,9 @@
 enum panel_form {
     PANEL_PAIRS,
     PANEL_SLIDING, /* pairs, in the order of sliding_tap */
-    PANEL_QUADS,   /* in one run, and followed by the total of each column */
+    PANEL_QUADS,   /* followed by the total of each column */
     PANEL_UNSIGNED_QUADS,
+    PANEL_LINES, /* quads, with a run for each column of a depthwise kernel */
 };
 
 /* The source is [matrix][column][channel][tap], or [matrix][channel][column][tap] with
@@ -21,16 +22,23 @@ struct panel_layout {
     size_t width; /* the columns of a panel */
     enum panel_form form;
     size_t fold; /* if above 1, a single panel repeats the source's columns this many times */
+    /* If above 1, each matrix has this many of the source's along its diagonal, and zeros elsewhere.
+     * The sizes above are those of the merged matrices. */
+    size_t merged;
 };
 
 static inline bool layout_has_quads(const struct panel_layout *layout)
 {
-    return layout->form == PANEL_QUADS || layout->form == PANEL_UNSIGNED_QUADS;
+    return layout->form != PANEL_PAIRS && layout->form != PANEL_SLIDING;
 }
 
 /* The source tap that is stored at an index in a panel. */
 static inline size_t layout_tap(const struct panel_layout *layout, size_t place)
 {
+    if (layout->form == PANEL_LINES) {
+        const size_t rows = layout->taps / layout->runs;
+        return place % rows * layout->runs + place / rows;
+    }
     return layout->form == PANEL_SLIDING ? sliding_tap(place) : place;
 }
 
@@ -66,10 +74,10 @@ static inline int32_t layout_shift(const struct panel_layout *layout, enum dtype
 struct panels {
     struct panel_layout layout;
     const int8_t *packed; /* NULL if the weights come with the request */
-    size_t scratch_at;
+    size_t scratch_at, tiles; /* for packing those */
 };
 
 /* Packs input 1 of a node. The caller sets `panels->layout` first. */
 bool panels_prepare(struct panels *panels, struct preparation *preparation, const struct node *n,
                     struct workload *workload, struct error *err);
-const int8_t *panels_get(const struct panels *panels, const struct descriptor *d);
+const int8_t *panels_get(const struct panels *panels, const struct kernels *kernels, const struct descriptor *d);

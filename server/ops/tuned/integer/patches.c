@@ -6,7 +6,7 @@ static bool fits(const struct patches *patches)
 {
     const double pixels = (double)axis_reach(&patches->image.y, patches->height) *
                           (double)axis_reach(&patches->image.x, patches->width);
-    return pixels * (double)patches->channels * sizeof(int16_t) <= STAGED_BYTES;
+    return pixels * (double)(patches->channels * patches->element_size) <= STAGED_BYTES;
 }
 
 /* The length of the parts, if `whole` is cut evenly into ones of about `wanted`. */
@@ -96,12 +96,12 @@ struct patch patch_at(const struct patches *patches, size_t index)
 }
 
 void patch_pad(const struct patches *patches, const struct patch *patch, const struct patch *last,
-               int16_t *staged)
+               uint8_t padding, void *staged)
 {
     const bool alike = last->padded && last->staged_at == patch->staged_at &&
                        last->rows == patch->rows && last->columns == patch->columns;
     if (patch->padded && !alike)
-        memset(staged, 0, patches->staged_size * sizeof *staged);
+        memset(staged, padding, patches->staged_size * patches->element_size);
 }
 
 /* Repeats each pixel's channels in place, backwards so that none is overwritten unread. */
@@ -111,14 +111,14 @@ static void repeat_channels(const struct staging *staging, const struct centre_j
     for (size_t i = 0; i < staging->count; i++)
         sources[i] = (uint8_t)((staging->first % staging->repeats + i) / staging->repeats);
     for (size_t pixel = 0; pixel < job->rows; pixel++) {
-        int16_t *channels = job->output + pixel * job->output_step;
+        int16_t *channels = (int16_t *)job->output + pixel * job->output_step;
         for (size_t i = staging->count; i-- > 0;)
             channels[i] = channels[sources[i]];
     }
 }
 
 void patch_stage(const struct patches *patches, const struct patch *patch,
-                 const struct staging *staging, const void *image, int16_t *staged)
+                 const struct staging *staging, const void *image, void *staged)
 {
     const size_t channels = patches->image.channels;
     const size_t input_row = patches->image.x.input * channels;
@@ -126,9 +126,9 @@ void patch_stage(const struct patches *patches, const struct patch *patch,
     const size_t count = (staging->first + staging->count - 1) / staging->repeats + 1 - first;
     const char *input =
         (const char *)image + (patch->input_pixel * channels + first) * staging->element_size;
-    staged += patch->staged_at;
+    char *output = (char *)staged + patch->staged_at * patches->element_size;
     if (count == channels && count == patches->channels && staging->repeats == 1) {
-        staging->centre(&(struct centre_job){input, staged, patch->rows, patch->columns * count,
+        staging->centre(&(struct centre_job){input, output, patch->rows, patch->columns * count,
                                              input_row, patches->row_step, staging->zero_point});
         return;
     }
@@ -139,7 +139,7 @@ void patch_stage(const struct patches *patches, const struct patch *patch,
                              .zero_point = staging->zero_point};
     for (size_t row = 0; row < patch->rows; row++) {
         job.input = input + row * input_row * staging->element_size;
-        job.output = staged + row * patches->row_step;
+        job.output = output + row * patches->row_step * patches->element_size;
         staging->centre(&job);
         if (staging->repeats > 1)
             repeat_channels(staging, &job);

@@ -1,5 +1,5 @@
-/* Cuts the output of a window into patches, and stages the input of one: centred, padded with
- * zeros and dense, so that every window in it has the same shape and no kernel sees a border. */
+/* Cuts the output of a window into patches, and stages the input of one: padded and dense, so
+ * that every window in it has the same shape and no kernel sees a border. */
 #pragma once
 
 #include "ops/tuned/family.h"
@@ -11,6 +11,7 @@ enum { STAGED_BYTES = 1 << 20 }; /* at most, for a patch */
 struct patches {
     struct image image;
     size_t channels;      /* of a staged pixel */
+    size_t element_size;  /* once staged: 2 for pairs, 1 for quads */
     size_t height, width; /* of the largest patch */
     size_t down, across;  /* patches in an image */
     size_t row_step;      /* of the staged input */
@@ -18,7 +19,7 @@ struct patches {
     const uint32_t *origins; /* of each pixel's window in the staged input */
 };
 
-/* Aims for about `pixels` in each patch. The caller sets `image` and `channels` first. Fails with
+/* Aims for about `pixels` in each patch. The caller sets the first three members. Fails with
  * ERR_UNSUPPORTED if even one window is too large. */
 bool patches_plan(struct patches *patches, size_t pixels, struct arena *arena, struct error *err);
 
@@ -35,6 +36,19 @@ struct patch {
 
 struct patch patch_at(const struct patches *patches, size_t index);
 
+/* The offset of a tap from its window's origin. Taps are numbered in row-major order. */
+static inline uint32_t tap_offset(const struct patches *patches, const struct image *image,
+                                  size_t tap)
+{
+    return (uint32_t)(tap / image->x.kernel * image->y.dilation * patches->row_step +
+                      tap % image->x.kernel * image->x.dilation * patches->channels);
+}
+
+static inline size_t patch_count(const struct patches *patches)
+{
+    return patches->image.batch * patches->down * patches->across;
+}
+
 /* Which channels to stage, and how. */
 struct staging {
     centre_kernel *centre;
@@ -44,10 +58,10 @@ struct staging {
     size_t repeats;      /* above 1, `count` is at most MOST_PANEL_COLUMNS */
 };
 
-/* Zeroes the padding, unless the `last` patch in the same memory has left it so. */
+/* Sets each byte of the padding, unless the `last` patch in the same memory has left it so. */
 void patch_pad(const struct patches *patches, const struct patch *patch, const struct patch *last,
-               int16_t *staged);
+               uint8_t padding, void *staged);
 
 /* Leaves the padding as it is. */
 void patch_stage(const struct patches *patches, const struct patch *patch,
-                 const struct staging *staging, const void *image, int16_t *staged);
+                 const struct staging *staging, const void *image, void *staged);

@@ -1,12 +1,13 @@
 /* Pooling of integers, and reductions over adjacent axes, which are pools with one window. */
 #include <math.h>
+#include <string.h>
 
 #include "ops/tuned/image/image.h"
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/reduce/reduce.h"
 
 enum {
-    CHUNK = 2048,         /* results that are quantised together */
+    CHUNK = 4096,         /* results that are quantised together */
     MOST_TERMS = 1 << 21, /* the kernel polls only between windows */
 };
 
@@ -14,7 +15,9 @@ struct integer_pool {
     const struct kernels *kernels;
     window_kernel *kernel;
     struct image image;
+    struct range interior; /* the columns whose windows need no padding */
     bool maximum, averages, counts_padding;
+    bool keeps_bytes; /* a maximum is stored as it was read */
     size_t count, tiles;
 };
 
@@ -30,9 +33,20 @@ static double divisor_along(const struct integer_pool *pool, const struct window
                                          : (size_t)(taps.end - taps.first));
 }
 
-/* Some channels of one pixel of the output. */
-static void pool_pixel(const struct integer_pool_call *call, size_t pixel, struct range channels,
-                       float *reals)
+/* The maximum of a window that lies wholly in the padding is minus infinity. */
+static void fill_empty(const struct integer_pool_call *call, void *results, size_t count)
+{
+    if (call->pool->keeps_bytes) {
+        memset(results, (int)dtype_min(call->output->type), count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        ((float *)results)[i] = call->pool->maximum ? -INFINITY : 0;
+}
+
+/* Some channels of one pixel of the output, or all channels of several with windows alike. */
+static void pool_pixels(const struct integer_pool_call *call, size_t pixel, size_t pixels,
+                        struct range channels, void *results)
 {
     const struct integer_pool *pool = call->pool;
     const struct image *image = &pool->image;
@@ -40,20 +54,22 @@ static void pool_pixel(const struct integer_pool_call *call, size_t pixel, struc
     const struct taps down = window_axis_taps(&image->y, row % image->y.output);
     const struct taps across = window_axis_taps(&image->x, (int64_t)pixel % image->x.output);
     struct window_job job = {
-        .output = reals,
+        .output = results,
         .height = down.end - down.first,
         .width = across.end - across.first,
         .channels = channels.end - channels.first,
         .row_step = image->channels * image->x.input * image->y.dilation,
         .column_step = image->channels * image->x.dilation,
+        .pixels = pixels,
+        .pixel_step = image->channels * image->x.stride,
         .maximum = pool->maximum,
+        .is_signed = call->input->type == DT_I8,
         .zero_point = zero_point_of(call->input),
         .scale = scale_of(call->input),
         .divisor = 1,
     };
     if (job.height == 0 || job.width == 0) {
-        for (size_t i = 0; i < job.channels; i++)
-            reals[i] = pool->maximum ? -INFINITY : 0;
+        fill_empty(call, results, pixels * job.channels);
         return;
     }
     if (pool->averages)
@@ -78,11 +94,18 @@ static void run_tile(const void *context, size_t tile, void *scratch)
         for (size_t at = start; at < end;) {
             const size_t first = at % channels;
             const size_t count = MIN(channels - first, end - at);
-            pool_pixel(call, at / channels, (struct range){first, first + count},
-                       reals + (at - start));
-            at += count;
+            const size_t x = at / channels % pool->image.x.output;
+            const bool is_inside = x >= pool->interior.first && x < pool->interior.end;
+            const size_t pixels = is_inside && count == channels
+                                      ? MIN(pool->interior.end - x, (end - at) / channels)
+                                      : 1;
+            pool_pixels(call, at / channels, pixels, (struct range){first, first + count},
+                        pool->keeps_bytes ? (void *)((uint8_t *)call->output->data + at)
+                                          : reals + (at - start));
+            at += pixels * count;
         }
-        encode_floats(pool->kernels, call->output, start, end - start, reals);
+        if (!pool->keeps_bytes)
+            encode_floats(pool->kernels, call->output, start, end - start, reals);
     }
 }
 
@@ -131,8 +154,14 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         .count = tensor_count(n->out[0]),
     };
     pool.averages = !pool.maximum && n->op != &op_reduce_sum;
+    pool.keeps_bytes = pool.maximum && n->out[0]->type == type &&
+                       quant_equal(n->in[0]->quant, n->out[0]->quant) &&
+                       (!n->in[0]->quant || has_ordinary_bytes(n->in[0]));
+    if (pool.keeps_bytes)
+        pool.kernel = kernels->byte_maximum;
     if (!resolve(n, &pool.image, err))
         return false;
+    pool.interior = axis_interior(&pool.image.x);
     /* The reference adds dequantised values in a double. A 29-bit sum times a scale's 24-bit
      * significand is exact there, so the order of the terms does not matter. */
     const int64_t terms = pool.image.y.kernel * pool.image.x.kernel;
@@ -140,7 +169,8 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         return fail(err, ERR_UNSUPPORTED, "the sums are too long for the tuned kernel");
     if (terms > MOST_TERMS)
         return fail(err, ERR_UNSUPPORTED, "the window is too large for the tuned kernel");
-    pool.tiles = tiles_for((double)pool.count * ((double)terms / 2 + 2) * ELEMENT_WORK,
+    const double work = pool.keeps_bytes ? (double)terms / 2 : (double)terms + 2 * ELEMENT_WORK;
+    pool.tiles = tiles_for((double)pool.count * work,
                            preparation->threads, divide_up(pool.count, CACHE_LINE));
     workload->kernel = "integer_pool";
     return set_run(preparation, workload, run, &pool, sizeof pool, err);

@@ -6,12 +6,12 @@
 
 static bool is_conv(const struct op *op)
 {
-    return op == &op_conv || op == &op_conv_transpose || op == &op_conv_integer;
+    return op == &op_conv || op == &op_conv_transpose || op == &op_conv_integer || op == &op_scaled_conv_integer;
 }
 
 static bool is_raw(const struct op *op)
 {
-    return op == &op_conv_integer || op == &op_matmul_integer || op == &op_scaled_matmul_integer;
+    return op == &op_conv_integer || op == &op_matmul_integer || op == &op_scaled_conv_integer || op == &op_scaled_matmul_integer;
 }
 
 static bool resolve_conv(const struct node *n, struct conv *conv, struct error *err)
@@ -38,20 +38,16 @@ static struct image image_of_rows(int64_t matrices, int64_t rows, size_t channel
     return (struct image){{1, 1, 1, 1, 1}, {rows, rows, 1, 1, 1}, matrices, channels};
 }
 
-/* A depthwise layer with few channels would leave most of a panel empty. At stride 1, adjacent
- * outputs read adjacent inputs, so several are folded into one pixel with more channels. */
-static void fold_pixels(struct integer_layer *layer)
+/* Groups with few outputs would leave most of a panel empty, so several share half of one. Their
+ * weights go along its diagonal. */
+static size_t groups_to_merge(const struct node *n, const struct conv *conv, size_t panel_width)
 {
-    struct panel_layout *layout = &layer->panels.layout;
-    struct window_axis *x = &layer->image.x;
-    if (layer->multiplier > 1 || x->stride > 1)
-        return;
-    layout->fold = MAX(layer->kernels->integer_columns / layout->columns, 1);
-    while (x->output % layout->fold != 0)
-        layout->fold--;
-    layout->columns *= layout->fold;
-    x->stride = (int64_t)layout->fold;
-    x->output /= x->stride;
+    if (n->op == &op_conv_transpose || !has_symmetric_weights(n))
+        return 1;
+    size_t merged = MAX(panel_width / 2 / conv->group_outputs, 1);
+    while (conv->groups % merged != 0)
+        merged--;
+    return merged;
 }
 
 static bool describe_conv(const struct node *n, struct integer_layer *layer, struct error *err)
@@ -67,14 +63,14 @@ static bool describe_conv(const struct node *n, struct integer_layer *layer, str
     if (conv.groups > 1 && conv.group_inputs == 1 && !layer->transposed) {
         layer->multiplier = conv.group_outputs;
         layer->panels.layout = (struct panel_layout){1, conv.output_channels, 1, conv.taps, 1};
-        fold_pixels(layer);
         return true;
     }
     /* A row of the kernel is one run, unless it is dilated. */
     const size_t runs = image.x.dilation == 1 ? image.y.kernel : conv.taps;
-    layer->groups = conv.groups;
+    const size_t merged = groups_to_merge(n, &conv, layer->kernels->integer_columns);
+    layer->groups = conv.groups / merged;
     layer->panels.layout = (struct panel_layout){
-        conv.groups, conv.group_outputs, conv.group_inputs, conv.taps, runs, layer->transposed};
+        layer->groups, merged * conv.group_outputs, merged * conv.group_inputs, conv.taps, runs, layer->transposed, .merged = merged};
     return true;
 }
 
@@ -106,10 +102,21 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
 
 static const char *const inexact = "its quantisation does not let it be computed in integers";
 
+/* Whether a layer of quantised bytes gives fp32, and its scales can be taken out of the sums. */
+static bool scales_to_floats(const struct node *n, int weight_axis)
+{
+    const struct quant *weights = n->in[1]->quant;
+    return n->out[0]->type == DT_F32 && n->in[0]->quant && dtype_size(n->in[0]->type) == 1 &&
+           weights && (!quant_is_per_axis(weights) || weights->axis == weight_axis) &&
+           attr_float(n, "alpha", 1) == 1 && attr_float(n, "beta", 1) == 1 &&
+           (!n->epilogue.bias || n->in[n->epilogue.bias] == bias_of(n)) &&
+           (!n->epilogue.residual || n->in[n->epilogue.residual]->type == DT_F32);
+}
+
 static const char *conv_declines(const struct node *n)
 {
     struct conv conv;
-    if (!resolve_conv(n, &conv, IGNORE_ERROR) || !(is_raw(n->op) || conv_is_exact(n, &conv)))
+    if (!resolve_conv(n, &conv, IGNORE_ERROR) || !(is_raw(n->op) || conv_is_exact(n, &conv) || scales_to_floats(n, n->op == &op_conv_transpose)))
         return inexact;
     return unless_image(&conv.window);
 }
@@ -126,7 +133,11 @@ static bool follows_columns(const struct tensor *tensor, const struct node *n, i
 static const char *matmul_declines(const struct node *n)
 {
     struct matmul shape;
-    if (!matmul_resolve(n, &shape, IGNORE_ERROR) || !(is_raw(n->op) || matmul_is_exact(n, &shape)))
+    if (!matmul_resolve(n, &shape, IGNORE_ERROR))
+        return inexact;
+    const int rank = n->in[MATMUL_B]->shape.rank;
+    const int columns_axis = rank < 2 ? -1 : rank - (shape.transpose_b ? 2 : 1);
+    if (!is_raw(n->op) && !matmul_is_exact(n, &shape) && !scales_to_floats(n, columns_axis))
         return inexact;
     if (shape.transpose_a)
         return "the tuned kernel does not transpose A";
@@ -153,4 +164,4 @@ static const char *declines(const struct node *n)
 const struct family family_integer_product = {declines, prepare,
                                               OPS(&op_conv, &op_conv_transpose, &op_conv_integer,
                                                   &op_gemm, &op_matmul, &op_matmul_integer,
-                                                  &op_scaled_matmul_integer)};
+                                                  &op_scaled_conv_integer, &op_scaled_matmul_integer)};

@@ -1,4 +1,4 @@
-/* What pair and quad products share: finding operands, and the epilogue. */
+/* What the ways of multiplying share: finding operands, and the epilogue. */
 #include "ops/tuned/integer/products.h"
 
 #include "ops/quant/integer.h"
@@ -25,19 +25,6 @@ struct panel_place panel_place(const struct integer_layer *layer, size_t index)
     return (struct panel_place){index, group, column, MIN(layout->width, layout->columns - column)};
 }
 
-/* `first` is a flat index into the output. */
-static void scale_sums(const struct layer_call *call, const struct panel_place *place, void *sums,
-                       size_t pixels, size_t first)
-{
-    const struct integer_layer *layer = call->layer;
-    const bool varies = tensor_count(call->scale) > 1;
-    const float *scales = (const float *)call->scale->data + (varies ? place->column : 0);
-    const struct kernel_epilogue epilogue = epilogue_at(call->epilogue, place->column, first);
-    layer->kernels->scale_sums(&(struct scale_sums_job){
-        sums, pixels, place->columns, scales, varies, &epilogue, layer->epilogue.output_step});
-    activation_run(&layer->activation, sums, pixels, place->columns, layer->panels.layout.width);
-}
-
 static size_t first_output(const struct integer_layer *layer, const struct panel_place *place,
                            struct range pixels)
 {
@@ -56,14 +43,34 @@ struct requantize_job layer_ending(const struct layer_call *call, const struct p
     return job;
 }
 
+struct scale_sums_job layer_float_ending(const struct layer_call *call,
+                                         const struct panel_place *place, struct range pixels)
+{
+    const size_t first = first_output(call->layer, place, pixels);
+    const size_t channel = place->group * call->layer->panels.layout.columns + place->column;
+    struct scale_sums_job job = call->to_floats;
+    job.pixels = pixels.end - pixels.first;
+    job.columns = place->columns;
+    job.scales += job.scales_vary ? channel : 0;
+    job.row_scales = job.row_scales ? job.row_scales + pixels.first : NULL;
+    job.bias = job.bias ? job.bias + channel : NULL;
+    job.residual = job.residual ? job.residual + first : NULL;
+    job.output += first;
+    return job;
+}
+
 void layer_apply_epilogue(const struct layer_call *call, const struct panel_place *place,
                           void *sums, struct range pixels)
 {
-    struct requantize_job job = layer_ending(call, place, pixels);
-    job.sums = sums;
-    if (call->scale)
-        scale_sums(call, place, sums, job.pixels, first_output(call->layer, place, pixels));
-    call->layer->end(&job);
+    if (call->layer->ending == ENDING_FLOATS) {
+        struct scale_sums_job job = layer_float_ending(call, place, pixels);
+        job.sums = sums;
+        call->layer->kernels->scale_sums(&job);
+    } else {
+        struct requantize_job job = layer_ending(call, place, pixels);
+        job.sums = sums;
+        call->layer->end(&job);
+    }
 }
 
 void layer_zero_points(const struct integer_layer *layer, const struct node *n,

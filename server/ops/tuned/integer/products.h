@@ -1,4 +1,4 @@
-/* An integer layer's two ways of multiplying, by pairs and by quads, and what they share. */
+/* An integer layer's ways of multiplying, by pairs, by quads and by lines, and what they share. */
 #pragma once
 
 #include "ops/tuned/integer/layer.h"
@@ -11,8 +11,7 @@ struct layer_call {
     const int8_t *weights;
     const struct columns *columns;
     char *output;
-    const struct tensor *scale; /* NULL unless the sums become floats */
-    struct kernel_epilogue epilogue;
+    struct scale_sums_job to_floats; /* with ENDING_FLOATS: for the first pixel and channel */
 };
 
 /* The operands of one image of the output. */
@@ -35,6 +34,10 @@ struct panel_place panel_place(const struct integer_layer *layer, size_t index);
 struct requantize_job layer_ending(const struct layer_call *call, const struct panel_place *place,
                                    struct range pixels);
 
+/* Likewise for ENDING_FLOATS. */
+struct scale_sums_job layer_float_ending(const struct layer_call *call,
+                                         const struct panel_place *place, struct range pixels);
+
 /* Turns a panel's sums into outputs, and may write over them. */
 void layer_apply_epilogue(const struct layer_call *call, const struct panel_place *place,
                           void *sums, struct range pixels);
@@ -46,12 +49,14 @@ static inline void *scratch_take(char **scratch, size_t bytes)
     return taken;
 }
 
-/* Plans the patches, and caps the layer's `pixel_tiles` at their number. */
+/* Each sets the layer's `tile` and what that needs, and may lower its `pixel_tiles`. */
 bool pair_products_plan(struct integer_layer *layer, struct arena *arena, struct error *err);
+bool quad_products_plan(struct integer_layer *layer, const struct node *n, struct arena *arena,
+                        struct error *err);
+void line_products_plan(struct integer_layer *layer);
 
-/* The context of these tiles is a layer_call. */
-void pair_products_tile(const void *context, size_t tile, void *scratch);
-void quad_products_tile(const void *context, size_t tile, void *scratch);
+/* Whether a layer is depthwise, and can take PANEL_LINES. */
+bool line_products_fit(const struct integer_layer *layer, const struct node *n);
 
 static inline size_t output_channels(const struct integer_layer *layer)
 {

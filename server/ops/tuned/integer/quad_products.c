@@ -1,10 +1,12 @@
-/* The sums of a layer by quads of bytes, a block of pixels at a time. */
+/* The sums of a layer by quads of bytes, a block of pixels at a time. The kernel reads windows
+ * from a padded patch of the input where it can. Otherwise they are first laid out as rows. */
+#include "ops/quant/integer.h"
 #include "ops/tuned/integer/products.h"
 #include "ops/tuned/integer/windows.h"
 
 /* A block's sums stay in the first-level cache, and its rows in the second. The pixels are a
  * multiple of every kernel's tile. */
-enum { BLOCK_PIXELS = 200, BLOCK_BYTES = 256 << 10 };
+enum { QUAD_TERMS = 4, BLOCK_PIXELS = 200, BLOCK_BYTES = 256 << 10 };
 _Static_assert((int)MOST_TERMS <= (int)BLOCK_BYTES &&
                    BLOCK_BYTES * (3 + sizeof(struct outlier) / 2) <= TILE_SCRATCH_BYTES,
                "a block must fit, even if all of it is outliers");
@@ -32,51 +34,48 @@ static int32_t offset_for(const struct layer_call *call, bool signed_rows)
     return signed_rows ? lowest - INT8_MIN : lowest;
 }
 
-static void start_work(struct integer_quad_work *work, const struct layer_call *call, char *scratch)
+static void start_work(struct integer_quad_work *work, const struct layer_call *call,
+                       size_t pixels, char **scratch)
 {
     const struct integer_layer *layer = call->layer;
     const struct panel_layout *layout = &layer->panels.layout;
     const size_t depth = layout_depth(layout);
-    const size_t pixels = MIN(block_pixels(layer), layer_pixels(layer));
     const bool is_signed =
         layout->form == PANEL_UNSIGNED_QUADS || layer->kernels->dot_product == DOT_SIGNED;
     const int32_t offset = offset_for(call, is_signed);
     *work = (struct integer_quad_work){
         .windows = {&layer->image, layout->channels, depth, (uint8_t)call->zero_point,
                     (uint8_t)offset, layer->transposed},
-        .rows = {.depth = depth, .is_signed = is_signed},
+        .rows = {.depth = depth, .is_signed = is_signed, .offsets = layer->offsets},
         .stage = {.input_is_signed = call->input->type == DT_I8,
                   .offset = offset,
                   .rows = &work->rows},
-        .job = {&work->rows, call->zero_point - offset, layout_run_terms(layout)},
+        .job = {&work->rows, call->zero_point - offset, layout->taps * layout->channels},
     };
-    work->job.sums = scratch_take(&scratch, pixels * layout->width * sizeof(int32_t));
-    if (layer->needs_totals)
-        work->rows.totals = scratch_take(&scratch, pixels * sizeof(int32_t));
-    work->rows.bytes = scratch_take(&scratch, pixels * depth + (size_t)2 * CACHE_LINE);
-    work->gathered = scratch_take(&scratch, pixels * depth);
-    work->rows.outliers = (void *)scratch;
+    work->job.sums = scratch_take(scratch, pixels * layout->width * sizeof(int32_t));
 }
 
 static void run_panel(const struct layer_call *call, struct quad_job job, const int8_t *weights,
                       const struct panel_place *place, struct range pixels)
 {
     const struct integer_layer *layer = call->layer;
-    const struct panel_layout *layout = &layer->panels.layout;
+    const size_t panel_size = layout_panel_size(&layer->panels.layout);
     job.columns = place->columns;
-    job.weights = weights + place->index * layout_panel_size(layout);
-    job.zero_points = call->columns[place->index].zero_points;
-    job.bias = call->columns[place->index].bias;
-    /* DOT_NARROW cannot requantise in the kernel: it adds outliers after storing the sums. */
-    if (layer->ending == ENDING_BYTES && place->columns == layout->width &&
-        layer->kernels->dot_product != DOT_NARROW) {
-        const struct requantize_job ending = layer_ending(call, place, pixels);
-        job.ending = &ending;
-        layer->kernels->quad_gemm(&job);
-    } else {
-        layer->kernels->quad_gemm(&job);
-        layer_apply_epilogue(call, place, job.sums, pixels);
+    job.weights = weights + place->index * panel_size;
+    job.parameters = &call->columns[place->index];
+    struct requantize_job to_bytes;
+    struct scale_sums_job to_floats;
+    if (layer->ending == ENDING_BYTES) {
+        to_bytes = layer_ending(call, place, pixels);
+        job.to_bytes = &to_bytes;
+    } else if (layer->ending == ENDING_FLOATS) {
+        to_floats = layer_float_ending(call, place, pixels);
+        job.to_floats = &to_floats;
     }
+    layer->kernels->quad_gemm(&job);
+    if (layer->ending == ENDING_RAW)
+        layer_apply_epilogue(call, place, job.sums, pixels);
+    poll_products(job.rows->pixels * panel_size);
 }
 
 /* `pixels` are all in one image. */
@@ -87,6 +86,8 @@ static void run_block(const struct layer_call *call, struct integer_quad_work *w
     const size_t image_pixels = layer->image.y.output * layer->image.x.output;
     const struct image_operands operands = layer_operands(call, pixels.first / image_pixels);
     const size_t first = pixels.first % image_pixels;
+    const bool stages = work->stage.offset != 0 || layer->needs_totals ||
+                        layer->kernels->dot_product == DOT_NARROW;
     work->rows.pixels = pixels.end - pixels.first;
     for (size_t index = panels.first; index < panels.end; index++) {
         const struct panel_place place = panel_place(layer, index);
@@ -94,28 +95,119 @@ static void run_block(const struct layer_call *call, struct integer_quad_work *w
             work->stage.input =
                 windows_as_rows(&work->windows, operands.image, place.group,
                                 (struct range){first, first + work->rows.pixels}, work->gathered);
-            layer->kernels->stage_quads(&work->stage);
+            work->rows.bytes = stages ? work->stage.output : work->stage.input;
+            if (stages)
+                layer->kernels->stage_quads(&work->stage);
         }
         run_panel(call, work->job, operands.weights, &place, pixels);
-        poll_products(work->rows.pixels * layout_panel_size(&layer->panels.layout));
     }
 }
 
-void quad_products_tile(const void *context, size_t tile, void *scratch)
+static struct range panels_of(const struct integer_layer *layer, size_t tile)
+{
+    return range_part(layer_panels(layer), layer->panel_tiles, tile % layer->panel_tiles);
+}
+
+static void rows_tile(const void *context, size_t tile, void *scratch)
 {
     const struct layer_call *call = context;
     const struct integer_layer *layer = call->layer;
     const size_t image_pixels = layer->image.y.output * layer->image.x.output;
+    const size_t pixels = MIN(block_pixels(layer), layer_pixels(layer));
+    const size_t bytes = pixels * layout_depth(&layer->panels.layout);
+    char *room = scratch;
+    struct integer_quad_work work;
+    start_work(&work, call, pixels, &room);
+    if (layer->needs_totals)
+        work.rows.totals = scratch_take(&room, pixels * sizeof(int32_t));
+    work.stage.output = scratch_take(&room, bytes + (size_t)2 * CACHE_LINE);
+    work.gathered = scratch_take(&room, bytes);
+    work.rows.outliers = (void *)room;
+
     const struct range mine =
         range_part(layer_pixels(layer), layer->pixel_tiles, tile / layer->panel_tiles);
-    const struct range panels =
-        range_part(layer_panels(layer), layer->panel_tiles, tile % layer->panel_tiles);
-    struct integer_quad_work work;
-    start_work(&work, call, scratch);
     for (size_t first = mine.first; first < mine.end;) {
         const size_t image_end = round_up(first + 1, image_pixels);
-        const size_t end = MIN(MIN(mine.end, image_end), first + block_pixels(layer));
-        run_block(call, &work, (struct range){first, end}, panels);
+        const size_t end = MIN(MIN(mine.end, image_end), first + pixels);
+        run_block(call, &work, (struct range){first, end}, panels_of(layer, tile));
         first = end;
     }
+}
+
+static void patches_tile(const void *context, size_t tile, void *scratch)
+{
+    const struct layer_call *call = context;
+    const struct integer_layer *layer = call->layer;
+    const struct patches *patches = &layer->patches;
+    char *staged = scratch;
+    struct integer_quad_work work;
+    start_work(&work, call, patches->height * patches->width, &staged);
+    work.rows.origins = patches->origins;
+    const struct staging staging = {layer->kernels->centre_bytes, 1, work.stage.offset,
+                                    .count = patches->channels, .repeats = 1};
+    const struct range mine =
+        range_part(patch_count(patches), layer->pixel_tiles, tile / layer->panel_tiles);
+    const struct range panels = panels_of(layer, tile);
+    struct patch last = {0};
+    for (size_t next = mine.first; next < mine.end; next++) {
+        const struct patch patch = patch_at(patches, next);
+        const struct image_operands operands = layer_operands(call, patch.image);
+        patch_pad(patches, &patch, &last, (uint8_t)work.job.zero_point, staged);
+        patch_stage(patches, &patch, &staging, operands.image, staged);
+        last = patch;
+        work.rows.pixels = patch.height * patch.width;
+        const struct range pixels = {patch.first_pixel, patch.first_pixel + work.rows.pixels};
+        for (size_t index = panels.first; index < panels.end; index++) {
+            const struct panel_place place = panel_place(layer, index);
+            work.rows.bytes = (uint8_t *)staged + place.group * layer->panels.layout.channels;
+            run_panel(call, work.job, operands.weights, &place, pixels);
+        }
+    }
+}
+
+/* A run's last quad may read on into other terms, which meet weights of zero. So patches do not
+ * serve where the rows need totals, or where outliers are taken out of them. */
+static bool may_take_patches(const struct integer_layer *layer, const struct node *n)
+{
+    const size_t channels = layer->panels.layout.channels;
+    return layer->kernels->dot_product != DOT_NARROW && !layer->transposed &&
+           has_symmetric_weights(n) &&
+           !windows_are_rows(&layer->image, channels, round_up(channels, QUAD_TERMS));
+}
+
+/* False if patches would copy more than rows do, as with wide strides or dilations. */
+static bool plan_patches(struct integer_layer *layer, struct arena *arena)
+{
+    struct patches *patches = &layer->patches;
+    *patches = (struct patches){layer->image, layer->image.channels, 1};
+    const size_t pixels = MIN(BLOCK_PIXELS, divide_up(layer_pixels(layer), layer->pixel_tiles));
+    return patches_plan(patches, pixels, arena, IGNORE_ERROR) &&
+           patches->staged_size <=
+               2 * patches->height * patches->width * layer->panels.layout.taps * patches->channels;
+}
+
+bool quad_products_plan(struct integer_layer *layer, const struct node *n, struct arena *arena,
+                        struct error *err)
+{
+    struct panel_layout *layout = &layer->panels.layout;
+    const bool takes_patches = may_take_patches(layer, n) && plan_patches(layer, arena);
+    layer->tile = takes_patches ? patches_tile : rows_tile;
+    if (takes_patches)
+        layer->pixel_tiles = MIN(layer->pixel_tiles, patch_count(&layer->patches));
+    if (!takes_patches || layer->groups > 1)
+        layout->runs = takes_patches ? layout->taps : 1;
+
+    const size_t quads = layout_depth(layout) / QUAD_TERMS;
+    const size_t run_quads = quads / layout->runs;
+    uint32_t *offsets = arena_array(arena, quads, sizeof *offsets);
+    if (!offsets)
+        return fail_memory(err);
+    for (size_t run = 0; run < layout->runs; run++) {
+        const uint32_t start =
+            tap_offset(&layer->patches, &layer->image, run * (layout->taps / layout->runs));
+        for (size_t quad = 0; quad < run_quads; quad++)
+            offsets[run * run_quads + quad] = start + (uint32_t)quad * QUAD_TERMS;
+    }
+    layer->offsets = offsets;
+    return true;
 }

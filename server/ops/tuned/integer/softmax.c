@@ -1,66 +1,129 @@
-/* Softmax of quantised bytes. An element is a whole number of steps below its row's largest, so
- * there are only 256 exponentials, and they are the reference's own. */
+/* Softmax of quantised bytes. The float kernel gives an estimate, and a row with a result near a
+ * rounding tie is computed again exactly. An element is a whole number of steps below its row's
+ * largest, so that takes only 256 exponentials, which are the reference's own. */
 #include <math.h>
 
 #include "ops/movement/operands.h"
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/tiling.h"
 
-enum { ENTRIES = 256, CHUNK = 1024 };
+enum {
+    ENTRIES = 256,
+    CHUNK = 4096,          /* elements that wait in the first-level cache between the steps */
+    LONGEST_ROW = 1 << 18, /* that can be estimated, or transposed, in a tile's scratch */
+};
 
 struct softmax {
     const struct kernels *kernels;
     double exponentials[ENTRIES];
-    size_t rows, length, tiles;
+    struct around shape;
+    size_t chunk_rows, chunks, tiles; /* along an inner axis, no chunk spans two outer indices */
+    bool estimates;
+    struct estimates_job rounding;
     uint8_t flip; /* makes signed bytes sort as unsigned ones */
 };
 
 struct integer_softmax_call {
     const struct softmax *softmax;
-    const uint8_t *input;
-    const struct tensor *output;
+    const struct tensor *input, *output;
 };
 
-static void run_row(const struct integer_softmax_call *call, size_t start, float *reals)
+struct integer_softmax_work {
+    float reals[LONGEST_ROW];
+    uint32_t doubtful[LONGEST_ROW];
+    uint8_t input[LONGEST_ROW], output[LONGEST_ROW]; /* the rows, along an inner axis */
+};
+_Static_assert(sizeof(struct integer_softmax_work) <= TILE_SCRATCH_BYTES, "the rows must fit");
+
+static void exact_row(const struct softmax *softmax, const uint8_t *row,
+                      const struct tensor *output, size_t start, float *reals)
 {
-    const struct softmax *softmax = call->softmax;
-    const uint8_t *row = call->input + start;
     const uint8_t flip = softmax->flip;
+    const size_t length = softmax->shape.size;
     int largest = 0;
-    FOR_EACH_POLLED (i, (int64_t)softmax->length)
+    FOR_EACH_POLLED (i, (int64_t)length)
         largest = MAX(largest, row[i] ^ flip);
     double sum = 0;
-    FOR_EACH_POLLED (i, (int64_t)softmax->length)
+    FOR_EACH_POLLED (i, (int64_t)length)
         sum += softmax->exponentials[largest - (row[i] ^ flip)];
-    for (size_t first = 0; first < softmax->length; first += CHUNK) {
-        const size_t count = MIN(CHUNK, softmax->length - first);
+    for (size_t first = 0; first < length; first += CHUNK) {
+        const size_t count = MIN(CHUNK, length - first);
         for (size_t i = 0; i < count; i++)
             reals[i] = (float)(softmax->exponentials[largest - (row[first + i] ^ flip)] / sum);
-        encode_floats(softmax->kernels, call->output, start + first, count, reals);
-        checkpoint_poll(CHUNK);
+        encode_floats(softmax->kernels, output, start + first, count, reals);
+        checkpoint_poll((int64_t)count);
+    }
+}
+
+/* `to` is where the output's elements go. */
+static void run_rows(const struct integer_softmax_call *call, const uint8_t *input, size_t rows,
+                     void *to, struct integer_softmax_work *work)
+{
+    const struct softmax *softmax = call->softmax;
+    const size_t length = softmax->shape.size;
+    const struct tensor output = {call->output->type, .quant = call->output->quant, .data = to};
+    if (!softmax->estimates) {
+        for (size_t row = 0; row < rows; row++)
+            exact_row(softmax, input + row * length, &output, row * length, work->reals);
+        return;
+    }
+    size_t doubtful;
+    struct estimates_job job = softmax->rounding;
+    job.input = work->reals;
+    job.count = rows * length;
+    job.output = to;
+    job.doubtful = work->doubtful;
+    job.doubtful_count = &doubtful;
+    decode_bytes(softmax->kernels, call->input, input, job.count, work->reals);
+    softmax->kernels->softmax(&(struct rows_job){work->reals, work->reals, rows, length});
+    softmax->kernels->round_estimates(&job);
+    for (size_t i = 0; i < doubtful; i++) {
+        const size_t start = work->doubtful[i] / length * length;
+        if (i == 0 || work->doubtful[i - 1] < start)
+            exact_row(softmax, input + start, &output, start, work->reals);
     }
 }
 
 static void run_tile(const void *context, size_t tile, void *scratch)
 {
     const struct integer_softmax_call *call = context;
-    const struct range rows = range_part(call->softmax->rows, call->softmax->tiles, tile);
-    for (size_t row = rows.first; row < rows.end; row++)
-        run_row(call, row * call->softmax->length, scratch);
+    const struct softmax *softmax = call->softmax;
+    const size_t length = softmax->shape.size;
+    const size_t inner = softmax->shape.inner;
+    const size_t adjacent = inner > 1 ? inner : (size_t)softmax->shape.outer;
+    const size_t adjacent_chunks = divide_up(adjacent, softmax->chunk_rows);
+    const struct range chunks = range_part(softmax->chunks, softmax->tiles, tile);
+    struct integer_softmax_work *work = scratch;
+    for (size_t chunk = chunks.first; chunk < chunks.end; chunk++) {
+        const size_t first = chunk % adjacent_chunks * softmax->chunk_rows;
+        const size_t rows = MIN(softmax->chunk_rows, adjacent - first);
+        const size_t at =
+            inner > 1 ? chunk / adjacent_chunks * length * inner + first : first * length;
+        const uint8_t *input = (const uint8_t *)call->input->data + at;
+        char *output = (char *)call->output->data + at * dtype_size(call->output->type);
+        if (inner == 1) {
+            run_rows(call, input, rows, output, work);
+            continue;
+        }
+        softmax->kernels->transpose_8(
+            &(struct transpose_job){input, work->input, length, rows, inner, length});
+        run_rows(call, work->input, rows, work->output, work);
+        softmax->kernels->transpose_8(
+            &(struct transpose_job){work->output, output, rows, length, length, inner});
+    }
 }
 
 static bool run(const void *state, const struct descriptor *d, struct error *err)
 {
     (void)err;
-    const struct integer_softmax_call call = {state, d->node.in[0]->data, d->node.out[0]};
+    const struct integer_softmax_call call = {state, d->node.in[0], d->node.out[0]};
     team_run(d->team, call.softmax->tiles, run_tile, &call);
     return true;
 }
 
 static struct around shape_of(const struct node *n)
 {
-    const struct shape *shape = &n->in[0]->shape;
-    return around_axis(shape, (int)((attr_int(n, "axis", -1) + shape->rank) % shape->rank));
+    return around_axis(&n->in[0]->shape, axis_of(n, -1));
 }
 
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,
@@ -68,22 +131,35 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
 {
     const struct tensor *input = n->in[0];
     const struct around shape = shape_of(n);
-    struct softmax softmax = {.kernels = kernels,
-                              .rows = shape.outer,
-                              .length = shape.size,
-                              .flip = input->type == DT_I8 ? 0x80 : 0};
+    struct softmax softmax = {
+        .kernels = kernels,
+        .shape = shape,
+        .chunk_rows = MAX(CHUNK / shape.size, shape.inner > 1 ? MIN(16, LONGEST_ROW / shape.size) : 1),
+        .estimates = has_ordinary_bytes(input) && has_ordinary_bytes(n->out[0]) &&
+                     shape.size <= LONGEST_ROW,
+        .rounding = estimates_for(n->out[0], 1),
+        .flip = input->type == DT_I8 ? 0x80 : 0,
+    };
+    /* In roundings: those of the exponents, of the longest running sum, and of all the rest. */
+    softmax.rounding.relative_doubt =
+        0x1p-24F * (6 * UINT8_MAX * scale_of(input) + (float)MIN(shape.size, LONGEST_SUM) / 4 + 32);
+    softmax.chunks = shape.inner > 1 ? shape.outer * divide_up(shape.inner, softmax.chunk_rows)
+                                     : divide_up(shape.outer, softmax.chunk_rows);
     for (int steps = 0; steps < ENTRIES; steps++)
         softmax.exponentials[steps] = exp((double)-steps * scale_of(input));
-    softmax.tiles = tiles_for((double)tensor_count(input) * 16 * ELEMENT_WORK, preparation->threads,
-                              softmax.rows);
+    softmax.tiles = tiles_for((double)tensor_count(input) * 4 * ELEMENT_WORK, preparation->threads,
+                              softmax.chunks);
     workload->kernel = "integer_softmax";
     return set_run(preparation, workload, run, &softmax, sizeof softmax, err);
 }
 
 static const char *declines(const struct node *n)
 {
-    if (dtype_size(n->in[0]->type) != 1 || shape_of(n).inner != 1)
-        return "the tuned kernel takes quantised tensors only in 8 bits, along the last axis";
+    const struct around shape = shape_of(n);
+    if (dtype_size(n->in[0]->type) != 1)
+        return "the tuned kernel takes quantised tensors only in 8 bits";
+    if (shape.inner > 1 && (shape.size > LONGEST_ROW || dtype_size(n->out[0]->type) != 1))
+        return "along an inner axis, the tuned kernel gives only bytes, and the axis must be short";
     const char *reason = unless_centrable(n->in[0]);
     return reason ? reason : unless_encodable(n->out[0]);
 }

@@ -6,9 +6,8 @@
 
 enum { ENTRIES = 256, MOST_INPUTS = 3 };
 
-typedef uint8_t bytes __attribute__((vector_size(16)));
-
 struct integer_table {
+    const struct kernels *kernels;
     uint8_t entries[ENTRIES];
     bool only_adds; /* the table just adds entries[0], as between UINT8 and INT8 */
     int input;
@@ -24,21 +23,17 @@ struct integer_table_call {
 static void run_tile(const void *context, size_t tile, void *scratch)
 {
     (void)scratch;
-    const struct integer_table_call call =
-        *(const struct integer_table_call *)context; /* a copy, so stores cannot alias it */
-    const struct range part =
-        range_part_in_units(call.table->count, CACHE_LINE, call.table->tiles, tile);
-    const uint8_t addend = call.table->entries[0];
-    size_t first = part.first;
-    for (; call.table->only_adds && first + sizeof(bytes) <= part.end; first += sizeof(bytes)) {
-        bytes some;
-        memcpy(&some, call.input + first, sizeof some);
-        some += addend;
-        memcpy(call.output + first, &some, sizeof some);
-    }
-#pragma GCC unroll 4
-    for (size_t at = first; at < part.end; at++)
-        call.output[at] = call.table->entries[call.input[at]];
+    const struct integer_table_call *call = context;
+    const struct integer_table *table = call->table;
+    const struct range part = range_part_in_units(table->count, CACHE_LINE, table->tiles, tile);
+    const uint8_t *input = call->input + part.first;
+    uint8_t *output = call->output + part.first;
+    const size_t count = part.end - part.first;
+    if (table->only_adds)
+        table->kernels->centre_bytes(
+            &(struct centre_job){input, output, 1, count, .zero_point = -table->entries[0]});
+    else
+        table->kernels->look_up(&(struct look_up_job){input, table->entries, output, count});
 }
 
 static bool run(const void *state, const struct descriptor *d, struct error *err)
@@ -85,23 +80,26 @@ static bool fill(struct integer_table *table, const struct node *n, struct error
     struct descriptor d = {.node = *n, .team = &(struct team){0}};
     d.node.in = in;
     d.node.out = (struct tensor *[]){&output};
-    if (!n->op->reference(&d, err))
-        return false;
-    table->only_adds = true;
-    for (size_t i = 0; i < ENTRIES; i++)
-        table->only_adds &= table->entries[i] == (uint8_t)(table->entries[0] + i);
-    return true;
+    return n->op->reference(&d, err);
 }
 
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,
                     const struct node *n, struct workload *workload, struct error *err)
 {
-    (void)kernels;
-    struct integer_table table = {.input = varying_input(n), .count = tensor_count(n->out[0])};
-    table.tiles = tiles_for((double)table.count * 2 * ELEMENT_WORK, preparation->threads,
+    struct integer_table table = {kernels, .count = tensor_count(n->out[0]), .only_adds = true};
+    if (n->op == &op_look_up) {
+        memcpy(table.entries, n->in[1]->data, ENTRIES);
+    } else {
+        table.input = varying_input(n);
+        if (!fill(&table, n, err))
+            return false;
+    }
+    for (size_t i = 0; i < ENTRIES; i++)
+        table.only_adds &= table.entries[i] == (uint8_t)(table.entries[0] + i);
+    table.tiles = tiles_for((double)table.count * BYTE_WORK, preparation->threads,
                             divide_up(table.count, CACHE_LINE));
     workload->kernel = "byte_table";
-    return fill(&table, n, err) && set_run(preparation, workload, run, &table, sizeof table, err);
+    return set_run(preparation, workload, run, &table, sizeof table, err);
 }
 
 static bool covers(const struct op *op)
@@ -116,6 +114,8 @@ static bool has_uniform_bytes(const struct tensor *tensor)
 
 bool table_fits(const struct node *n)
 {
+    if (n->op == &op_look_up)
+        return tensor_is_constant(n->in[1]);
     if (!covers(n->op) || n->input_count > MOST_INPUTS || n->output_count != 1 ||
         n->epilogue.bias || n->epilogue.residual || !has_uniform_bytes(n->out[0]))
         return false;

@@ -121,10 +121,11 @@ const uint8_t *windows_as_rows(const struct windows *windows, const uint8_t *inp
                                struct range pixels, uint8_t *room)
 {
     const struct image *image = windows->image;
-    if (axis_is_pointwise(&image->y) && axis_is_pointwise(&image->x) &&
-        windows->channels == image->channels && windows->depth == image->channels)
+    if (windows_are_rows(image, windows->channels, windows->depth))
         return input + pixels.first * image->channels;
-    blank_rows(windows, pixels.end - pixels.first, room);
+    if (windows->transposed || axis_is_padded(&image->y) || axis_is_padded(&image->x) ||
+        windows->depth > image->y.kernel * image->x.kernel * windows->channels)
+        blank_rows(windows, pixels.end - pixels.first, room);
     (windows->transposed ? gather_transposed : gather)(windows, input + group * windows->channels,
                                                        pixels, room);
     return room;

@@ -17,6 +17,13 @@ struct windows {
     bool transposed; /* a tap that carries no input to the pixel counts as padding */
 };
 
+/* Whether the input is already laid out as the rows. */
+static inline bool windows_are_rows(const struct image *image, size_t channels, size_t depth)
+{
+    return axis_is_pointwise(&image->y) && axis_is_pointwise(&image->x) &&
+           channels == image->channels && depth == image->channels;
+}
+
 /* The rows for some output pixels of one image. They are written to `room`, unless the input
  * already has that layout. */
 const uint8_t *windows_as_rows(const struct windows *windows, const uint8_t *input, size_t group,

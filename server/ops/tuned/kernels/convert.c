@@ -1,5 +1,5 @@
 /* Changes of type, which match the scalar definitions bit for bit. */
-#include "ops/tuned/kernels/vector.h"
+#include "ops/tuned/integer/kernels/pairs.h"
 
 /* Converts the LANES elements at an index. */
 typedef void step_fn(const struct convert_job *job, size_t at);
@@ -96,7 +96,50 @@ CONVERT(narrow_bf16, float, uint16_t, ivec_store_16(out, bf16_bits(vec_load(in))
 CONVERT(dequantize_u8, uint8_t, float, vec_store(out, dequantize(job, at, ivec_load_u8(in))))
 CONVERT(dequantize_i8, int8_t, float, vec_store(out, dequantize(job, at, ivec_load_i8(in))))
 CONVERT(dequantize_i16, int16_t, float, vec_store(out, dequantize(job, at, ivec_load_i16(in))))
-CONVERT(quantize_u8, float, uint8_t, ivec_store_8(out, quantize(job, at, in, 0, UINT8_MAX)))
-CONVERT(quantize_i8, float, int8_t, ivec_store_8(out, quantize(job, at, in, INT8_MIN, INT8_MAX)))
 CONVERT(quantize_i16, float, int16_t,
         ivec_store_16(out, quantize(job, at, in, INT16_MIN, INT16_MAX)))
+
+INLINE void quantize_u8_step(const struct convert_job *job, size_t at)
+{
+    ivec_store_8((uint8_t *)job->output + at,
+                 quantize(job, at, (const float *)job->input + at, 0, UINT8_MAX));
+}
+
+INLINE void quantize_i8_step(const struct convert_job *job, size_t at)
+{
+    ivec_store_8((int8_t *)job->output + at,
+                 quantize(job, at, (const float *)job->input + at, INT8_MIN, INT8_MAX));
+}
+
+/* With one scale, four vectors at a time are packed with saturation. Returns what is left. */
+INLINE struct convert_job quantize_whole_vectors(struct convert_job job, int32_t low)
+{
+    if (job.per_element)
+        return job;
+    const struct byte_range range = byte_range_of(low == 0, *job.zero_points, low, low + UINT8_MAX);
+    const vec scale = vec_splat(*job.scales);
+    for (; job.count >= VECTOR_BYTES; job.count -= VECTOR_BYTES) {
+        vec steps[4];
+        UNROLL
+        for (size_t v = 0; v < 4; v++) {
+            steps[v] = vec_load((const float *)job.input + v * LANES) / scale;
+            steps[v] = (vec)((ivec)steps[v] & ~vec_is_nan(steps[v]));
+        }
+        quads_store(job.output, steps_to_bytes(steps, range, false));
+        job.input = (const float *)job.input + VECTOR_BYTES;
+        job.output = (uint8_t *)job.output + VECTOR_BYTES;
+    }
+    return job;
+}
+
+void KERNEL(quantize_u8)(const struct convert_job *job)
+{
+    const struct convert_job rest = quantize_whole_vectors(*job, 0);
+    convert(&rest, sizeof(float), 1, quantize_u8_step);
+}
+
+void KERNEL(quantize_i8)(const struct convert_job *job)
+{
+    const struct convert_job rest = quantize_whole_vectors(*job, INT8_MIN);
+    convert(&rest, sizeof(float), 1, quantize_i8_step);
+}

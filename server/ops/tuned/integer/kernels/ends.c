@@ -40,22 +40,23 @@ INLINE void centre(const struct centre_job *whole, enum source source)
     const size_t size = source == FROM_16 ? 2 : 1;
     const uint16_t zero_point = (uint16_t)job.zero_point;
     const char *input = job.input;
+    int16_t *output = job.output;
     if (job.count < HALF_LANES) {
         for (size_t row = 0; row < job.rows; row++)
             centre_short_row(source, input + row * job.input_step * size,
-                             job.output + row * job.output_step, job.count, zero_point);
+                             output + row * job.output_step, job.count, zero_point);
         return;
     }
     const size_t last = job.count - HALF_LANES; /* it may overlap the vector before it */
     if (last == 0) {
         for (size_t row = 0; row < job.rows; row++)
-            pairs_store(job.output + row * job.output_step,
+            pairs_store(output + row * job.output_step,
                         pairs_load_from(source, input + row * job.input_step * size) - zero_point);
         return;
     }
     for (size_t row = 0; row < job.rows; row++) {
         const char *from = input + row * job.input_step * size;
-        int16_t *to = job.output + row * job.output_step;
+        int16_t *to = output + row * job.output_step;
         for (size_t at = 0; at < last; at += HALF_LANES)
             pairs_store(to + at, pairs_load_from(source, from + at * size) - zero_point);
         pairs_store(to + last, pairs_load_from(source, from + last * size) - zero_point);
@@ -77,6 +78,22 @@ void KERNEL(centre_16)(const struct centre_job *job)
     centre(job, FROM_16);
 }
 
+void KERNEL(centre_bytes)(const struct centre_job *whole)
+{
+    const struct centre_job job = *whole;
+    const uint8_t zero_point = (uint8_t)job.zero_point;
+    for (size_t row = 0; row < job.rows; row++) {
+        const uint8_t *from = (const uint8_t *)job.input + row * job.input_step;
+        uint8_t *to = (uint8_t *)job.output + row * job.output_step;
+        size_t at = 0;
+        for (; at + VECTOR_BYTES <= job.count; at += VECTOR_BYTES)
+            quads_store(to + at, quads_load(from + at) - zero_point);
+        if (at < job.count)
+            quads_store_up_to(to + at, quads_load_up_to(from + at, job.count - at) - zero_point,
+                              job.count - at);
+    }
+}
+
 void KERNEL(accumulate)(const struct accumulate_job *whole)
 {
     const struct accumulate_job job = *whole;
@@ -90,38 +107,72 @@ void KERNEL(accumulate)(const struct accumulate_job *whole)
         }
 }
 
-void KERNEL(copy_sums)(const struct requantize_job *whole)
+INLINE void copy_columns(const float *from, size_t pixels, size_t columns, float *to, size_t step)
 {
-    const struct requantize_job job = *whole;
-    for (size_t pixel = 0; pixel < job.pixels; pixel++) {
-        float *to = (float *)job.output + pixel * job.output_step;
-        const int32_t *from = (const int32_t *)job.sums + pixel * PANEL_COLUMNS;
+    for (size_t pixel = 0; pixel < pixels; pixel++, from += PANEL_COLUMNS, to += step) {
         UNROLL
         for (size_t at = 0; at < PANEL_COLUMNS; at += LANES)
-            if (at < job.columns)
-                vec_store_up_to(to + at, vec_load(from + at), job.columns - at);
+            if (at < columns)
+                vec_store_up_to(to + at, vec_load(from + at), columns - at);
     }
 }
 
-void KERNEL(scale_sums)(const struct scale_sums_job *whole)
+void KERNEL(copy_sums)(const struct requantize_job *job)
 {
-    const struct scale_sums_job job = *whole;
-    const struct kernel_epilogue epilogue = *job.epilogue;
-    for (size_t at = 0; at < job.columns; at += LANES) {
-        const size_t lanes = job.columns - at;
-        const vec scales =
-            job.scales_vary ? vec_load_up_to(job.scales + at, lanes) : vec_splat(*job.scales);
+    copy_columns(job->sums, job->pixels, job->columns, job->output, job->output_step);
+}
+
+/* `columns` is at most a panel, and is a constant if it is a whole one. */
+INLINE void scale_columns(const struct scale_sums_job *job, size_t columns, float *to, size_t step)
+{
+    vec scales[COLUMN_VECTORS];
+    vec bias[COLUMN_VECTORS];
+    UNROLL
+    for (size_t v = 0; v < COLUMN_VECTORS; v++) {
+        const size_t at = MIN(v * LANES, columns - 1);
+        scales[v] = job->scales_vary ? vec_load_up_to(job->scales + at, columns - at)
+                                     : vec_splat(*job->scales);
         /* Adding -0 changes nothing, not even a zero's sign. */
-        const vec bias =
-            epilogue.bias ? vec_load_up_to(epilogue.bias + at, lanes) : vec_splat(-0.0F);
-        for (size_t pixel = 0; pixel < job.pixels; pixel++) {
-            int32_t *sums = (int32_t *)job.sums + pixel * PANEL_COLUMNS + at;
-            vec value = vec_from_ints((ivec)vec_load(sums)) * scales + bias;
-            if (epilogue.residual)
-                value += vec_load_up_to(epilogue.residual + pixel * job.residual_step + at, lanes);
-            vec_store(sums, vec_clamp(value, epilogue.low, epilogue.high));
+        bias[v] = job->bias ? vec_load_up_to(job->bias + at, columns - at) : vec_splat(-0.0F);
+    }
+    const int32_t *sums = job->sums;
+    const float *residual = job->residual;
+    const float *row_scales = job->row_scales;
+    const size_t pixels = job->pixels;
+    const size_t residual_step = job->output_step;
+    const float low = job->low;
+    const float high = job->high;
+    for (size_t pixel = 0; pixel < pixels; pixel++) {
+        UNROLL
+        for (size_t v = 0; v < COLUMN_VECTORS; v++) {
+            const size_t at = v * LANES;
+            if (at >= columns)
+                break;
+            const vec scale = row_scales ? scales[v] * row_scales[pixel] : scales[v];
+            vec value =
+                vec_from_ints((ivec)vec_load(sums + pixel * PANEL_COLUMNS + at)) * scale + bias[v];
+            if (residual)
+                value += vec_load_up_to(residual + pixel * residual_step + at, columns - at);
+            vec_store_up_to(to + pixel * step + at, vec_clamp(value, low, high), columns - at);
         }
     }
+}
+
+void KERNEL(scale_sums)(const struct scale_sums_job *job)
+{
+    float *to = job->activation ? job->sums : job->output;
+    const size_t step = job->activation ? PANEL_COLUMNS : job->output_step;
+    if (job->columns == PANEL_COLUMNS)
+        scale_columns(job, PANEL_COLUMNS, to, step);
+    else
+        scale_columns(job, job->columns, to, step);
+    if (!job->activation)
+        return;
+    /* Unused columns hold integers, which as floats may be subnormal and slow. */
+    for (size_t pixel = 0; job->columns < PANEL_COLUMNS && pixel < job->pixels; pixel++)
+        memset(to + pixel * step + job->columns, 0, (step - job->columns) * sizeof *to);
+    job->activation(&(struct unary_job){to, to, job->pixels * step, job->alpha, job->beta});
+    copy_columns(to, job->pixels, job->columns, job->output, job->output_step);
 }
 
 INLINE void requantize_pixels(const struct requantize_job *job, struct packed_columns columns)
@@ -141,7 +192,7 @@ void KERNEL(requantize_8)(const struct requantize_job *job)
     enum { HALF = PANEL_COLUMNS / 2, QUARTER = PANEL_COLUMNS / 4 };
     const size_t columns = job->columns;
     if (columns == PANEL_COLUMNS)
-        requantize_pixels(job, WHOLE_PANEL);
+        requantize_pixels(job, (struct packed_columns){COLUMN_VECTORS, PANEL_COLUMNS, PANEL_COLUMNS});
     else if (columns > HALF)
         requantize_pixels(job, (struct packed_columns){COLUMN_VECTORS, columns, HALF});
     else if (columns == HALF)

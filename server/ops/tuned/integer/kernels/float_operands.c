@@ -23,29 +23,147 @@ INLINE void arithmetic(const struct arithmetic_job *whole, enum operation operat
     }
 }
 
-void KERNEL(byte_sum)(const struct byte_sum_job *whole)
+/* How far some steps are from the nearest integer, for magnitudes below 2^22. */
+INLINE vec distance_from_whole(vec steps)
 {
-    const struct byte_sum_job job = *whole;
+    return vec_abs(steps - round_small(steps));
+}
+
+INLINE ivec load_bytes(const uint8_t *from, bool is_signed)
+{
+    return is_signed ? ivec_load_i8((const int8_t *)from) : ivec_load_u8(from);
+}
+
+OUT_OF_LINE quads exact_bytes(const struct byte_arithmetic_job *job, enum operation operation,
+                              const uint8_t *a, const uint8_t *b)
+{
+    vec steps[4];
+    for (size_t v = 0; v < 4; v++)
+        steps[v] = combine(operation, load_bytes(a + v * LANES, job->are_signed) - job->a_zero_point,
+                           job->a_scale,
+                           load_bytes(b + v * LANES, job->are_signed) - job->b_zero_point,
+                           job->b_scale) /
+                   job->output_scale;
+    return steps_to_bytes(
+        steps, byte_range_of(job->is_unsigned, job->zero_point, job->low, job->high), false);
+}
+
+/* A sum is estimated as a * a_factor + b * b_factor + offset, and a product as
+ * (a - its zero point) * (b - its zero point) * a_factor. */
+INLINE void byte_arithmetic(const struct byte_arithmetic_job *whole, enum operation operation,
+                            bool are_signed)
+{
+    const struct byte_arithmetic_job job = *whole;
     const struct byte_range range =
         byte_range_of(job.is_unsigned, job.zero_point, job.low, job.high);
-    const vec a_steps = vec_splat((float)(job.a_scale / job.output_scale));
-    const vec b_steps = vec_splat((float)(job.b_scale / job.output_scale));
+    const double a_steps = job.a_scale / job.output_scale;
+    const double b_steps = job.b_scale / job.output_scale;
+    const vec a_factor = vec_splat((float)(operation == ADD ? a_steps : a_steps * job.b_scale));
+    const vec b_factor = vec_splat((float)b_steps);
+    const vec offset = vec_splat((float)-(job.a_zero_point * a_steps + job.b_zero_point * b_steps));
     const float safe = 0.5F - job.doubt;
-    uint8_t partial[4 * LANES];
-    for (size_t at = 0; at < job.count; at += sizeof partial) {
+    size_t at = 0;
+    for (; at + VECTOR_BYTES <= job.count; at += VECTOR_BYTES) {
         vec steps[4];
+        vec farthest = vec_zero();
         UNROLL
         for (size_t v = 0; v < 4; v++) {
-            const ivec a = ivec_load_i16(job.a + at + v * LANES);
-            const ivec b = ivec_load_i16(job.b + at + v * LANES);
-            steps[v] = vec_fma(vec_from_ints(a), a_steps, vec_from_ints(b) * b_steps);
-            if (__builtin_expect(!all_lanes(vec_abs(steps[v] - round_small(steps[v])) < safe), 0))
-                steps[v] = combine(ADD, a, job.a_scale, b, job.b_scale) / job.output_scale;
+            const vec a = vec_from_ints(load_bytes(job.a + at + v * LANES, are_signed));
+            const vec b = vec_from_ints(load_bytes(job.b + at + v * LANES, are_signed));
+            steps[v] = operation == ADD ? vec_fma(a, a_factor, vec_fma(b, b_factor, offset))
+                                        : (a - (float)job.a_zero_point) *
+                                              (b - (float)job.b_zero_point) * a_factor;
+            const vec distance = distance_from_whole(steps[v]);
+            farthest = v == 0 ? distance : vec_at_least(farthest, distance);
         }
-        const bool whole_vector = at + sizeof partial <= job.count;
-        steps_to_bytes(steps, range, whole_vector ? job.output + at : partial);
-        if (!whole_vector)
-            memcpy(job.output + at, partial, job.count - at);
+        quads_store(job.output + at, __builtin_expect(all_lanes(farthest < safe), 1)
+                                         ? steps_to_bytes(steps, range, true)
+                                         : exact_bytes(whole, operation, job.a + at, job.b + at));
+    }
+    if (at == job.count)
+        return;
+    const size_t rest = job.count - at;
+    const quads a = quads_load_up_to(job.a + at, rest);
+    const quads b = quads_load_up_to(job.b + at, rest);
+    quads_store_up_to(job.output + at,
+                      exact_bytes(whole, operation, (const uint8_t *)&a, (const uint8_t *)&b), rest);
+}
+
+void KERNEL(byte_sum)(const struct byte_arithmetic_job *job)
+{
+    if (job->are_signed)
+        byte_arithmetic(job, ADD, true);
+    else
+        byte_arithmetic(job, ADD, false);
+}
+
+void KERNEL(byte_product)(const struct byte_arithmetic_job *job)
+{
+    if (job->are_signed)
+        byte_arithmetic(job, MULTIPLY, true);
+    else
+        byte_arithmetic(job, MULTIPLY, false);
+}
+
+void KERNEL(round_estimates)(const struct estimates_job *whole)
+{
+    enum { SATURATED = 512 }; /* steps, from any zero point */
+    const struct estimates_job job = *whole;
+    const int32_t low = job.is_unsigned ? 0 : INT8_MIN;
+    const struct byte_range range =
+        byte_range_of(job.is_unsigned, job.zero_point, low, low + UINT8_MAX);
+    const bool is_exact = job.doubt == 0 && job.relative_doubt == 0;
+    const float ratio = job.factor / job.divisor;
+    const float safe = 0.5F - job.doubt;
+    size_t doubtful = 0;
+    for (size_t at = 0; at < job.count; at += VECTOR_BYTES) {
+        vec steps[4];
+        vec distances[4];
+        vec farthest = vec_zero();
+        UNROLL
+        for (size_t v = 0; v < 4; v++) {
+            const size_t from = MIN(at + v * LANES, job.count - 1);
+            vec input = vec_load_up_to(job.input + from, job.count - from);
+            if (job.other)
+                input = vec_fma(vec_load_up_to(job.other + from, job.count - from),
+                                vec_splat(job.shares[1]), input * job.shares[0]);
+            if (is_exact) {
+                steps[v] = vec_at_most(input * job.factor / job.divisor, vec_splat(SATURATED));
+                distances[v] = vec_zero();
+                continue;
+            }
+            steps[v] = vec_clamp(input * ratio, -SATURATED, SATURATED);
+            distances[v] = vec_fma(vec_abs(steps[v]), vec_splat(job.relative_doubt),
+                                   distance_from_whole(steps[v]));
+            farthest = vec_at_least(farthest, distances[v]);
+        }
+        quads_store_up_to(job.output + at, steps_to_bytes(steps, range, true), job.count - at);
+        if (__builtin_expect(all_lanes(farthest < safe), 1))
+            continue;
+        float each[VECTOR_BYTES];
+        UNROLL
+        for (size_t v = 0; v < 4; v++)
+            vec_store(each + v * LANES, distances[v]);
+        for (size_t i = 0; i < MIN(VECTOR_BYTES, job.count - at); i++)
+            if (each[i] >= safe)
+                job.doubtful[doubtful++] = (uint32_t)(at + i);
+    }
+    *job.doubtful_count = doubtful;
+}
+
+void KERNEL(blend_pixels)(const struct blend_pixels_job *whole)
+{
+    const struct blend_pixels_job job = *whole;
+    for (size_t pixel = 0; pixel < job.pixels; pixel++) {
+        const struct pixel_blend *blend = &job.blends[pixel];
+        const int16_t *left = job.input + blend->pixels[0] * job.channels;
+        const int16_t *right = job.input + blend->pixels[1] * job.channels;
+        const vec left_share = vec_splat((float)blend->shares[0]);
+        const vec right_share = vec_splat((float)blend->shares[1]);
+        for (size_t at = 0; at < job.channels; at += LANES)
+            vec_store(job.output + pixel * job.channels + at,
+                      vec_fma(vec_from_ints(ivec_load_i16(left + at)), left_share,
+                              vec_from_ints(ivec_load_i16(right + at)) * right_share));
     }
 }
 
@@ -62,68 +180,6 @@ void KERNEL(integer_multiply)(const struct arithmetic_job *job)
 void KERNEL(integer_prelu)(const struct arithmetic_job *job)
 {
     arithmetic(job, PRELU);
-}
-
-/* A vector of elements, or just one in the first lane. */
-INLINE ivec load_from(enum source source, const void *input, size_t at, bool single)
-{
-    const uint8_t *u8 = input;
-    const int8_t *i8 = input;
-    const int16_t *i16 = input;
-    if (source == FROM_U8)
-        return single ? (ivec){u8[at]} : ivec_load_u8(u8 + at);
-    if (source == FROM_I8)
-        return single ? (ivec){i8[at]} : ivec_load_i8(i8 + at);
-    return single ? (ivec){i16[at]} : ivec_load_i16(i16 + at);
-}
-
-INLINE vec window_at(const struct window_job *job, enum source source, size_t channel, bool single)
-{
-    ivec total = (ivec){0} + (job->maximum ? INT32_MIN : 0);
-    for (size_t y = 0; y < job->height; y++)
-        for (size_t x = 0; x < job->width; x++) {
-            const size_t at = y * job->row_step + x * job->column_step + channel;
-            const ivec term = load_from(source, job->input, at, single) - job->zero_point;
-            total =
-                job->maximum ? (ivec)vec_select(term > total, (vec)term, (vec)total) : total + term;
-        }
-    dvec real = __builtin_convertvector(total, dvec) * job->scale;
-    if (job->divisor != 1)
-        real /= job->divisor;
-    return __builtin_convertvector(real, vec);
-}
-
-INLINE void window(const struct window_job *whole, enum source source)
-{
-    const struct window_job job = *whole;
-    const int64_t terms = (int64_t)(job.height * job.width);
-    if (job.channels < LANES) {
-        for (size_t channel = 0; channel < job.channels; channel++) {
-            job.output[channel] = window_at(&job, source, channel, true)[0];
-            checkpoint_poll(terms);
-        }
-        return;
-    }
-    for (size_t next = 0; next < job.channels; next += LANES) {
-        const size_t channel = MIN(next, job.channels - LANES);
-        vec_store(job.output + channel, window_at(&job, source, channel, false));
-        checkpoint_poll(terms);
-    }
-}
-
-void KERNEL(window_u8)(const struct window_job *job)
-{
-    window(job, FROM_U8);
-}
-
-void KERNEL(window_i8)(const struct window_job *job)
-{
-    window(job, FROM_I8);
-}
-
-void KERNEL(window_i16)(const struct window_job *job)
-{
-    window(job, FROM_16);
 }
 
 void KERNEL(extremes)(const struct extremes_job *job)

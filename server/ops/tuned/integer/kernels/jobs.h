@@ -22,10 +22,18 @@ enum dot_product {
     DOT_NARROW,
 };
 
-/* Centres rows of `count` elements. The results must fit. */
+/* The per-column parameters of one panel. */
+struct columns {
+    int16_t zero_points[2 * MOST_PANEL_COLUMNS];
+    float scales[MOST_PANEL_COLUMNS];
+    int32_t bias[MOST_PANEL_COLUMNS];
+};
+
+/* Subtracts a zero point from rows of `count` elements. The results must fit 16 bits, or a byte
+ * for centre_bytes. */
 struct centre_job {
     const void *input;
-    int16_t *output;
+    void *output;
     size_t rows, count;
     size_t input_step, output_step;
     int32_t zero_point;
@@ -72,11 +80,13 @@ struct outlier {
     int16_t inputs[2];
 };
 
-/* The windows of some pixels, as rows of bytes for quad_gemm. */
+/* The windows of some pixels, as rows of bytes for quad_gemm. Quad q of pixel p is at
+ * origins[p] + offsets[q]. Without `origins`, rows adjoin, as they must with DOT_NARROW. */
 struct quad_rows {
     size_t pixels, depth; /* the depth is whole quads */
     bool is_signed;
-    uint8_t *bytes;           /* with room for 2 * CACHE_LINE more */
+    const uint8_t *bytes;
+    const uint32_t *origins, *offsets;
     int32_t *totals;          /* of each row, outliers included; NULL if they are not wanted */
     struct outlier *outliers; /* with room for every pair */
     size_t outlier_count;
@@ -87,7 +97,17 @@ struct stage_quads_job {
     const uint8_t *input; /* [pixels][depth] */
     bool input_is_signed;
     int32_t offset;
+    uint8_t *output; /* the rows' bytes, with room for 2 * CACHE_LINE more */
     struct quad_rows *rows;
+};
+
+/* Packs a row-major matrix into panels of quads, each followed by its columns' totals. */
+struct pack_quads_job {
+    const uint8_t *input;
+    size_t terms, columns;
+    uint8_t flip;   /* toggles these bits of each element */
+    bool is_signed; /* once flipped */
+    uint8_t *output;
 };
 
 /* As panel_job. Past `terms`, rows and weights are filled with zeros. */
@@ -96,12 +116,56 @@ struct quad_job {
     int32_t zero_point;           /* of the rows */
     size_t terms, columns;
     const int8_t *weights; /* followed by the int32_t total of each column */
-    const int16_t *zero_points;
-    const int32_t *bias;
+    const struct columns *parameters;
     int32_t *sums;
-    /* If not NULL, the sums of a whole panel go straight to bytes. Not with DOT_NARROW. */
-    const struct requantize_job *ending;
+    /* With one of these, `sums` is only scratch, and the results go to its output. */
+    const struct requantize_job *to_bytes;
+    const struct scale_sums_job *to_floats;
 };
+
+/* Some channels of a patch of a depthwise layer, from bytes to bytes. The kernel interleaves input
+ * rows four at a time into *lines*, so that a quad is part of one column of a window.
+ * quad_sliding keeps them in registers. It takes at most a vector of channels, and a 3x3 window
+ * with a column stride of 1 or 2 and no column dilation. */
+struct quad_depthwise_job {
+    const uint8_t *input;     /* at the first channel, in the image's first pixel */
+    const uint8_t *input_end; /* of the tensor */
+    size_t height, width, channels;
+    ptrdiff_t top, left;  /* where the first window starts */
+    size_t rows, columns; /* of the output */
+    size_t count;         /* of channels: all of them, or at most a vector of bytes */
+    const struct line_layout *lines;
+    uint8_t zero_point;
+    bool is_signed;
+    /* From the first panel on. Each is [kernel column][quad][PANEL_COLUMNS][4], then the totals. */
+    const int8_t *weights;
+    const struct columns *parameters;      /* the zero points must be 0 */
+    const struct requantize_job *to_bytes; /* for the first pixel and channel; without scales */
+    size_t output_row_step;
+    void *scratch;
+};
+
+/* How the windows of a depthwise layer lie in its lines. A window that starts in row r of the patch
+ * starts in line r / pitch, at byte r % pitch of each quad. */
+struct line_layout {
+    size_t kernel_rows, kernel_columns;
+    size_t row_stride, column_stride;
+    size_t row_dilation, column_dilation; /* only every row_dilation-th row counts as a row */
+    size_t pitch;
+};
+
+/* How many lines some rows of the output read, and how many input columns some of its columns. */
+static inline size_t lines_for(const struct line_layout *layout, size_t rows)
+{
+    const size_t last = (rows - 1) * layout->row_stride;
+    return last / layout->pitch + (last % layout->pitch + layout->kernel_rows + 3) / 4;
+}
+
+static inline size_t line_columns(const struct line_layout *layout, size_t columns)
+{
+    return (columns - 1) * layout->column_stride +
+           (layout->kernel_columns - 1) * layout->column_dilation + 1;
+}
 
 /* totals = before + sums, all [pixels][PANEL_COLUMNS] unless `before` has a step of 0. */
 struct accumulate_job {
@@ -119,17 +183,26 @@ struct requantize_job {
     void *output;
     size_t output_step, element_size;
     bool is_unsigned;
+    bool is_small;                 /* every sum times its scale fits 32 bits */
     int32_t zero_point, low, high; /* low <= high */
 };
 
-/* Turns sums of [pixels][PANEL_COLUMNS] into floats in place, then applies scales and epilogue. */
+struct unary_job;
+
+/* Turns sums of [pixels][PANEL_COLUMNS] into floats, through scales, an epilogue and an activation.
+ * It may write over them. */
 struct scale_sums_job {
     void *sums;
     size_t pixels, columns;
     const float *scales;
-    bool scales_vary; /* otherwise there is one */
-    const struct kernel_epilogue *epilogue;
-    size_t residual_step;
+    bool scales_vary;        /* otherwise there is one */
+    const float *row_scales; /* NULL, or a factor of the scales for each pixel */
+    const float *bias, *residual;
+    float low, high;
+    void (*activation)(const struct unary_job *job); /* or NULL */
+    float alpha, beta;
+    float *output;
+    size_t output_step; /* also the residual's */
 };
 
 /* Arithmetic on the real values of centred operands, in double, clamped and rounded to fp32. */
@@ -141,27 +214,68 @@ struct arithmetic_job {
     float low, high;
 };
 
-/* integer_add and then quantisation to bytes. The result, in quantisation steps, is estimated in
- * fp32, and computed exactly only where the estimate is too near a rounding tie. */
-struct byte_sum_job {
-    const int16_t *a, *b; /* with room for a multiple of CACHE_LINE */
-    uint8_t *output;
-    size_t count;
+/* integer_add or integer_multiply of stored bytes, and then quantisation to bytes. The result, in
+ * quantisation steps, is estimated in fp32, and computed exactly only near a rounding tie. */
+struct byte_arithmetic_job {
+    const uint8_t *a, *b;
+    bool are_signed;
+    int32_t a_zero_point, b_zero_point;
     double a_scale, b_scale;
     float output_scale;
     float doubt; /* the estimate's error bound, in quantisation steps */
+    uint8_t *output;
+    size_t count;
     bool is_unsigned;
     int32_t zero_point, low, high; /* low <= high */
 };
 
-/* For each channel, the real value of the sum or maximum over a window that is not empty, divided
- * in double and rounded to fp32. A sum must fit 32 bits. */
+/* Quantises estimates to bytes, and lists those that are too near a rounding tie to be trusted.
+ * An estimate is input * factor / divisor steps, and is not NaN. */
+struct estimates_job {
+    const float *input;
+    const float *other; /* if not NULL, the input is first blended with it */
+    float shares[2];
+    size_t count;
+    float factor, divisor;
+    float doubt, relative_doubt; /* the error bound, in steps and as a share of the estimate */
+    uint8_t *output;
+    bool is_unsigned;
+    int32_t zero_point;
+    uint32_t *doubtful; /* indices, in rising order; with room for all */
+    size_t *doubtful_count;
+};
+
+/* Two pixels of a row, and their shares in linear interpolation. */
+struct pixel_blend {
+    size_t pixels[2];
+    double shares[2];
+};
+
+/* Interpolates a row of centred pixels in fp32. Both sides have room for CACHE_LINE more. */
+struct blend_pixels_job {
+    const int16_t *input;
+    const struct pixel_blend *blends; /* for each pixel of the output */
+    size_t pixels, channels;
+    float *output;
+};
+
+/* output[i] = table[input[i]], which may be in place. */
+struct look_up_job {
+    const uint8_t *input, *table;
+    uint8_t *output;
+    size_t count;
+};
+
+/* For each channel of some evenly spaced windows that are not empty, the real value of the sum or
+ * maximum, divided in double and rounded to fp32. A sum must fit 32 bits. byte_maximum gives the
+ * largest stored byte instead. */
 struct window_job {
     const void *input;
-    float *output;
+    void *output; /* [pixels][channels] */
     size_t height, width, channels;
     size_t row_step, column_step;
-    bool maximum;
+    size_t pixels, pixel_step;
+    bool maximum, is_signed;
     int32_t zero_point;
     double scale, divisor;
 };
@@ -177,13 +291,19 @@ struct extremes_job {
     X(centre_u8, centre_job)                                                                       \
     X(centre_i8, centre_job)                                                                       \
     X(centre_16, centre_job)                                                                       \
+    X(centre_bytes, centre_job)                                                                    \
     X(accumulate, accumulate_job)                                                                  \
     X(copy_sums, requantize_job)                                                                   \
     X(scale_sums, scale_sums_job)                                                                  \
     X(requantize_8, requantize_job)                                                                \
     X(requantize_wide, requantize_job)                                                             \
     X(integer_add, arithmetic_job)                                                                 \
-    X(byte_sum, byte_sum_job)                                                                      \
+    X(byte_sum, byte_arithmetic_job)                                                               \
+    X(byte_product, byte_arithmetic_job)                                                           \
+    X(byte_maximum, window_job)                                                                    \
+    X(round_estimates, estimates_job)                                                              \
+    X(blend_pixels, blend_pixels_job)                                                              \
+    X(look_up, look_up_job)                                                                        \
     X(integer_multiply, arithmetic_job)                                                            \
     X(integer_prelu, arithmetic_job)                                                               \
     X(window_u8, window_job)                                                                       \
@@ -201,11 +321,19 @@ struct extremes_job {
     X(sliding_i8, sliding_job)                                                                     \
     X(sliding_i16, sliding_job)                                                                    \
     X(stage_quads, stage_quads_job)                                                                \
-    X(quad_gemm, quad_job)
+    X(pack_quads, pack_quads_job)                                                                  \
+    X(quad_gemm, quad_job)                                                                         \
+    FOR_EACH_FAST_DOT_KERNEL(X)
+
+/* These are NULL unless one instruction multiplies quads. */
+#define FOR_EACH_FAST_DOT_KERNEL(X)                                                                \
+    X(quad_depthwise, quad_depthwise_job) X(quad_sliding, quad_depthwise_job)
 
 typedef void requantize_kernel(const struct requantize_job *job);
 typedef void sliding_kernel(const struct sliding_job *job);
 typedef void centre_kernel(const struct centre_job *job);
 typedef void panel_kernel(const struct panel_job *job);
 typedef void arithmetic_kernel(const struct arithmetic_job *job);
+typedef void byte_arithmetic_kernel(const struct byte_arithmetic_job *job);
+typedef void quad_depthwise_kernel(const struct quad_depthwise_job *job);
 typedef void window_kernel(const struct window_job *job);

@@ -2,6 +2,7 @@
  * supplies what pairs_portable.h does, with the same meanings. */
 #pragma once
 
+#include "ops/tuned/integer/short_copy.h"
 #include "ops/tuned/kernels/vector.h"
 
 enum {
@@ -9,6 +10,9 @@ enum {
     COLUMN_VECTORS = LANES == 4 ? 4 : 2,
     PANEL_COLUMNS = COLUMN_VECTORS * LANES,
     PANEL_STEP = 2 * PANEL_COLUMNS,
+    QUAD = 4,
+    QUAD_STEP = QUAD * PANEL_COLUMNS,
+    VECTOR_BYTES = QUAD * LANES,
 };
 _Static_assert((int)PANEL_COLUMNS <= (int)MOST_PANEL_COLUMNS, "a panel's columns must have room");
 
@@ -35,6 +39,16 @@ INLINE pairs pairs_load(const void *from)
 }
 
 INLINE void pairs_store(void *to, pairs value)
+{
+    vec_store(to, (vec)value);
+}
+
+INLINE quads quads_load(const void *from)
+{
+    return (quads)vec_load(from);
+}
+
+INLINE void quads_store(void *to, quads value)
 {
     vec_store(to, (vec)value);
 }
@@ -69,9 +83,67 @@ INLINE ivec round_within(vec steps, int32_t low, int32_t high)
 #include "ops/tuned/integer/kernels/pairs_portable.h"
 #endif
 
+#ifndef ISA_DOT /* so that this level's table leaves them out */
+#undef FOR_EACH_FAST_DOT_KERNEL
+#define FOR_EACH_FAST_DOT_KERNEL(X)
+#endif
+
 #define DOT_PROTOTYPE(name, job) void DOT_KERNEL(name)(const struct job *);
 FOR_EACH_DOT_KERNEL(DOT_PROTOTYPE)
 #undef DOT_PROTOTYPE
+
+/* These stop after `count` bytes if that is less than a vector. Missing bytes load as zero. */
+INLINE quads quads_load_up_to(const uint8_t *from, size_t count)
+{
+    if (__builtin_expect(count >= VECTOR_BYTES, 1))
+        return quads_load(from);
+#ifdef ISA_AVX512
+    return (quads)_mm512_maskz_loadu_epi8((UINT64_C(1) << count) - 1, from);
+#else
+    quads part = {0};
+    any_short_copy(&part, from, count);
+    return part;
+#endif
+}
+
+INLINE void quads_store_up_to(uint8_t *to, quads value, size_t count)
+{
+    if (__builtin_expect(count >= VECTOR_BYTES, 1)) {
+        quads_store(to, value);
+        return;
+    }
+#ifdef ISA_AVX512
+    _mm512_mask_storeu_epi8(to, (UINT64_C(1) << count) - 1, (__m512i)value);
+#else
+    const quads part = value; /* a copy, so that `value` can stay in a register */
+    any_short_copy(to, &part, count);
+#endif
+}
+
+/* The bit that turns stored bytes into the kind of input that quads_dot takes. Not for DOT_NARROW.
+ */
+INLINE uint8_t input_flip(bool is_signed)
+{
+    const enum dot_product dot = DOT_PRODUCT;
+    return is_signed == (dot == DOT_SIGNED) ? 0 : 0x80;
+}
+
+/* A bias, less the share of a stored zero point in sums with weights that have these totals. */
+INLINE uvec less_zero_point(const int32_t *bias, const void *totals, uint8_t zero_point,
+                            bool is_signed)
+{
+    const enum dot_product dot = DOT_PRODUCT;
+    const uint8_t flipped = zero_point ^ input_flip(is_signed);
+    const int32_t value = dot == DOT_SIGNED ? (int8_t)flipped : flipped;
+    return (uvec)vec_load(bias) - (uvec)vec_load(totals) * (uint32_t)value;
+}
+
+/* A compile-time constant, except with DOT_NARROW. */
+INLINE bool has_signed_rows(const struct quad_rows *rows)
+{
+    const enum dot_product dot = DOT_PRODUCT;
+    return dot == DOT_NARROW ? rows->is_signed : dot == DOT_SIGNED;
+}
 
 enum source { FROM_U8, FROM_I8, FROM_16 };
 

@@ -110,21 +110,83 @@ INLINE bool all_lanes(ivec mask)
     return _mm256_movemask_ps((vec)mask) == 0xFF;
 }
 
+INLINE void quads_interleave(quads rows[QUAD])
+{
+    const __m256i order = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+    __m256i words[QUAD];
+    UNROLL
+    for (size_t i = 0; i < QUAD; i += 2) {
+        const __m256i upper = _mm256_permutevar8x32_epi32((__m256i)rows[i], order);
+        const __m256i lower = _mm256_permutevar8x32_epi32((__m256i)rows[i + 1], order);
+        words[i] = _mm256_unpacklo_epi8(upper, lower);
+        words[i + 1] = _mm256_unpackhi_epi8(upper, lower);
+    }
+    UNROLL
+    for (size_t i = 0; i < 2; i++) {
+        rows[2 * i] = (quads)_mm256_unpacklo_epi16(words[i], words[i + 2]);
+        rows[2 * i + 1] = (quads)_mm256_unpackhi_epi16(words[i], words[i + 2]);
+    }
+}
+
+INLINE quads quads_max(quads a, quads b)
+{
+    return (quads)_mm256_max_epu8((__m256i)a, (__m256i)b);
+}
+
+/* Each half of the table in eight rows of 16. A row is stored XORed with the one before it. */
+struct byte_table {
+    __m256i rows[2][8];
+};
+
+INLINE struct byte_table byte_table_of(const uint8_t *entries)
+{
+    struct byte_table table;
+    for (size_t half = 0; half < 2; half++) {
+        __m256i before = _mm256_setzero_si256();
+        for (size_t i = 0; i < 8; i++, entries += 16) {
+            const __m256i row = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)entries));
+            table.rows[half][i] = row ^ before;
+            before = row;
+        }
+    }
+    return table;
+}
+
+/* A shuffle gives 0 for a negative index, so each byte collects the rows up to its own. */
+INLINE quads quads_look_up(const struct byte_table *table, quads bytes)
+{
+    quads places = bytes & 0x7F;
+    __m256i halves[2] = {0};
+    UNROLL
+    for (size_t i = 0; i < 8; i++, places -= 16) {
+        halves[0] ^= _mm256_shuffle_epi8(table->rows[0][i], (__m256i)places);
+        halves[1] ^= _mm256_shuffle_epi8(table->rows[1][i], (__m256i)places);
+    }
+    return (quads)_mm256_blendv_epi8(halves[0], halves[1], (__m256i)bytes);
+}
+
 /* Values too low for 32 bits convert to INT32_MIN, which clamps to the same byte. */
-INLINE void steps_to_bytes(const vec steps[4], struct byte_range range, uint8_t bytes[4 * LANES])
+INLINE quads steps_to_bytes(const vec steps[4], struct byte_range range, bool is_small)
 {
     const vec highest = vec_splat((float)(range.high - range.zero_point));
-    __m256i words[2];
+    __m256i whole[4];
     UNROLL
-    for (size_t i = 0; i < 2; i++)
-        words[i] = _mm256_adds_epi16(
-            _mm256_packs_epi32(_mm256_cvtps_epi32(vec_at_most(steps[2 * i], highest)),
-                               _mm256_cvtps_epi32(vec_at_most(steps[2 * i + 1], highest))),
-            _mm256_set1_epi16((int16_t)range.zero_point));
-    const __m256i packed =
-        _mm256_max_epi8(_mm256_packs_epi16(words[0], words[1]), _mm256_set1_epi8((char)range.low));
-    const __m256i ordered = _mm256_permutevar8x32_epi32(packed ^ _mm256_set1_epi8((char)range.flip),
-                                                        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-    _mm_storeu_si128((void *)bytes, _mm256_castsi256_si128(ordered));
-    _mm_storeu_si128((void *)(bytes + 16), _mm256_extracti128_si256(ordered, 1));
+    for (size_t i = 0; i < 4; i++)
+        whole[i] = _mm256_cvtps_epi32(is_small ? steps[i] : vec_at_most(steps[i], highest));
+    const __m256i zero_point = _mm256_set1_epi16((int16_t)range.zero_point);
+    __m256i packed =
+        _mm256_packs_epi16(_mm256_adds_epi16(_mm256_packs_epi32(whole[0], whole[1]), zero_point),
+                           _mm256_adds_epi16(_mm256_packs_epi32(whole[2], whole[3]), zero_point));
+    packed = _mm256_max_epi8(packed, _mm256_set1_epi8((char)range.low));
+    if (is_small)
+        packed = _mm256_min_epi8(packed, _mm256_set1_epi8((char)range.high));
+    return (quads)_mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)) ^
+           range.flip;
+}
+
+/* In halves, so that a copy of one need not go through the stack. */
+INLINE void quads_spill(uint8_t bytes[VECTOR_BYTES], quads value)
+{
+    _mm_storeu_si128((void *)bytes, _mm256_castsi256_si128((__m256i)value));
+    _mm_storeu_si128((void *)(bytes + 16), _mm256_extracti128_si256((__m256i)value, 1));
 }

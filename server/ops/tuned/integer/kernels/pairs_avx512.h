@@ -117,23 +117,90 @@ INLINE bool all_lanes(ivec mask)
     return _mm512_movepi32_mask((__m512i)mask) == 0xFFFF;
 }
 
+/* Transposes a vector's 16 lanes as a square, to do or undo the order of packs and unpacks. */
+INLINE __m512i transpose_lanes(__m512i lanes)
+{
+    const ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return _mm512_permutexvar_epi32((__m512i)order, lanes);
+}
+
+INLINE void quads_interleave(quads rows[QUAD])
+{
+    __m512i words[QUAD];
+    UNROLL
+    for (size_t i = 0; i < QUAD; i += 2) {
+        const __m512i upper = transpose_lanes((__m512i)rows[i]);
+        const __m512i lower = transpose_lanes((__m512i)rows[i + 1]);
+        words[i] = _mm512_unpacklo_epi8(upper, lower);
+        words[i + 1] = _mm512_unpackhi_epi8(upper, lower);
+    }
+    UNROLL
+    for (size_t i = 0; i < 2; i++) {
+        rows[2 * i] = (quads)_mm512_unpacklo_epi16(words[i], words[i + 2]);
+        rows[2 * i + 1] = (quads)_mm512_unpackhi_epi16(words[i], words[i + 2]);
+    }
+}
+
+INLINE quads quads_max(quads a, quads b)
+{
+    return (quads)_mm512_max_epu8((__m512i)a, (__m512i)b);
+}
+
+struct byte_table {
+    __m512i words[4];
+};
+
+INLINE struct byte_table byte_table_of(const uint8_t *entries)
+{
+    struct byte_table table;
+    memcpy(&table, entries, sizeof table);
+    return table;
+}
+
+/* The two entries that the top seven bits of each word select. */
+INLINE __m512i entry_pairs(const struct byte_table *table, pairs words)
+{
+    const __m512i places = (__m512i)(words >> 9);
+    return _mm512_mask_blend_epi16(
+        _mm512_movepi16_mask((__m512i)words),
+        _mm512_permutex2var_epi16(table->words[0], places, table->words[1]),
+        _mm512_permutex2var_epi16(table->words[2], places, table->words[3]));
+}
+
+INLINE quads quads_look_up(const struct byte_table *table, quads bytes)
+{
+    const __m512i of_evens = entry_pairs(table, (pairs)bytes << 8);
+    const __m512i of_odds = entry_pairs(table, (pairs)bytes);
+    const __mmask64 odd_places = UINT64_C(0xAAAAAAAAAAAAAAAA);
+    const __m512i firsts =
+        _mm512_mask_blend_epi8(odd_places, of_evens, (__m512i)((pairs)of_odds << 8));
+    const __m512i seconds =
+        _mm512_mask_blend_epi8(odd_places, (__m512i)((pairs)of_evens >> 8), of_odds);
+    return (quads)_mm512_mask_blend_epi8(_mm512_test_epi8_mask((__m512i)bytes, _mm512_set1_epi8(1)),
+                                         firsts, seconds);
+}
+
 /* Values too low for 32 bits convert to INT32_MIN, which clamps to the same byte. */
-INLINE void steps_to_bytes(const vec steps[4], struct byte_range range, uint8_t bytes[4 * LANES])
+INLINE quads steps_to_bytes(const vec steps[4], struct byte_range range, bool is_small)
 {
     const vec highest = vec_splat((float)(range.high - range.zero_point));
-    const ivec order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    __m512i words[2];
+    __m512i whole[4];
     UNROLL
-    for (size_t i = 0; i < 2; i++)
-        words[i] = _mm512_adds_epi16(
-            _mm512_packs_epi32(_mm512_cvtps_epi32(vec_at_most(steps[2 * i], highest)),
-                               _mm512_cvtps_epi32(vec_at_most(steps[2 * i + 1], highest))),
-            _mm512_set1_epi16((int16_t)range.zero_point));
-    const __m512i packed =
-        _mm512_max_epi8(_mm512_packs_epi16(words[0], words[1]), _mm512_set1_epi8((char)range.low));
-    const __m512i ordered =
-        (__m512i)((quads)_mm512_permutexvar_epi32((__m512i)order, packed) ^ range.flip);
-    /* In halves, so that a caller's copy of one need not go through the stack. */
-    _mm256_storeu_si256((void *)bytes, _mm512_castsi512_si256(ordered));
-    _mm256_storeu_si256((void *)(bytes + 32), _mm512_extracti64x4_epi64(ordered, 1));
+    for (size_t i = 0; i < 4; i++)
+        whole[i] = _mm512_cvtps_epi32(is_small ? steps[i] : vec_at_most(steps[i], highest));
+    const __m512i zero_point = _mm512_set1_epi16((int16_t)range.zero_point);
+    __m512i packed =
+        _mm512_packs_epi16(_mm512_adds_epi16(_mm512_packs_epi32(whole[0], whole[1]), zero_point),
+                           _mm512_adds_epi16(_mm512_packs_epi32(whole[2], whole[3]), zero_point));
+    packed = _mm512_max_epi8(packed, _mm512_set1_epi8((char)range.low));
+    if (is_small)
+        packed = _mm512_min_epi8(packed, _mm512_set1_epi8((char)range.high));
+    return (quads)transpose_lanes(packed) ^ range.flip;
+}
+
+/* In halves, so that a copy of one need not go through the stack. */
+INLINE void quads_spill(uint8_t bytes[VECTOR_BYTES], quads value)
+{
+    _mm256_storeu_si256((void *)bytes, _mm512_castsi512_si256((__m512i)value));
+    _mm256_storeu_si256((void *)(bytes + 32), _mm512_extracti64x4_epi64((__m512i)value, 1));
 }

@@ -94,9 +94,46 @@ INLINE bool all_lanes(ivec mask)
     return vminvq_u32((uint32x4_t)mask) != 0;
 }
 
-/* Every step here saturates. */
-INLINE void steps_to_bytes(const vec steps[4], struct byte_range range, uint8_t bytes[4 * LANES])
+INLINE void quads_interleave(quads rows[QUAD])
 {
+    const uint8x16x2_t upper = vzipq_u8((uint8x16_t)rows[0], (uint8x16_t)rows[1]);
+    const uint8x16x2_t lower = vzipq_u8((uint8x16_t)rows[2], (uint8x16_t)rows[3]);
+    UNROLL
+    for (size_t i = 0; i < 2; i++) {
+        rows[2 * i] = (quads)vzip1q_u16((uint16x8_t)upper.val[i], (uint16x8_t)lower.val[i]);
+        rows[2 * i + 1] = (quads)vzip2q_u16((uint16x8_t)upper.val[i], (uint16x8_t)lower.val[i]);
+    }
+}
+
+INLINE quads quads_max(quads a, quads b)
+{
+    return (quads)vmaxq_u8((uint8x16_t)a, (uint8x16_t)b);
+}
+
+struct byte_table {
+    uint8x16x4_t quarters[4];
+};
+
+INLINE struct byte_table byte_table_of(const uint8_t *entries)
+{
+    struct byte_table table;
+    memcpy(&table, entries, sizeof table);
+    return table;
+}
+
+INLINE quads quads_look_up(const struct byte_table *table, quads bytes)
+{
+    uint8x16_t found = vqtbl4q_u8(table->quarters[0], (uint8x16_t)bytes);
+    UNROLL
+    for (size_t i = 1; i < 4; i++)
+        found = vqtbx4q_u8(found, table->quarters[i], (uint8x16_t)(bytes - (uint8_t)(64 * i)));
+    return (quads)found;
+}
+
+/* Every step here saturates. */
+INLINE quads steps_to_bytes(const vec steps[4], struct byte_range range, bool is_small)
+{
+    (void)is_small;
     int16x8_t words[2];
     UNROLL
     for (size_t i = 0; i < 2; i++)
@@ -106,5 +143,10 @@ INLINE void steps_to_bytes(const vec steps[4], struct byte_range range, uint8_t 
     const int8x16_t packed = vqmovn_high_s16(vqmovn_s16(words[0]), words[1]);
     const int8x16_t clamped =
         vminq_s8(vmaxq_s8(packed, vdupq_n_s8((int8_t)range.low)), vdupq_n_s8((int8_t)range.high));
-    vec_store(bytes, (vec)((quads)clamped ^ range.flip));
+    return (quads)clamped ^ range.flip;
+}
+
+INLINE void quads_spill(uint8_t bytes[VECTOR_BYTES], quads value)
+{
+    quads_store(bytes, value);
 }

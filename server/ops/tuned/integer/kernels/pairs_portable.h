@@ -101,13 +101,57 @@ INLINE bool all_lanes(ivec mask)
     return (mask[0] & mask[1] & mask[2] & mask[3]) != 0;
 }
 
-/* Rounds to even, adds the zero point and clamps. */
-INLINE void steps_to_bytes(const vec steps[4], struct byte_range range, uint8_t bytes[4 * LANES])
+/* Four rows of bytes become a quad for each column, in the columns' order. */
+INLINE void quads_interleave(quads rows[QUAD])
 {
+    uint8_t bytes[VECTOR_BYTES][QUAD];
+    for (size_t column = 0; column < VECTOR_BYTES; column++)
+        for (size_t row = 0; row < QUAD; row++)
+            bytes[column][row] = rows[row][column];
+    memcpy(rows, bytes, sizeof bytes);
+}
+
+INLINE quads quads_max(quads a, quads b)
+{
+    const quads larger = (quads)(a > b);
+    return (a & larger) | (b & ~larger);
+}
+
+/* 256 entries, in whatever form suits quads_look_up. */
+struct byte_table {
+    const uint8_t *entries;
+};
+
+INLINE struct byte_table byte_table_of(const uint8_t *entries)
+{
+    return (struct byte_table){entries};
+}
+
+INLINE quads quads_look_up(const struct byte_table *table, quads bytes)
+{
+    uint8_t found[VECTOR_BYTES];
+    for (size_t i = 0; i < VECTOR_BYTES; i++)
+        found[i] = table->entries[bytes[i]];
+    return quads_load(found);
+}
+
+/* Rounds to even, adds the zero point and clamps. `is_small` is a constant, which promises that the
+ * steps fit 32 bits. */
+INLINE quads steps_to_bytes(const vec steps[4], struct byte_range range, bool is_small)
+{
+    (void)is_small;
+    uint8_t bytes[VECTOR_BYTES];
     UNROLL
     for (size_t i = 0; i < 4; i++) {
         const ivec whole =
             round_within(steps[i], range.low - range.zero_point, range.high - range.zero_point);
         ivec_store_8(bytes + i * LANES, (whole + range.zero_point) ^ range.flip);
     }
+    return quads_load(bytes);
+}
+
+/* quads_store, to an array from which pieces are then copied. */
+INLINE void quads_spill(uint8_t bytes[VECTOR_BYTES], quads value)
+{
+    quads_store(bytes, value);
 }

@@ -7,6 +7,24 @@ struct integer_transpose_side {
     size_t count, input_step, output_step; /* the steps are in bytes */
 };
 
+enum { COLOURS = 3, STRIP = 32 };
+
+/* Turns the three planes of a picture into pixels. The compiler makes shuffles of each strip. */
+INLINE void interleave_colours(const struct transpose_job *job)
+{
+    for (size_t next = 0; next < job->columns; next += STRIP) {
+        const size_t first = MIN(next, job->columns - STRIP);
+        const uint8_t *planes = (const uint8_t *)job->input + first;
+        uint8_t pixels[STRIP * COLOURS];
+        for (size_t i = 0; i < STRIP; i++) {
+            UNROLL
+            for (size_t colour = 0; colour < COLOURS; colour++)
+                pixels[i * COLOURS + colour] = planes[colour * job->input_step + i];
+        }
+        memcpy((uint8_t *)job->output + first * COLOURS, pixels, sizeof pixels);
+    }
+}
+
 /* For a matrix that is too thin for a square. */
 INLINE void move_singly(const struct transpose_job *job, struct integer_transpose_side thin,
                         struct integer_transpose_side along, size_t size)
@@ -42,6 +60,10 @@ INLINE void move_square(const struct transpose_job *job, size_t row, size_t colu
 INLINE void transpose(const struct transpose_job *whole, size_t size)
 {
     const struct transpose_job job = *whole; /* a copy, so stores cannot alias it */
+    if (size == 1 && job.rows == COLOURS && job.output_step == COLOURS && job.columns >= STRIP) {
+        interleave_colours(&job);
+        return;
+    }
     if (MIN(job.rows, job.columns) < LANES) {
         const struct integer_transpose_side down = {job.rows, job.input_step * size, size};
         const struct integer_transpose_side across = {job.columns, size, job.output_step * size};
