@@ -16,6 +16,7 @@ runtime_sources = files(
   'exec/execute.c',
   'exec/pool.c',
   'exec/profile.c',
+  'exec/sharing.c',
   'exec/working_memory.c',
   'graph/attrs.c',
   'graph/branch.c',

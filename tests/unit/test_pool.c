@@ -5,6 +5,7 @@
 #include <semaphore.h>
 
 #include "runtime/exec/pool.h"
+#include "runtime/exec/sharing.h"
 
 enum { THREADS = 4, TILES = 37, ROUNDS = 200 };
 
@@ -111,8 +112,8 @@ static void run_brief(struct task *task, struct team *team)
     sem_post(&brief->over);
 }
 
-/* A brief task wakes nobody, so its help comes from a worker that lingers. That one would linger for
- * an hour, which must hold up neither the next task nor the end of the pool. */
+/* A brief task wakes nobody, so its help comes from a worker that lingers. That one would linger
+ * for an hour, which must hold up neither the next task nor the end of the pool. */
 START_TEST(a_lingering_worker_helps_a_brief_task)
 {
     const struct pool_options options = {
@@ -170,10 +171,32 @@ START_TEST(a_task_does_not_wait_for_busy_workers)
 }
 END_TEST
 
+/* Returns how many runs of a period took help. One in five is held up, whichever way it goes. */
+static int run_period(struct sharing *sharing, int64_t helped_ns, int64_t alone_ns)
+{
+    int helped = 0;
+    for (int run = 0; run < SHARING_PERIOD; run++) {
+        const bool takes_help = sharing_takes_help(sharing);
+        sharing_record(sharing, (takes_help ? helped_ns : alone_ns) + (run % 5 ? 0 : 1000000));
+        helped += takes_help;
+    }
+    return helped;
+}
+
+START_TEST(a_brief_plan_goes_the_way_that_has_lately_been_faster)
+{
+    struct sharing sharing = {0};
+    ck_assert_int_eq(run_period(&sharing, 700, 1000), SHARING_PERIOD - SHARING_TRIALS);
+    ck_assert_int_eq(run_period(&sharing, 1300, 1000), SHARING_TRIALS);
+    ck_assert_int_eq(run_period(&sharing, 1010, 1000), SHARING_PERIOD - SHARING_TRIALS);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, every_tile_of_every_task_runs_once);
     tcase_add_test(tests, idle_workers_help_a_lone_task);
     tcase_add_loop_test(tests, a_lingering_worker_helps_a_brief_task, 1, THREADS);
     tcase_add_test(tests, a_task_does_not_wait_for_busy_workers);
+    tcase_add_test(tests, a_brief_plan_goes_the_way_that_has_lately_been_faster);
 }

@@ -104,7 +104,6 @@ static bool run_step(struct plan_run *run, const struct segment *segment, size_t
         return send_tap(execution, step->layer->tap, n->in[0], err) && may_go_on(execution, err);
     }
     const int64_t start = execution->profile ? profile_now(execution->profile) : 0;
-    descriptor->team = run->team;
     if (step->has_results && !allocate_results(run, segment, n, err))
         return false;
     if (!step->workload.run(step->workload.state, descriptor, err))
@@ -115,6 +114,7 @@ static bool run_step(struct plan_run *run, const struct segment *segment, size_t
 struct progress {
     struct plan_run *run;
     const struct segment *segment;
+    struct team *team;
     size_t at; /* the step that is running, or that failed */
 };
 
@@ -126,12 +126,37 @@ static bool run_steps(void *context, struct error *err)
     const struct segment *segment = progress->segment;
     for (size_t at = 0; at < segment->step_count; at++) {
         progress->at = at;
+        run->memory->descriptors[at].team = progress->team;
         working_memory_expose(run->memory, segment, at, true);
         if (!run_step(run, segment, at, err))
             return false;
         checkpoint_poll(segment->steps[at].work);
         working_memory_expose(run->memory, segment, at, false);
     }
+    return true;
+}
+
+/* A brief segment takes help only from workers that are awake, and only while that is faster. */
+static bool run_steps_with_team(struct plan_run *run, const struct segment *segment,
+                                struct error *err)
+{
+    struct sharing *sharing = &run->memory->sharing;
+    const bool may_choose = segment->is_brief && run->team->spread && !run->execution->profile;
+    const bool is_timed = may_choose && sharing_is_trial(sharing);
+    struct team alone = {.scratch = run->team->scratch};
+    struct team *team = may_choose && !sharing_takes_help(sharing) ? &alone : run->team;
+    struct progress progress = {run, segment, team, 0};
+
+    const int64_t start = is_timed ? clock_now() : 0;
+    team->is_brief = segment->is_brief;
+    const bool ok = checkpoint_run(run->execution->checkpoint, run_steps, &progress, err);
+    team->is_brief = false;
+    if (!ok) {
+        working_memory_expose(run->memory, segment, progress.at, false);
+        return layer_blame(segment->steps[progress.at].layer, err);
+    }
+    if (may_choose)
+        sharing_record(sharing, is_timed ? clock_now() - start : 0);
     return true;
 }
 
@@ -168,16 +193,9 @@ static bool run_segment(struct plan_run *run, const struct segment *segment,
         value->data = inputs[i].data;
         value->blob = blob_ref(inputs[i].blob);
     }
-    struct progress progress = {run, segment, 0};
-    run->team->is_brief = segment->is_brief;
-    const bool ok = checkpoint_run(run->execution->checkpoint, run_steps, &progress, err);
-    run->team->is_brief = false;
-    if (ok) {
+    const bool ok = run_steps_with_team(run, segment, err);
+    if (ok)
         take_results(memory, segment, results);
-    } else {
-        working_memory_expose(memory, segment, progress.at, false);
-        (void)layer_blame(segment->steps[progress.at].layer, err);
-    }
     for (size_t i = 0; i < segment->value_count; i++) {
         blob_unref(memory->values[i].blob);
         memory->values[i].blob = NULL;

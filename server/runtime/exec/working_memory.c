@@ -94,6 +94,7 @@ bool working_memory_bind(struct working_memory *memory, const struct segment *se
     bind_values(memory, segment);
     bind_descriptors(memory, segment, (void *)(memory->descriptors + segment->step_count));
     memory->bound = segment->serial;
+    memory->sharing = (struct sharing){0};
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "base/eviction.h"
+#include "runtime/exec/sharing.h"
 #include "runtime/plan/segment.h"
 
 struct working_memory {
@@ -19,6 +20,7 @@ struct working_memory {
 
     struct working_memory *next; /* in a stock */
     bool used_lately;
+    struct sharing sharing; /* of the bound segment */
 };
 
 /* Makes the tables describe a segment. Only inputs and results are then left without data. */
