@@ -27,12 +27,6 @@ add_project_arguments(
 math_dep = cc.find_library('m')
 threads_dep = dependency('threads')
 
-if get_option('engine_only')
-  subdir('server')
-  subdir('tests/kernels')
-  subdir_done()
-endif
-
 subdir('proto')
 subdir('server')
 subdir('client')

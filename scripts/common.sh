@@ -11,19 +11,19 @@ if command -v nproc >/dev/null; then
     JOBS=$(OMP_NUM_THREADS='' nproc) # unlike getconf, this heeds the affinity mask
 fi
 
+LIBRARY_PACKAGES=(
+    libc6-dev libuv1-dev libnghttp2-dev libjson-c-dev libstb-dev libexif-dev libzip-dev libinih-dev
+    libhttp-parser-dev libssl-dev zlib1g-dev libprotobuf-c-dev libnanopb-dev
+)
 BUILD_PACKAGES=(
-    gcc libc6-dev meson ninja-build pkg-config
-    libuv1-dev libnghttp2-dev libjson-c-dev libstb-dev libexif-dev libzip-dev libinih-dev
-    libhttp-parser-dev libssl-dev zlib1g-dev
-    protobuf-compiler libprotobuf-dev protobuf-c-compiler libprotobuf-c-dev
-    nanopb libnanopb-dev python3-protobuf
+    gcc meson ninja-build pkg-config "${LIBRARY_PACKAGES[@]}"
+    protobuf-compiler libprotobuf-dev protobuf-c-compiler nanopb python3-protobuf
 )
 PYTHON_PACKAGES=(python3-venv ca-certificates)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" check g++ graphviz curl openssl)
 TEST_PACKAGES+=(haproxy systemd man-db procps strace)
 FUZZ_PACKAGES=("${TEST_PACKAGES[@]}" clang libclang-rt-dev)
 TEST_PACKAGES+=(clang libnewlib-dev groff-base) # for the tests of the clients
-ISA_PACKAGES=(libsimde-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 LINT_PACKAGES=("${TEST_PACKAGES[@]}" clang-format clang-tidy shellcheck git)
 
 # Sanitizers older than GCC 14 crash at start on kernels that randomise 32 bits of an address.

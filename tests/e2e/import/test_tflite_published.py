@@ -17,8 +17,9 @@ def test_every_published_model_is_listed(test_data):
     assert sorted(path.stem for path in test_data.glob("*.tflite")) == sorted(MODELS)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", MODELS)
-def test_model_agrees_with_litert(client, test_data, name):
+def test_model_agrees_with_litert(client, test_data, name, backend):
     published = Published(test_data, name)
     info = client.load(published.path, "published")
     assert (info.format, list(info.warnings)) == ("tflite", [])
@@ -28,13 +29,12 @@ def test_model_agrees_with_litert(client, test_data, name):
     ]
     answers = {b"".join(value.tobytes() for value in default.values()) for default, _ in peers}
     assert len(answers) > 1, "the inputs must tell a right engine from a wrong one"
-    for backend in BACKENDS:
-        client.optimize("published", backend)
-        for inputs, (default, reference) in zip(published.inputs, peers, strict=True):
-            actual = client.execute("published", inputs)
-            for output, expected in default.items():
-                allowed = allowed_error(name, expected, reference[output])
-                assert_within(actual[output], expected, allowed, f"{output} on {backend}")
+    client.optimize("published", backend)
+    for inputs, (default, reference) in zip(published.inputs, peers, strict=True):
+        actual = client.execute("published", inputs)
+        for output, expected in default.items():
+            allowed = allowed_error(name, expected, reference[output])
+            assert_within(actual[output], expected, allowed, output)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

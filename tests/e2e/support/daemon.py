@@ -16,6 +16,7 @@ from support import SOURCE_ROOT, TOOLS, missing
 
 BUILD_DIR = Path(os.environ.get("INFERD_BUILD_DIR", SOURCE_ROOT / "build")).resolve()
 INFERD = BUILD_DIR / "server" / "inferd"
+IS_EMULATED = "QEMU_CPU" in os.environ  # as scripts/test-isa runs the build for Arm
 
 # Only there to end a hang: under a sanitizer on a busy machine everything is slow.
 PATIENCE_SECONDS = 120
@@ -56,7 +57,9 @@ class Daemon:
     ) -> None:
         arguments = [str(argument) for argument in args]
         if "--listen" not in arguments:
-            arguments += ["--listen", "127.0.0.1:0"]
+            # Under QEMU the daemon cannot ask the kernel which user calls over loopback.
+            address = f"unix:{log_path}.socket" if IS_EMULATED else "127.0.0.1:0"
+            arguments += ["--listen", address]
         self._launch(
             log_path, [*wrapper, str(executable), *arguments], env={**os.environ, **(env or {})}
         )
