@@ -97,6 +97,7 @@ bool passes_quantise(struct pass_context *context)
 {
     static const enum pass_id ids[] = {
         PASS_ID_find_shape_feeds,
+        PASS_ID_quantise_products,
         PASS_ID_quantise_convolutions,
         PASS_ID_quantise_connectors,
         /* The graph is now like that of a model that came quantised. */
