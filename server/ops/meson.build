@@ -18,8 +18,14 @@ subdir('quant')
 subdir('reduce')
 subdir('tflite')
 
+# These let GCC vectorise plain loops at -O2, and change no result.
+loop_flags = cc.get_supported_arguments('-fno-math-errno', '-fno-trapping-math')
+if get_option('b_sanitize') == 'none'
+  loop_flags += cc.get_supported_arguments('-fvect-cost-model=dynamic', '-funswitch-loops')
+endif
+
 ops_dep = declare_dependency(
-  link_with: static_library('ops', ops_sources, dependencies: base_dep),
+  link_with: static_library('ops', ops_sources, c_args: loop_flags, dependencies: base_dep),
   dependencies: base_dep,
 )
 

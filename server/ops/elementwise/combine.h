@@ -3,7 +3,8 @@
 
 #include "ops/elementwise/number.h"
 
-/* With step 1, into[i] = into[i] op with[i]. With step 0, all of `with` is folded into into[0]. */
+/* With step 1, into[i] = into[i] op with[i]. With step 0, which only the combiners below take, all
+ * of `with` is folded into into[0]. */
 typedef void combine_fn(union number *into, int64_t step, const union number *with, int64_t count);
 
 /* Defines a combine_fn from an expression in `a` and `b`, which are a union number's `member`. */
@@ -14,24 +15,23 @@ typedef void combine_fn(union number *into, int64_t step, const union number *wi
     }                                                                                              \
     static void name(union number *into, int64_t step, const union number *with, int64_t count)    \
     {                                                                                              \
-        if (step != 0) {                                                                           \
-            for (int64_t i = 0; i < count; i++)                                                    \
-                into[i].member = name##_once(into[i].member, with[i].member);                      \
-            return;                                                                                \
-        }                                                                                          \
-        type folded = into->member;                                                                \
+        (void)step;                                                                                \
         for (int64_t i = 0; i < count; i++)                                                        \
-            folded = name##_once(folded, with[i].member);                                          \
-        into->member = folded;                                                                     \
+            into[i].member = name##_once(into[i].member, with[i].member);                          \
     }
 #define COMBINE_REAL(name, expression) COMBINE_FN(name, double, real, expression)
 #define COMBINE_SIGNED(name, expression) COMBINE_FN(name, int64_t, whole, expression)
 #define COMBINE_BITS(name, expression) COMBINE_FN(name, uint64_t, bits, expression)
 
+/* Folds `count` values that are `step` apart into `total`, and replaces each with the total that
+ * includes it. */
+typedef void scan_fn(union number *total, union number *values, int64_t step, int64_t count);
+
 struct combiner {
     combine_fn *in[DOMAIN_COUNT];
     /* The result for an empty input: 0 or 1, or an infinity for that end of the type's range. */
     double identity;
+    scan_fn *scan[DOMAIN_COUNT]; /* of the combiners that have a running total */
 };
 
 /* Integers wrap. NaN wins a maximum or a minimum. The last is log(exp(a) + exp(b)), for floats. */

@@ -1,6 +1,7 @@
 #include "ops/elementwise/number.h"
 
 #include "ops/polled.h"
+#include "ops/vectorised.h"
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 
@@ -29,10 +30,10 @@ void numbers_write(const struct tensor *tensor, enum domain domain, int64_t star
         tensor_write_ints(tensor, start, count, (const int64_t *)values);
 }
 
-void numbers_fill(union number *values, int64_t count, union number value)
+VECTORISED void numbers_fill(union number *values, int64_t count, union number value)
 {
     FOR_EACH_POLLED (i, count)
-        values[i] = value;
+        values[i].bits = value.bits;
 }
 
 union number number_get(const struct tensor *tensor, enum domain domain, int64_t index)
@@ -42,21 +43,28 @@ union number number_get(const struct tensor *tensor, enum domain domain, int64_t
     return (union number){.whole = tensor_get_int(tensor, index)};
 }
 
-static uint64_t order_key(enum domain domain, union number value)
+ALWAYS_INLINE uint64_t key_of_real(double value)
 {
-    if (domain != DOMAIN_REAL)
-        return domain == DOMAIN_SIGNED ? value.bits ^ SIGN_BIT : value.bits;
-    if (isnan(value.real))
-        return ORDER_KEY_NAN;
-    return value.real < 0 ? ~value.bits : value.bits | SIGN_BIT;
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    const uint64_t key = value < 0 ? ~bits : bits | SIGN_BIT;
+    return isnan(value) ? ORDER_KEY_NAN : key;
 }
 
 void order_keys(const struct tensor *tensor, int64_t start, int64_t count, union number *keys)
 {
-    enum domain domain = domain_of(tensor);
-    numbers_read(tensor, domain, start, count, keys);
-    FOR_EACH_POLLED (i, count)
-        keys[i].bits = order_key(domain, keys[i]);
+    numbers_read(tensor, domain_of(tensor), start, count, keys);
+    numbers_to_keys(domain_of(tensor), count, keys);
+}
+
+VECTORISED void numbers_to_keys(enum domain domain, int64_t count, union number *keys)
+{
+    if (domain == DOMAIN_REAL)
+        FOR_EACH_POLLED (i, count)
+            keys[i].bits = key_of_real(keys[i].real);
+    if (domain == DOMAIN_SIGNED)
+        FOR_EACH_POLLED (i, count)
+            keys[i].bits ^= SIGN_BIT;
 }
 
 void whole_mean_add(struct whole_mean *mean, enum domain domain, union number term, int64_t total)

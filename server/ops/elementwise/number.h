@@ -32,6 +32,7 @@ union number number_get(const struct tensor *tensor, enum domain domain, int64_t
 
 /* Keys that sort as the elements do. The two zeros are equal; NaN is above all else. */
 void order_keys(const struct tensor *tensor, int64_t start, int64_t count, union number *keys);
+void numbers_to_keys(enum domain domain, int64_t count, union number *keys); /* in place */
 #define ORDER_KEY_NAN UINT64_MAX
 
 /* The exact mean of integers whose sum may not fit 64 bits. Starts zeroed. */

@@ -2,8 +2,10 @@
 #include <inttypes.h>
 
 #include "base/checked.h"
-#include "ops/elementwise/combine.h"
+#include "ops/elementwise/broadcast.h"
+#include "ops/elementwise/number.h"
 #include "ops/movement/operands.h"
+#include "ops/vectorised.h"
 
 enum { COLUMNS, IMAGE, BLOCK };
 
@@ -75,28 +77,77 @@ static bool col2im_infer(struct node *n, struct error *err)
     return shape_append(&n->out[0]->shape, &s.image, 0, s.image.rank, err);
 }
 
+/* The sums of one image, and one tap's value at each position. */
 static size_t col2im_scratch(const struct node *n)
 {
     const struct shape *out = &n->out[0]->shape;
-    return node_has_work(n) ? scratch_for(shape_span(out, 2, out->rank), sizeof(union number)) : 0;
+    return scratch_for(shape_span(out, 2, out->rank) + n->in[COLUMNS]->shape.dims[2],
+                       sizeof(union number));
 }
 
-/* The pixel under one tap of the block at one position, or -1 in the padding. */
-static int64_t pixel_under(const struct sliding *s, int64_t tap, int64_t position)
+/* The positions at which one tap of the block is not in the padding. */
+struct tap_region {
+    struct shape extent;
+    int64_t first_pixel, first_position;
+    int64_t pixel_strides[MAX_RANK], position_strides[MAX_RANK];
+};
+
+static struct tap_region region_of(const struct sliding *s, int64_t tap)
 {
-    int64_t pixel = 0;
-    int64_t stride = 1;
-    for (int axis = s->image.rank - 1; axis >= 0; axis--) {
-        int64_t at = position % s->positions.dims[axis] * s->strides[axis] +
-                     tap % s->block.dims[axis] * s->dilations[axis] - s->before[axis];
-        if (at < 0 || at >= s->image.dims[axis])
-            return -1;
-        pixel += at * stride;
-        stride *= s->image.dims[axis];
-        position /= s->positions.dims[axis];
+    struct tap_region region = {.extent = s->positions};
+    for (int64_t axis = s->image.rank - 1, pixels = 1, positions = 1; axis >= 0; axis--) {
+        const int64_t stride = s->strides[axis];
+        const int64_t origin = tap % s->block.dims[axis] * s->dilations[axis] - s->before[axis];
+        const int64_t first = (int64_t)divide_up(MAX(-origin, 0), stride);
+        const int64_t end = (int64_t)divide_up(MAX(s->image.dims[axis] - origin, 0), stride);
+        const int64_t count = MIN(end, s->positions.dims[axis]) - first;
+        if (count <= 0)
+            return (struct tap_region){.extent = {1, {0}}};
+        region.extent.dims[axis] = count;
+        region.first_pixel += (origin + first * stride) * pixels;
+        region.first_position += first * positions;
+        region.pixel_strides[axis] = count > 1 ? stride * pixels : 0;
+        region.position_strides[axis] = positions;
+        pixels *= s->image.dims[axis];
+        positions *= s->positions.dims[axis];
         tap /= s->block.dims[axis];
     }
-    return pixel;
+    return region;
+}
+
+ALWAYS_INLINE void add_row(union number *restrict sums, int64_t sum_step,
+                           const union number *restrict values, int64_t value_step, int64_t count,
+                           bool real)
+{
+    FOR_EACH_POLLED (i, count)
+        if (real)
+            sums[i * sum_step].real += values[i * value_step].real;
+        else
+            sums[i * sum_step].bits += values[i * value_step].bits;
+}
+
+VECTORISED static void add_tap(const struct tap_region *region, bool real,
+                               const union number *values, union number *sums)
+{
+    enum { PIXEL, POSITION };
+    const struct broadcast walk = broadcast_strided(
+        &region->extent, (const int64_t *[]){region->pixel_strides, region->position_strides}, 2);
+    const int64_t *steps = walk.strides[0];
+    const int64_t rows = walk.rank > 1 ? walk.dims[1] : 1;
+    const int64_t count = shape_count(&region->extent);
+    for (int64_t done = 0; done < count; done += rows * walk.dims[0]) {
+        const struct broadcast_cursor at = broadcast_seek(&walk, done);
+        for (int64_t row = 0; row < rows; row++) {
+            union number *to =
+                sums + region->first_pixel + at.offsets[PIXEL] + row * walk.strides[1][PIXEL];
+            const union number *from = values + region->first_position + at.offsets[POSITION] +
+                                       row * walk.strides[1][POSITION];
+            if (real && steps[PIXEL] == 1 && steps[POSITION] == 1)
+                add_row(to, 1, from, 1, walk.dims[0], true);
+            else
+                add_row(to, steps[PIXEL], from, steps[POSITION], walk.dims[0], real);
+        }
+    }
 }
 
 static bool col2im_reference(const struct descriptor *d, struct error *err)
@@ -105,18 +156,19 @@ static bool col2im_reference(const struct descriptor *d, struct error *err)
     struct sliding s;
     if (!sliding_resolve(n, &s, err))
         return false;
-    enum domain domain = domain_of(n->in[COLUMNS]);
-    int64_t pixels = shape_count(&s.image);
-    int64_t positions = shape_count(&s.positions);
-    int64_t values = shape_count(&s.block) * positions;
+    const enum domain domain = domain_of(n->in[COLUMNS]);
+    const int64_t pixels = shape_count(&s.image);
+    const int64_t positions = shape_count(&s.positions);
+    const int64_t taps = shape_count(&s.block);
     union number *sums = d->scratch;
+    union number *values = sums + pixels;
     for (int64_t plane = 0; plane < shape_span(&n->out[0]->shape, 0, 2); plane++) {
         numbers_fill(sums, pixels, (union number){0});
-        for (int64_t i = 0; i < values; i++) {
-            int64_t pixel = pixel_under(&s, i / positions, i % positions);
-            union number value = number_get(n->in[COLUMNS], domain, plane * values + i);
-            if (pixel >= 0)
-                combine_add.in[domain](sums + pixel, 1, &value, 1);
+        for (int64_t tap = 0; tap < taps; tap++) {
+            const struct tap_region region = region_of(&s, tap);
+            numbers_read(n->in[COLUMNS], domain, (plane * taps + tap) * positions, positions,
+                         values);
+            add_tap(&region, domain == DOMAIN_REAL, values, sums);
         }
         numbers_write(n->out[0], domain, plane * pixels, pixels, sums);
     }

@@ -4,6 +4,7 @@
 
 #include "ops/elementwise/broadcast.h"
 #include "ops/polled.h"
+#include "ops/vectorised.h"
 
 struct copier copier_make(const struct tensor *to, const struct tensor *from)
 {
@@ -11,6 +12,8 @@ struct copier copier_make(const struct tensor *to, const struct tensor *from)
                  !quant_is_per_axis(to->quant);
     return (struct copier){to, from, alike ? dtype_size(to->type) : 0};
 }
+
+enum { LONG_PIECE = 1024 }; /* bytes from which one piece is worth a poll */
 
 /* Pieces of bytes that are evenly spaced on either side. */
 struct pieces {
@@ -21,7 +24,7 @@ struct pieces {
 
 /* Inlined with a constant `move`, each memcpy is a load and a store. A piece is at least one move
  * long and at most two, so a second move that ends with it covers the rest. */
-static inline void move_pieces(struct pieces p, size_t size, size_t move)
+ALWAYS_INLINE void move_pieces(struct pieces p, size_t size, size_t move)
 {
     for (int64_t i = 0; size == move && i < p.count; i++)
         memcpy(p.to + i * p.to_step, p.from + i * p.from_step, move);
@@ -33,10 +36,39 @@ static inline void move_pieces(struct pieces p, size_t size, size_t move)
     }
 }
 
-static void copy_short_pieces(struct pieces p, size_t size)
+/* Pieces of one move, into a dense row. With these steps as constants, the loops use vectors. */
+ALWAYS_INLINE void move_elements(struct pieces p, int64_t size)
 {
-    if (size < 2)
-        move_pieces(p, size, 1);
+    char *restrict to = p.to;
+    const char *restrict from = p.from;
+    if (p.to_step == size && p.from_step == 0) {
+        char value[sizeof(uint64_t)];
+        memcpy(value, from, size);
+        for (int64_t i = 0; i < p.count; i++)
+            memcpy(to + i * size, value, size);
+    } else if (p.to_step == size && p.from_step == -size) {
+        for (int64_t i = 0; i < p.count; i++)
+            memcpy(to + i * size, from - i * size, size);
+    } else if (p.to_step == size && p.from_step == 2 * size) {
+        for (int64_t i = 0; i < p.count; i++)
+            memcpy(to + i * size, from + 2 * i * size, size);
+    } else {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < p.count; i++)
+            memcpy(to + i * p.to_step, from + i * p.from_step, size);
+    }
+}
+
+VECTORISED static void copy_short_pieces(struct pieces p, size_t size)
+{
+    if (size == 1)
+        move_elements(p, 1);
+    else if (size == 2)
+        move_elements(p, 2);
+    else if (size == 4)
+        move_elements(p, 4);
+    else if (size == 8)
+        move_elements(p, 8);
     else if (size < 4)
         move_pieces(p, size, 2);
     else if (size < 8)
@@ -53,7 +85,6 @@ static void copy_short_pieces(struct pieces p, size_t size)
 
 static void copy_pieces(struct pieces p, size_t size)
 {
-    enum { LONG_PIECE = 1024 };
     for (int64_t i = 0; size >= LONG_PIECE && i < p.count; i++)
         polled_copy(p.to + i * p.to_step, p.from + i * p.from_step, size);
     for (int64_t i = 0; size < LONG_PIECE && i < p.count; i += POLLED_STEPS) {
@@ -73,6 +104,16 @@ static struct pieces pieces_at(const struct copier *copier, int64_t to, int64_t 
                            from_step * size, count};
 }
 
+static void copy_element(char *to, const char *from, size_t size)
+{
+    if (size == 4)
+        memcpy(to, from, 4);
+    else if (size == 8)
+        memcpy(to, from, 8);
+    else
+        memcpy(to, from, size);
+}
+
 void copy_stepped(const struct copier *copier, int64_t to, int64_t to_step, int64_t from,
                   int64_t from_step, int64_t count)
 {
@@ -85,11 +126,144 @@ void copy_stepped(const struct copier *copier, int64_t to, int64_t to_step, int6
     }
     const struct pieces elements = pieces_at(copier, to, to_step, from, from_step, count);
     if (count == 1)
-        copy_short_pieces(elements, copier->size);
+        copy_element(elements.to, elements.from, copier->size);
     else if (to_step == 1 && from_step == 1)
         polled_copy(elements.to, elements.from, (size_t)count * copier->size);
     else
         copy_pieces(elements, copier->size);
+}
+
+/* Pieces of `size` bytes, which adjoin on one side and are at `offsets` elements on the other. */
+struct indexed_pieces {
+    char *to;
+    const char *from;
+    const int64_t *offsets;
+    int64_t count, element_size;
+};
+
+ALWAYS_INLINE void move_indexed(struct indexed_pieces p, int64_t size, bool gathers)
+{
+    for (int64_t i = 0; i < p.count; i++) {
+        const int64_t offset = p.offsets[i] * p.element_size;
+        memcpy(p.to + (gathers ? i * size : offset), p.from + (gathers ? offset : i * size), size);
+    }
+}
+
+ALWAYS_INLINE void copy_indexed(const struct copier *copier, const struct scattered *runs,
+                                int64_t adjacent, bool gathers)
+{
+    const int64_t size = runs->length * (int64_t)copier->size;
+    const int64_t to = gathers ? adjacent : runs->base;
+    const int64_t from = gathers ? runs->base : adjacent;
+    if (size == 0 || size >= LONG_PIECE) {
+        for (int64_t i = 0; i < runs->count; i++)
+            copy_run(copier, to + (gathers ? i * runs->length : runs->offsets[i]),
+                     from + (gathers ? runs->offsets[i] : i * runs->length), runs->length);
+        return;
+    }
+    for (int64_t done = 0; done < runs->count; done += POLLED_STEPS) {
+        const int64_t moved = done * runs->length;
+        const struct pieces at =
+            pieces_at(copier, to + (gathers ? moved : 0), 1, from + (gathers ? 0 : moved), 1, 0);
+        const struct indexed_pieces p = {at.to, at.from, runs->offsets + done,
+                                         MIN(runs->count - done, POLLED_STEPS), at.to_step};
+        switch (size) {
+        case 1:
+            move_indexed(p, 1, gathers);
+            break;
+        case 2:
+            move_indexed(p, 2, gathers);
+            break;
+        case 3:
+            move_indexed(p, 3, gathers);
+            break;
+        case 4:
+            move_indexed(p, 4, gathers);
+            break;
+        case 8:
+            move_indexed(p, 8, gathers);
+            break;
+        case 12:
+            move_indexed(p, 12, gathers);
+            break;
+        case 16:
+            move_indexed(p, 16, gathers);
+            break;
+        default:
+            move_indexed(p, size, gathers);
+        }
+        checkpoint_poll(p.count * (1 + size / BYTES_PER_WORK));
+    }
+}
+
+void copy_gathering(const struct copier *copier, int64_t to, const struct scattered *from)
+{
+    copy_indexed(copier, from, to, true);
+}
+
+void copy_scattering(const struct copier *copier, const struct scattered *to, int64_t from)
+{
+    copy_indexed(copier, to, from, false);
+}
+
+ALWAYS_INLINE void double_elements(char *restrict to, const char *restrict from, int64_t count,
+                                   int64_t size)
+{
+    FOR_EACH_POLLED (i, count) {
+        char value[sizeof(uint32_t)];
+        memcpy(value, from + i * size, size);
+        memcpy(to + 2 * i * size, value, size);
+        memcpy(to + (2 * i + 1) * size, value, size);
+    }
+}
+
+VECTORISED void copy_doubling(const struct copier *copier, int64_t to, int64_t from, int64_t count)
+{
+    const struct pieces p = pieces_at(copier, to, 1, from, 1, count);
+    if (copier->size == 4) {
+        double_elements(p.to, p.from, count, 4);
+    } else if (copier->size == 1) {
+        double_elements(p.to, p.from, count, 1);
+    } else {
+        copy_stepped(copier, to, 2, from, 1, count);
+        copy_stepped(copier, to + 1, 2, from, 1, count);
+    }
+}
+
+enum { STAGED = 256 };
+
+/* Room in which spaced elements are put side by side. Quantised ones are held as real numbers. */
+static struct tensor stage_for(const struct tensor *tensor, double *room)
+{
+    return (struct tensor){tensor->quant ? DT_F64 : tensor->type, .data = room};
+}
+
+void read_stepped(const struct tensor *tensor, enum domain domain, int64_t start, int64_t step,
+                  int64_t count, union number *values)
+{
+    if (step == 1) {
+        numbers_read(tensor, domain, start, count, values);
+        return;
+    }
+    double room[STAGED];
+    const struct tensor stage = stage_for(tensor, room);
+    const struct copier copier = copier_make(&stage, tensor);
+    for (int64_t done = 0; done < count; done += STAGED) {
+        copy_stepped(&copier, 0, 1, start + done * step, step, MIN(STAGED, count - done));
+        numbers_read(&stage, domain, 0, MIN(STAGED, count - done), values + done);
+    }
+}
+
+void write_stepped(const struct tensor *tensor, enum domain domain, int64_t start, int64_t step,
+                   int64_t count, const union number *values)
+{
+    double room[STAGED];
+    const struct tensor stage = stage_for(tensor, room);
+    const struct copier copier = copier_make(tensor, &stage);
+    for (int64_t done = 0; done < count; done += STAGED) {
+        numbers_write(&stage, domain, 0, MIN(STAGED, count - done), values + done);
+        copy_stepped(&copier, start + done * step, step, 0, 1, MIN(STAGED, count - done));
+    }
 }
 
 void copy_whole(const struct tensor *to, const struct tensor *from)
@@ -136,7 +310,7 @@ enum { TO, FROM };
 static void copy_plane(const struct copier *copier, const struct broadcast *walk, int64_t to,
                        int64_t from)
 {
-    enum { SHORT_RUN = 8 };
+    enum { SHORT_RUN = 8, CACHED_ROWS = 512 };
     const int64_t *run = walk->strides[0];
     const int64_t *row = walk->strides[1];
     if (copier->size && run[TO] == 1 && run[FROM] == 1) {
@@ -144,12 +318,17 @@ static void copy_plane(const struct copier *copier, const struct broadcast *walk
                     (size_t)walk->dims[0] * copier->size);
         return;
     }
-    const int inner = walk->dims[0] <= SHORT_RUN && walk->dims[0] < walk->dims[1];
-    const int64_t *along = walk->strides[inner];
-    const int64_t *across = walk->strides[!inner];
-    for (int64_t i = 0; i < walk->dims[!inner]; i++)
-        copy_stepped(copier, to + i * across[TO], along[TO], from + i * across[FROM], along[FROM],
-                     walk->dims[inner]);
+    if (walk->dims[0] > SHORT_RUN || walk->dims[0] >= walk->dims[1]) {
+        for (int64_t i = 0; i < walk->dims[1]; i++)
+            copy_stepped(copier, to + i * row[TO], run[TO], from + i * row[FROM], run[FROM],
+                         walk->dims[0]);
+        return;
+    }
+    for (int64_t first = 0; first < walk->dims[1]; first += CACHED_ROWS)
+        for (int64_t i = 0; i < walk->dims[0]; i++)
+            copy_stepped(copier, to + first * row[TO] + i * run[TO], row[TO],
+                         from + first * row[FROM] + i * run[FROM], row[FROM],
+                         MIN(CACHED_ROWS, walk->dims[1] - first));
 }
 
 void view_copy(struct view to, struct view from, const struct shape *extent)
@@ -171,6 +350,43 @@ void view_copy(struct view to, struct view from, const struct shape *extent)
     struct broadcast_cursor at = broadcast_seek(&planes, 0);
     for (; count > 0; count -= walk.dims[0] * walk.dims[1], broadcast_advance(&planes, &at, 1))
         copy_plane(&copier, &walk, to.offset + at.offsets[TO], from.offset + at.offsets[FROM]);
+}
+
+struct shared_copy {
+    struct view to, from;
+    const struct shape *extent;
+    int axis;       /* that is cut into tiles */
+    int64_t length; /* of a tile along it */
+};
+
+static void copy_tile(const void *context, size_t tile, void *scratch)
+{
+    (void)scratch;
+    const struct shared_copy *copy = context;
+    const int64_t first = (int64_t)tile * copy->length;
+    struct shape part = *copy->extent;
+    part.dims[copy->axis] = MIN(copy->length, part.dims[copy->axis] - first);
+    view_copy(view_along(copy->to, copy->axis, first, 1),
+              view_along(copy->from, copy->axis, first, 1), &part);
+}
+
+void view_copy_shared(struct team *team, struct view to, struct view from,
+                      const struct shape *extent)
+{
+    enum { TILE_BYTES = 128 << 10, MOST_TILES = 64, ENOUGH_TILES = 8 };
+    const int64_t bytes = shape_count(extent) * (int64_t)dtype_size(to.tensor->type);
+    const int64_t tiles = MIN(bytes / TILE_BYTES, MOST_TILES);
+    if (tiles < 2 || !team->spread) {
+        view_copy(to, from, extent);
+        return;
+    }
+    /* The outermost axis that is long enough, or else the longest. */
+    int axis = 0;
+    for (int i = 1; i < extent->rank && extent->dims[axis] < MIN(tiles, ENOUGH_TILES); i++)
+        axis = extent->dims[i] > extent->dims[axis] ? i : axis;
+    const size_t length = divide_up(extent->dims[axis], tiles);
+    team_run(team, divide_up(extent->dims[axis], length), copy_tile,
+             &(struct shared_copy){to, from, extent, axis, (int64_t)length});
 }
 
 void view_fill(struct view to, const struct shape *extent, const struct tensor *value,

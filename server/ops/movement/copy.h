@@ -2,7 +2,8 @@
  * otherwise, as between two quantisations, the real values are. */
 #pragma once
 
-#include "ops/tensor/codec.h"
+#include "ops/elementwise/number.h"
+#include "ops/team.h"
 
 /* Copies runs from one tensor to another. */
 struct copier {
@@ -20,6 +21,26 @@ static inline void copy_run(const struct copier *copier, int64_t to, int64_t fro
 {
     copy_stepped(copier, to, 1, from, 1, count);
 }
+
+/* Runs of one length that start at any elements of a tensor. */
+struct scattered {
+    int64_t base; /* is added to each offset */
+    const int64_t *offsets;
+    int64_t count, length;
+};
+
+/* Copy between such runs and as many adjacent elements on the other side, in order. */
+void copy_gathering(const struct copier *copier, int64_t to, const struct scattered *from);
+void copy_scattering(const struct copier *copier, const struct scattered *to, int64_t from);
+
+/* `count` elements, each twice in a row. */
+void copy_doubling(const struct copier *copier, int64_t to, int64_t from, int64_t count);
+
+/* numbers_read and numbers_write for elements that are `step` apart. */
+void read_stepped(const struct tensor *tensor, enum domain domain, int64_t start, int64_t step,
+                  int64_t count, union number *values);
+void write_stepped(const struct tensor *tensor, enum domain domain, int64_t start, int64_t step,
+                   int64_t count, const union number *values);
 
 /* All of `from`. The two may share their data. */
 void copy_whole(const struct tensor *to, const struct tensor *from);
@@ -43,6 +64,10 @@ struct view view_permuted(struct view view, const int64_t *order, int rank);
 
 /* Copies the indices inside `extent`. The elements read and written must be apart. */
 void view_copy(struct view to, struct view from, const struct shape *extent);
+
+/* The same, with the team's help if there is much to copy. Not to be called from a tile. */
+void view_copy_shared(struct team *team, struct view to, struct view from,
+                      const struct shape *extent);
 
 /* Fills with one element of `value`, or with the real number 0 if that is NULL. */
 void view_fill(struct view to, const struct shape *extent, const struct tensor *value,

@@ -74,7 +74,7 @@ static bool depth_space_reference(const struct descriptor *d, struct error *err)
     struct view depth = attr_choice(n, "mode") == 0
                             ? view_permuted(view_as(deep, &dcr), (int64_t[]){0, 3, 4, 1, 2, 5}, 6)
                             : view_permuted(view_as(deep, &crd), (int64_t[]){0, 1, 4, 2, 3, 5}, 6);
-    view_copy(to_space ? space : depth, to_space ? depth : space, &extent);
+    view_copy_shared(d->team, to_space ? space : depth, to_space ? depth : space, &extent);
     return true;
 }
 

@@ -18,7 +18,7 @@ static bool expand_reference(const struct descriptor *d, struct error *err)
     int added = y->shape.rank - x->shape.rank;
     for (int axis = 0; axis < x->shape.rank; axis++)
         spread.strides[added + axis] = x->shape.dims[axis] == 1 ? 0 : dense.strides[axis];
-    view_copy(view_of(y), spread, &y->shape);
+    view_copy_shared(d->team, view_of(y), spread, &y->shape);
     return true;
 }
 

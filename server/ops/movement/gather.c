@@ -1,3 +1,4 @@
+#include "base/checked.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/indices.h"
 #include "ops/movement/operands.h"
@@ -8,17 +9,48 @@ static bool gather_infer(struct node *n, struct error *err)
     return addressing->shape(n, &n->out[0]->shape, err);
 }
 
-static void fetch(void *copier, int64_t offset, int64_t at, int64_t count)
+struct gather_job {
+    const struct node *node;
+    struct copier copier;
+    int64_t runs, length, tile_runs;
+    atomic_bool *failed;
+};
+
+static bool gather_runs(const struct gather_job *job, int64_t first, int64_t end, struct error *err)
 {
-    copy_run(copier, at, offset, count);
+    const struct addressing *addressing = job->node->op->detail;
+    int64_t offsets[OFFSET_BLOCK];
+    for (; first < end; first += OFFSET_BLOCK) {
+        const struct scattered runs = {0, offsets, MIN(OFFSET_BLOCK, end - first), job->length};
+        if (!addressing->locate(job->node, first, runs.count, offsets, err))
+            return false;
+        copy_gathering(&job->copier, first * job->length, &runs);
+    }
+    return true;
+}
+
+static void gather_tile(const void *context, size_t tile, void *scratch)
+{
+    (void)scratch;
+    const struct gather_job *job = context;
+    const int64_t first = (int64_t)tile * job->tile_runs;
+    if (!gather_runs(job, first, MIN(first + job->tile_runs, job->runs), IGNORE_ERROR))
+        atomic_store(job->failed, true);
 }
 
 static bool gather_reference(const struct descriptor *d, struct error *err)
 {
+    enum { TILE_ELEMENTS = 1 << 15 };
     const struct node *n = &d->node;
     const struct addressing *addressing = n->op->detail;
-    struct copier copier = copier_make(n->out[0], n->in[0]);
-    return addressing->visit(n, fetch, &copier, err);
+    const int64_t length = addressing->run_length(n);
+    atomic_bool failed = false;
+    const struct gather_job job = {
+        n,      copier_make(n->out[0], n->in[0]), tensor_count(n->out[0]) / length,
+        length, MAX(TILE_ELEMENTS / length, 1),   &failed};
+    team_run(d->team, divide_up(job.runs, job.tile_runs), gather_tile, &job);
+    /* Going through again, in order, finds which index to blame. */
+    return !atomic_load(&failed) || gather_runs(&job, 0, job.runs, err);
 }
 
 /* The axes of the indices take the place of the data's axis. */

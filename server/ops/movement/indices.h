@@ -4,14 +4,18 @@
 
 #include "ops/op.h"
 
-/* `count` elements of the data from `offset` go with those of the gathered tensor from `at`. */
-typedef void offset_fn(void *context, int64_t offset, int64_t at, int64_t count);
+enum { OFFSET_BLOCK = 512 };
 
+/* The gathered tensor, which is a gather's output or a scatter's updates, is a series of runs of
+ * one length. Each is also adjacent in the data. */
 struct addressing {
-    /* Checks the indices' shape, and gives that of a gather's output or a scatter's updates. */
+    /* Checks the indices' shape, and gives that of the gathered tensor. */
     bool (*shape)(const struct node *n, struct shape *gathered, struct error *err);
-    /* Visits the offsets in order. Fails at an index that is out of range. */
-    bool (*visit)(const struct node *n, offset_fn *visit, void *context, struct error *err);
+    int64_t (*run_length)(const struct node *n);
+    /* Finds where some runs start in the data: from 1 to OFFSET_BLOCK of them. Fails at an index
+     * that is out of range. */
+    bool (*locate)(const struct node *n, int64_t first, int64_t count, int64_t *offsets,
+                   struct error *err);
 };
 
 /* An index names a slice across "axis", an element along "axis", or is a tuple of coordinates. */

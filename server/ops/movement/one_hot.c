@@ -11,7 +11,7 @@ static bool one_hot_check(struct node *n, struct error *err)
     return require_type(n, DEPTH, TYPES_NUMBER, err);
 }
 
-/* Any type may hold an index. Those that a double cannot hold exactly are far out of range. */
+/* Any type may hold the depth. One that a double cannot hold exactly is far out of range. */
 static int64_t truncated(const struct tensor *tensor, int64_t index)
 {
     int64_t whole;
@@ -50,12 +50,17 @@ static bool one_hot_reference(const struct descriptor *d, struct error *err)
     struct around out = around_axis(&y->shape, axis);
     struct copier copier = copier_make(y, n->in[VALUES]);
     view_fill(view_of(y), &y->shape, n->in[VALUES], OFF);
-    for (int64_t i = 0; i < out.outer * out.inner; i++) {
-        int64_t hot = truncated(n->in[INDICES], i);
-        if (hot < 0)
-            hot += out.size;
-        if (hot >= 0 && hot < out.size)
-            copy_run(&copier, (i / out.inner * out.size + hot) * out.inner + i % out.inner, ON, 1);
+    double indices[NUMBER_BLOCK];
+    for (int64_t i = 0, slab = 0, lane = 0; i < out.outer * out.inner; i++) {
+        if (i % NUMBER_BLOCK == 0)
+            tensor_read(n->in[INDICES], i, MIN(NUMBER_BLOCK, out.outer * out.inner - i), indices);
+        const double index = isnan(indices[i % NUMBER_BLOCK]) ? 0 : indices[i % NUMBER_BLOCK];
+        if (index > (double)(-out.size - 1) && index < (double)out.size) {
+            const int64_t hot = (int64_t)index + (index <= -1 ? out.size : 0);
+            copy_run(&copier, (slab * out.size + hot) * out.inner + lane, ON, 1);
+        }
+        lane = lane + 1 < out.inner ? lane + 1 : 0;
+        slab += lane == 0;
     }
     return true;
 }

@@ -165,7 +165,7 @@ static bool frame_reference(const struct descriptor *d, struct error *err)
         to = view_along(to, axis, MAX(frame.before[axis], 0), 1);
         from = view_along(from, axis, MAX(-frame.before[axis], 0), 1);
     }
-    view_copy(to, from, &filled);
+    view_copy_shared(d->team, to, from, &filled);
     for (int axis = filled.rank - 1; axis >= 0; axis--) {
         struct view backwards = view_along(to, axis, filled.dims[axis] - 1, -1);
         extend(&frame, to, filled, axis, frame.after[axis]);

@@ -32,11 +32,11 @@ static double draw_uniform(uint64_t key, uint64_t index, double low, double high
     return low + (high - low) * unit(key, index);
 }
 
-/* The Box-Muller transform. */
+/* The Box-Muller transform, in fp32, as its arguments have no more bits. */
 static double draw_normal(uint64_t key, uint64_t index, double mean, double scale)
 {
-    double radius = sqrt(-2 * log(1 - unit(key, 2 * index)));
-    return mean + scale * radius * cos(2 * M_PI * unit(key, 2 * index + 1));
+    const float radius = sqrtf(-2 * logf((float)(1 - unit(key, 2 * index))));
+    return mean + scale * radius * cosf((float)(2 * M_PI * unit(key, 2 * index + 1)));
 }
 
 static bool random_check(struct node *n, struct error *err)
@@ -72,18 +72,33 @@ static bool choose_key(const struct node *n, uint64_t *key, struct error *err)
     return true;
 }
 
+struct random_job {
+    const struct node *node;
+    uint64_t key;
+};
+
+static void draw_block(const void *context, int64_t block, void *scratch)
+{
+    const struct random_job *job = context;
+    const struct node *n = job->node;
+    const struct random_distribution *distribution = n->op->detail;
+    const double first = attr_float(n, distribution->first, 0);
+    const double second = attr_float(n, distribution->second, 1);
+    const int64_t start = block * NUMBER_BLOCK;
+    const int64_t count = MIN(NUMBER_BLOCK, tensor_count(n->out[0]) - start);
+    double *values = scratch;
+    for (int64_t i = 0; i < count; i++)
+        values[i] = distribution->draw(job->key, (uint64_t)(start + i), first, second);
+    tensor_write(n->out[0], start, count, values);
+}
+
 static bool random_reference(const struct descriptor *d, struct error *err)
 {
-    const struct node *n = &d->node;
-    const struct random_distribution *distribution = n->op->detail;
-    uint64_t key;
-    if (!choose_key(n, &key, err))
+    struct random_job job = {&d->node};
+    if (!choose_key(job.node, &job.key, err))
         return false;
-    double first = attr_float(n, distribution->first, 0);
-    double second = attr_float(n, distribution->second, 1);
-    int64_t count = tensor_count(n->out[0]);
-    for (int64_t i = 0; i < count; i++)
-        tensor_set(n->out[0], i, distribution->draw(key, (uint64_t)i, first, second));
+    spread_items(d->team, (int64_t)divide_up(tensor_count(d->node.out[0]), NUMBER_BLOCK),
+                 20 * NUMBER_BLOCK, draw_block, &job);
     return true;
 }
 

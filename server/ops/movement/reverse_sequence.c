@@ -34,7 +34,6 @@ static bool reverse_sequence_reference(const struct descriptor *d, struct error 
     const struct shape *shape = &n->in[0]->shape;
     int batch = batch_axis(n);
     int time = 1 - batch;
-    copy_whole(n->out[0], n->in[0]);
     struct shape sequence = *shape;
     sequence.dims[batch] = 1;
     for (int64_t i = 0; i < shape->dims[batch]; i++) {
@@ -43,8 +42,10 @@ static bool reverse_sequence_reference(const struct descriptor *d, struct error 
             return false;
         sequence.dims[time] = length;
         struct view from = view_along(view_of(n->in[0]), batch, i, 1);
-        view_copy(view_along(view_of(n->out[0]), batch, i, 1),
-                  view_along(from, time, length - 1, -1), &sequence);
+        struct view to = view_along(view_of(n->out[0]), batch, i, 1);
+        view_copy(to, view_along(from, time, length - 1, -1), &sequence);
+        sequence.dims[time] = shape->dims[time] - length;
+        view_copy(view_along(to, time, length, 1), view_along(from, time, length, 1), &sequence);
     }
     return true;
 }

@@ -28,7 +28,27 @@ struct scatter {
     const struct combiner *combiner;
     union number *totals;
     struct scatter_group *groups;
+    struct copier copier;
 };
+
+/* The runs are places in the data, and go with the updates from `at` on. */
+typedef void runs_fn(const struct scatter *s, const struct scattered *runs, int64_t at);
+
+/* Visits all runs in order. Fails at an index that is out of range. */
+static bool visit_runs(const struct scatter *s, runs_fn *visit, struct error *err)
+{
+    const struct addressing *addressing = s->node->op->detail;
+    const int64_t length = addressing->run_length(s->node);
+    const int64_t count = tensor_count(s->node->in[UPDATES]) / length;
+    int64_t offsets[OFFSET_BLOCK];
+    for (int64_t first = 0; first < count; first += OFFSET_BLOCK) {
+        const struct scattered runs = {0, offsets, MIN(OFFSET_BLOCK, count - first), length};
+        if (!addressing->locate(s->node, first, runs.count, offsets, err))
+            return false;
+        visit(s, &runs, first * length);
+    }
+    return true;
+}
 
 static enum scatter_mode mode_of(const struct node *n)
 {
@@ -57,47 +77,67 @@ static size_t scatter_scratch(const struct node *n)
     return scratch_for(tensor_count(n->out[0]), each);
 }
 
-static void replace(void *copier, int64_t offset, int64_t at, int64_t count)
+static void replace(const struct scatter *s, const struct scattered *runs, int64_t at)
 {
-    copy_run(copier, offset, at, count);
+    copy_scattering(&s->copier, runs, at);
 }
 
-static void combine(void *context, int64_t offset, int64_t at, int64_t count)
+static void load_totals(const struct scatter *s, const struct scattered *runs, int64_t at)
 {
-    const struct scatter *s = context;
+    (void)at;
+    for (const int64_t *offset = runs->offsets; offset < runs->offsets + runs->count; offset++)
+        numbers_read(s->node->in[DATA], s->domain, *offset, runs->length, s->totals + *offset);
+}
+
+static void store_totals(const struct scatter *s, const struct scattered *runs, int64_t at)
+{
+    (void)at;
+    for (const int64_t *offset = runs->offsets; offset < runs->offsets + runs->count; offset++)
+        numbers_write(s->node->out[0], s->domain, *offset, runs->length, s->totals + *offset);
+}
+
+static void combine(const struct scatter *s, const struct scattered *runs, int64_t at)
+{
+    combine_fn *const combine_run = s->combiner->in[s->domain];
+    const int64_t count = runs->count * runs->length;
     union number updates[NUMBER_BLOCK];
-    for (int64_t done = 0; done < count; done += NUMBER_BLOCK) {
-        int64_t size = MIN(NUMBER_BLOCK, count - done);
-        numbers_read(s->node->in[UPDATES], s->domain, at + done, size, updates);
-        s->combiner->in[s->domain](s->totals + offset + done, 1, updates, size);
+    for (int64_t start = 0, run = 0, within = 0; start < count; start += NUMBER_BLOCK) {
+        const int64_t size = MIN(NUMBER_BLOCK, count - start);
+        numbers_read(s->node->in[UPDATES], s->domain, at + start, size, updates);
+        for (int64_t done = 0; done < size;) {
+            const int64_t some = MIN(runs->length - within, size - done);
+            combine_run(s->totals + runs->offsets[run] + within, 1, updates + done, some);
+            done += some;
+            within = within + some < runs->length ? within + some : 0;
+            run += within == 0;
+        }
     }
 }
 
-static void count_updates(void *context, int64_t offset, int64_t at, int64_t count)
+static void count_updates(const struct scatter *s, const struct scattered *runs, int64_t at)
 {
     (void)at;
-    const struct scatter *s = context;
-    FOR_EACH_POLLED (i, count)
-        s->groups[offset + i].updates++;
+    for (int64_t run = 0; run < runs->count; run++)
+        FOR_EACH_POLLED (i, runs->length)
+            s->groups[runs->offsets[run] + i].updates++;
 }
 
-static void add_to_means(void *context, int64_t offset, int64_t at, int64_t count)
+static void add_to_means(const struct scatter *s, const struct scattered *runs, int64_t at)
 {
-    const struct scatter *s = context;
-    FOR_EACH_POLLED (i, count) {
-        struct scatter_group *group = &s->groups[offset + i];
-        whole_mean_add(&group->mean, s->domain, number_get(s->node->in[UPDATES], s->domain, at + i),
-                       group->updates + 1);
+    for (int64_t run = 0; run < runs->count; run++) {
+        FOR_EACH_POLLED (i, runs->length) {
+            struct scatter_group *group = &s->groups[runs->offsets[run] + i];
+            whole_mean_add(&group->mean, s->domain,
+                           number_get(s->node->in[UPDATES], s->domain, at++), group->updates + 1);
+        }
     }
 }
 
 static bool average(struct scatter *s, int64_t count, struct error *err)
 {
-    const struct addressing *addressing = s->node->op->detail;
     bool real = s->domain == DOMAIN_REAL;
     s->groups = polled_fill(s->totals + count, 0, (size_t)count * sizeof(struct scatter_group));
-    if (!addressing->visit(s->node, count_updates, s, err) ||
-        !addressing->visit(s->node, real ? combine : add_to_means, s, err))
+    if (!visit_runs(s, count_updates, err) || !visit_runs(s, real ? combine : add_to_means, err))
         return false;
     FOR_EACH_POLLED (i, count) {
         struct scatter_group *group = &s->groups[i];
@@ -111,20 +151,33 @@ static bool average(struct scatter *s, int64_t count, struct error *err)
     return true;
 }
 
+/* Whether it is quicker to copy the data and keep totals only where the updates go. */
+static bool touches_little(const struct node *n)
+{
+    enum { RUN_COST = 16 }; /* in elements */
+    const struct addressing *addressing = n->op->detail;
+    const int64_t updates = tensor_count(n->in[UPDATES]);
+    return updates + updates / addressing->run_length(n) * RUN_COST < tensor_count(n->in[DATA]);
+}
+
 static bool scatter_reference(const struct descriptor *d, struct error *err)
 {
     const struct node *n = &d->node;
-    const struct addressing *addressing = n->op->detail;
-    enum scatter_mode mode = mode_of(n);
+    const enum scatter_mode mode = mode_of(n);
+    struct scatter s = {n, domain_of(n->in[DATA]), combiners[mode], d->scratch,
+                        .copier = copier_make(n->out[0], n->in[UPDATES])};
     if (mode == REPLACE) {
-        struct copier copier = copier_make(n->out[0], n->in[UPDATES]);
         copy_whole(n->out[0], n->in[DATA]);
-        return addressing->visit(n, replace, &copier, err);
+        return visit_runs(&s, replace, err);
     }
-    int64_t count = tensor_count(n->out[0]);
-    struct scatter s = {n, domain_of(n->in[DATA]), combiners[mode], d->scratch};
+    if (mode != MEAN && touches_little(n)) {
+        copy_whole(n->out[0], n->in[DATA]);
+        return visit_runs(&s, load_totals, err) && visit_runs(&s, combine, err) &&
+               visit_runs(&s, store_totals, err);
+    }
+    const int64_t count = tensor_count(n->out[0]);
     numbers_read(n->in[DATA], s.domain, 0, count, s.totals);
-    if (!(mode == MEAN ? average(&s, count, err) : addressing->visit(n, combine, &s, err)))
+    if (!(mode == MEAN ? average(&s, count, err) : visit_runs(&s, combine, err)))
         return false;
     numbers_write(n->out[0], s.domain, 0, count, s.totals);
     return true;

@@ -72,7 +72,7 @@ static bool slice_reference(const struct descriptor *d, struct error *err)
     struct reference_slice slice;
     if (!slice_resolve(&d->node, &slice, err))
         return false;
-    view_copy(view_of(d->node.out[0]), slice.view, &slice.shape);
+    view_copy_shared(d->team, view_of(d->node.out[0]), slice.view, &slice.shape);
     return true;
 }
 

@@ -30,8 +30,8 @@ static bool transpose_reference(const struct descriptor *d, struct error *err)
     struct int_list order;
     if (!read_order(n, &order, err))
         return false;
-    view_copy(view_of(n->out[0]), view_permuted(view_of(n->in[0]), order.at, order.count),
-              &n->out[0]->shape);
+    view_copy_shared(d->team, view_of(n->out[0]),
+                     view_permuted(view_of(n->in[0]), order.at, order.count), &n->out[0]->shape);
     return true;
 }
 

@@ -1,5 +1,5 @@
-/* Sorting needs memory, and an operator that is shaped by its data has no scratch, so this is the
- * one workload that allocates. Its outputs are allocated for each request in any case. */
+/* Sorting needs memory, and an operator that is shaped by its data has no scratch, so this
+ * workload allocates. Its outputs are allocated for each request in any case. */
 
 #include "ops/elementwise/number.h"
 #include "ops/movement/copy.h"
@@ -37,12 +37,32 @@ static int compare_values(const struct grouping *g, int64_t a, int64_t b)
     return 0;
 }
 
+/* For slices of one element: a stable radix sort, over the bytes in which any keys differ. */
+static void sort_by_bytes(struct grouping *g)
+{
+    uint64_t varying = 0;
+    FOR_EACH_POLLED (i, g->in.size)
+        varying |= g->keys[i].bits ^ g->keys[0].bits;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if ((uint8_t)(varying >> shift) == 0)
+            continue;
+        int64_t starts[UINT8_MAX + 2] = {0};
+        FOR_EACH_POLLED (i, g->in.size)
+            starts[(uint8_t)(g->keys[i].bits >> shift) + 1]++;
+        for (int byte = 0; byte < UINT8_MAX; byte++)
+            starts[byte + 1] += starts[byte];
+        int64_t *from = g->order;
+        FOR_EACH_POLLED (i, g->in.size)
+            g->spare[starts[(uint8_t)(g->keys[from[i]].bits >> shift)]++] = from[i];
+        g->order = g->spare;
+        g->spare = from;
+    }
+}
+
 /* A stable merge sort, since qsort cannot be left at a checkpoint. */
-static void sort_slices(struct grouping *g)
+static void sort_by_merging(struct grouping *g)
 {
     const int64_t count = g->in.size;
-    FOR_EACH_POLLED (i, count)
-        g->order[i] = i;
     for (int64_t width = 1; width < count; width *= 2) {
         int64_t *from = g->order;
         for (int64_t start = 0; start < count; start += 2 * width) {
@@ -63,7 +83,12 @@ static void sort_slices(struct grouping *g)
 
 static void find_groups(struct grouping *g, bool sorted)
 {
-    sort_slices(g);
+    FOR_EACH_POLLED (i, g->in.size)
+        g->order[i] = i;
+    if (g->in.outer * g->in.inner == 1)
+        sort_by_bytes(g);
+    else
+        sort_by_merging(g);
     for (int64_t i = 0, first = 0; i < g->in.size; i++) {
         if (i == 0 || compare_values(g, first, g->order[i]) != 0)
             first = g->order[i];

@@ -77,13 +77,27 @@ double *operands_decode(double **scratch, const struct tensor *tensor)
     return tensor ? operands_decode_swapped(scratch, tensor, 1, 1, false) : NULL;
 }
 
-static void decode_run(const struct tensor *tensor, int64_t start, int64_t count, bool centred,
-                       double *values)
+struct float_operand operands_borrow(double **scratch, const struct tensor *tensor)
 {
-    if (!centred) {
-        tensor_read(tensor, start, count, values);
+    const bool is_fp32 = tensor->type == DT_F32;
+    return (struct float_operand){is_fp32 ? tensor->data : operands_decode(scratch, tensor),
+                                  is_fp32};
+}
+
+size_t scratch_to_borrow_first(const struct node *n)
+{
+    return n->in[0]->type == DT_F32 ? 0 : scratch_for_first(n);
+}
+
+static void decode_run(const struct tensor *tensor, int64_t start, int64_t count,
+                       enum decoding decoding, union number *numbers)
+{
+    if (decoding != DECODE_CENTRED) {
+        numbers_read(tensor, decoding == DECODE_REALS ? DOMAIN_REAL : DOMAIN_SIGNED, start, count,
+                     numbers);
         return;
     }
+    double *values = (double *)numbers;
     const struct quant *quant = tensor->quant;
     struct tensor stored = *tensor;
     stored.quant = NULL;
@@ -101,24 +115,37 @@ static void decode_run(const struct tensor *tensor, int64_t start, int64_t count
 double *operands_decode_swapped(double **scratch, const struct tensor *tensor, int64_t rows,
                                 int64_t columns, bool centred)
 {
-    enum { STRIP = 64 }; /* columns whose cache lines are filled together */
+    return (double *)operands_decode_as(scratch, tensor, rows, columns,
+                                        centred ? DECODE_CENTRED : DECODE_REALS);
+}
+
+union number *operands_decode_as(double **scratch, const struct tensor *tensor, int64_t rows,
+                                 int64_t columns, enum decoding decoding)
+{
+    enum { BAND = 8, STRIP = 64 }; /* rows that fill a cache line of the result, and columns */
     int64_t count = tensor_count(tensor);
-    double *values = operands_take(scratch, count);
+    union number *values = (union number *)operands_take(scratch, count);
     if (count == 0)
         return values;
     if (rows == 1 || columns == 1) {
-        decode_run(tensor, 0, count, centred, values);
+        decode_run(tensor, 0, count, decoding, values);
         return values;
     }
-    for (int64_t matrix = 0; matrix < count; matrix += rows * columns)
-        for (int64_t first = 0; first < columns; first += STRIP)
-            for (int64_t row = 0; row < rows; row++) {
-                double strip[STRIP];
-                int64_t width = MIN(STRIP, columns - first);
-                decode_run(tensor, matrix + row * columns + first, width, centred, strip);
-                for (int64_t i = 0; i < width; i++)
-                    values[matrix + (first + i) * rows + row] = strip[i];
+    for (int64_t matrix = 0; matrix < count; matrix += rows * columns) {
+        for (int64_t left = 0; left < columns; left += STRIP) {
+            for (int64_t top = 0; top < rows; top += BAND) {
+                union number block[BAND][STRIP];
+                const int64_t width = MIN(STRIP, columns - left);
+                const int64_t height = MIN(BAND, rows - top);
+                for (int64_t y = 0; y < height; y++)
+                    decode_run(tensor, matrix + (top + y) * columns + left, width, decoding,
+                               block[y]);
+                for (int64_t x = 0; x < width; x++)
+                    for (int64_t y = 0; y < height; y++)
+                        values[matrix + (left + x) * rows + top + y] = block[y][x];
             }
+        }
+    }
     return values;
 }
 

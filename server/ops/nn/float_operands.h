@@ -2,6 +2,7 @@
  * Counts are at most MAX_ELEMENTS, so a few of them add up without overflow. */
 #pragma once
 
+#include "ops/elementwise/number.h"
 #include "ops/op.h"
 #include "ops/polled.h"
 #include "ops/require.h"
@@ -37,6 +38,26 @@ double *operands_decode(double **scratch, const struct tensor *tensor);
  * values of a quantised tensor are stored - zero point, with no scale. */
 double *operands_decode_swapped(double **scratch, const struct tensor *tensor, int64_t rows,
                                 int64_t columns, bool centred);
+
+/* The same, which also takes integers as they are, widened to 64 bits. */
+enum decoding { DECODE_REALS, DECODE_CENTRED, DECODE_INTEGERS };
+union number *operands_decode_as(double **scratch, const struct tensor *tensor, int64_t rows,
+                                 int64_t columns, enum decoding decoding);
+
+/* An operand that is read element by element: in place if it is FP32, and otherwise decoded. */
+struct float_operand {
+    const void *data;
+    bool is_fp32;
+};
+
+struct float_operand operands_borrow(double **scratch, const struct tensor *tensor);
+size_t scratch_to_borrow_first(const struct node *n);
+
+static inline double operand_get(struct float_operand operand, int64_t index)
+{
+    return operand.is_fp32 ? ((const float *)operand.data)[index]
+                           : ((const double *)operand.data)[index];
+}
 
 void operands_encode(const struct tensor *tensor, const double *values);
 

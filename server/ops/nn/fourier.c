@@ -1,104 +1,38 @@
-/* DFT and STFT, on a mixed-radix Stockham transform. The last axis holds a real or complex value.
- */
+/* DFT and STFT. The last axis holds a real or complex value. */
 #include <inttypes.h>
 
 #include "base/checked.h"
+#include "ops/movement/copy.h"
+#include "ops/nn/fft.h"
 #include "ops/nn/float_operands.h"
 
-/* A transform costs its length times the sum of that length's prime factors. */
-enum { MAX_PRIME_FACTOR = 1 << 14 };
-
-struct phasor {
-    double re, im;
-};
-
-struct transform {
-    int64_t length;
-    struct phasor *roots, *values, *spare;
-};
-
-/* Past MAX_PRIME_FACTOR it returns the length itself. */
-static int64_t least_factor(int64_t length)
-{
-    for (int64_t factor = 2; factor <= MAX_PRIME_FACTOR && factor * factor <= length; factor++)
-        if (length % factor == 0)
-            return factor;
-    return length;
-}
+enum { SIGNAL_BLOCK = 256 };
 
 static bool check_length(int64_t length, struct error *err)
 {
-    if (length < 1 || length > MAX_ELEMENTS)
-        return fail(err, ERR_INVALID,
-                    "expected a transform length from 1 to %" PRId64 ", got %" PRId64, MAX_ELEMENTS,
-                    length);
-    for (int64_t rest = length; rest > 1; rest /= least_factor(rest))
-        if (least_factor(rest) > MAX_PRIME_FACTOR)
-            return fail(err, ERR_UNSUPPORTED,
-                        "expected a transform length with prime factors up to %d, got %" PRId64,
-                        MAX_PRIME_FACTOR, length);
-    return true;
+    return (length >= 1 && length <= MAX_ELEMENTS) ||
+           fail(err, ERR_INVALID, "expected a transform length from 1 to %" PRId64 ", got %" PRId64,
+                MAX_ELEMENTS, length);
 }
 
-static struct transform transform_begin(void *scratch, int64_t length, bool inverse)
+/* The tables, and room for one transform. */
+static size_t transform_scratch(int64_t length)
 {
-    struct phasor *room = scratch;
-    struct transform t = {length, room, room + length, room + 2 * length};
-    FOR_EACH_POLLED (i, length) {
-        double angle = (inverse ? 2 : -2) * M_PI * (double)i / (double)length;
-        t.roots[i] = (struct phasor){cos(angle), sin(angle)};
-    }
-    return t;
+    return operands_size(2 * (fft_table_count(length) + fft_work_count(length)));
 }
 
-/* The scratch for a length that gives this many outputs: twice as many if they are one-sided. */
-static size_t transform_scratch(int64_t outputs)
+/* Makes the tables, and runs `count` items that each take room for a transform as their scratch. */
+static void run_transforms(const struct descriptor *d, struct fft *fft, int64_t count, item_fn *run,
+                           const void *context)
 {
-    return operands_size(outputs * 2 * 3 * (int64_t)(sizeof(struct phasor) / sizeof(double)));
-}
-
-/* For as many transforms of this length as fill an output with `each` values apiece. */
-static double transform_flops(const struct tensor *y, int64_t each, int64_t length)
-{
-    double factors = 0;
-    for (int64_t rest = length; rest > 1; rest /= least_factor(rest))
-        factors += (double)least_factor(rest);
-    return 8 * (factors + 1) * (double)length * (double)tensor_count(y) / (double)each;
-}
-
-/* Splits each of `stride` interleaved transforms into `radix` shorter ones. */
-static void transform_pass(const struct transform *t, int64_t stride, int64_t radix)
-{
-    int64_t part = t->length / radix;
-    struct phasor *out = t->spare;
-    for (int64_t base = 0; base < part; base += stride)
-        for (int64_t branch = 0; branch < radix; branch++)
-            for (int64_t lane = 0; lane < stride; lane++) {
-                struct phasor sum = {0, 0};
-                int64_t root = branch * base;
-                for (int64_t i = base + lane; i < t->length; i += part) {
-                    struct phasor x = t->values[i];
-                    struct phasor w = t->roots[root];
-                    sum.re += x.re * w.re - x.im * w.im;
-                    sum.im += x.re * w.im + x.im * w.re;
-                    root += branch * part;
-                    root -= root >= t->length ? t->length : 0;
-                }
-                *out++ = sum;
-                checkpoint_poll(radix);
-            }
-}
-
-static void transform_run(struct transform *t)
-{
-    for (int64_t stride = 1; stride < t->length;) {
-        int64_t radix = least_factor(t->length / stride);
-        transform_pass(t, stride, radix);
-        struct phasor *result = t->spare;
-        t->spare = t->values;
-        t->values = result;
-        stride *= radix;
-    }
+    struct phasor *tables = d->scratch;
+    struct phasor *work = tables + fft_table_count(fft->length);
+    *fft = fft_make(fft->length, fft->inverse, tables, work);
+    if ((size_t)fft_work_count(fft->length) * sizeof *work <= TILE_SCRATCH_BYTES)
+        spread_items(d->team, count, fft_flops(fft->length), run, context);
+    else
+        for (int64_t i = 0; i < count; i++)
+            run(context, i, work);
 }
 
 static int64_t parts_of(const struct tensor *tensor)
@@ -106,17 +40,40 @@ static int64_t parts_of(const struct tensor *tensor)
     return tensor->shape.dims[tensor->shape.rank - 1];
 }
 
-static struct phasor read_phasor(const struct tensor *x, int64_t index)
+/* `count` values of a signal that are `step` apart, counting a complex one as one. */
+struct signal {
+    const struct tensor *tensor;
+    int64_t start, step, count;
+};
+
+static void read_signal(struct signal x, struct phasor *values)
 {
-    double parts[2] = {0, 0};
-    tensor_read(x, index * parts_of(x), parts_of(x), parts);
-    return (struct phasor){parts[0], parts[1]};
+    const int64_t parts = parts_of(x.tensor);
+    union number re[SIGNAL_BLOCK];
+    union number im[SIGNAL_BLOCK];
+    for (int64_t done = 0; done < x.count; done += SIGNAL_BLOCK) {
+        const int64_t some = MIN(SIGNAL_BLOCK, x.count - done);
+        for (int64_t part = 0; part < parts; part++)
+            read_stepped(x.tensor, DOMAIN_REAL, (x.start + done * x.step) * parts + part,
+                         x.step * parts, some, part ? im : re);
+        for (int64_t i = 0; i < some; i++)
+            values[done + i] = (struct phasor){re[i].real, parts == 2 ? im[i].real : 0};
+    }
 }
 
-static void write_phasor(const struct tensor *y, int64_t index, struct phasor value, double factor)
+static void write_signal(struct signal y, const struct phasor *values, double factor)
 {
-    const double parts[2] = {value.re * factor, value.im * factor};
-    tensor_write(y, index * parts_of(y), parts_of(y), parts);
+    const int64_t parts = parts_of(y.tensor);
+    union number numbers[SIGNAL_BLOCK];
+    for (int64_t done = 0; done < y.count; done += SIGNAL_BLOCK) {
+        const int64_t some = MIN(SIGNAL_BLOCK, y.count - done);
+        for (int64_t part = 0; part < parts; part++) {
+            for (int64_t i = 0; i < some; i++)
+                numbers[i].real = (part ? values[done + i].im : values[done + i].re) * factor;
+            write_stepped(y.tensor, DOMAIN_REAL, (y.start + done * y.step) * parts + part,
+                          y.step * parts, some, numbers);
+        }
+    }
 }
 
 /* `parts` is 1 for real, 2 for complex and 0 for either. */
@@ -178,44 +135,54 @@ static bool dft_infer(struct node *n, struct error *err)
     return true;
 }
 
+struct dft_job {
+    const struct node *node;
+    struct dft dft;
+    struct fft fft;
+};
+
+static void transform_lane(const void *context, int64_t lane, void *scratch)
+{
+    const struct dft_job *job = context;
+    const struct tensor *x = job->node->in[DFT_INPUT];
+    const struct tensor *y = job->node->out[0];
+    const struct dft dft = job->dft;
+    const int64_t inputs = x->shape.dims[dft.axis];
+    const int64_t outputs = y->shape.dims[dft.axis];
+    const int64_t inner = shape_span(&x->shape, dft.axis + 1, x->shape.rank - 1);
+    const int64_t given = MIN(inputs, dft.length);
+    struct phasor *values = scratch;
+    read_signal((struct signal){x, lane / inner * inputs * inner + lane % inner, inner, given},
+                values);
+    polled_fill(values + given, 0, (size_t)(dft.length - given) * sizeof *values);
+    /* The upper half of a real signal's spectrum is the conjugate of the lower. */
+    if (dft.onesided && dft.inverse)
+        FOR_EACH_POLLED (i, (dft.length - 1) / 2)
+            values[dft.length - 1 - i] = (struct phasor){values[i + 1].re, -values[i + 1].im};
+    fft_run(&job->fft, values);
+    write_signal((struct signal){y, lane / inner * outputs * inner + lane % inner, inner, outputs},
+                 values, dft.inverse ? 1 / (double)dft.length : 1);
+}
+
+static int64_t dft_lanes(const struct node *n, const struct dft *dft)
+{
+    return tensor_count(n->out[0]) / n->out[0]->shape.dims[dft->axis] / parts_of(n->out[0]);
+}
+
 static bool dft_reference(const struct descriptor *d, struct error *err)
 {
-    const struct tensor *x = d->node.in[DFT_INPUT];
-    const struct tensor *y = d->node.out[0];
-    struct dft dft;
-    if (!dft_resolve(&d->node, &dft, err))
+    struct dft_job job = {&d->node};
+    if (!dft_resolve(job.node, &job.dft, err))
         return false;
-    struct transform t = transform_begin(d->scratch, dft.length, dft.inverse);
-    int64_t inputs = x->shape.dims[dft.axis];
-    int64_t outputs = y->shape.dims[dft.axis];
-    int64_t inner = shape_span(&x->shape, dft.axis + 1, x->shape.rank - 1);
-    int64_t lanes = shape_span(&x->shape, 0, dft.axis) * inner;
-    for (int64_t lane = 0; lane < lanes; lane++) {
-        FOR_EACH_POLLED (i, t.length) {
-            /* The upper half of a real signal's spectrum is the conjugate of the lower. */
-            if (dft.onesided && dft.inverse && 2 * i > t.length)
-                t.values[i] =
-                    (struct phasor){t.values[t.length - i].re, -t.values[t.length - i].im};
-            else if (i < inputs)
-                t.values[i] = read_phasor(x, (lane / inner * inputs + i) * inner + lane % inner);
-            else
-                t.values[i] = (struct phasor){0, 0};
-        }
-        transform_run(&t);
-        for (int64_t i = 0; i < outputs; i++)
-            write_phasor(y, (lane / inner * outputs + i) * inner + lane % inner, t.values[i],
-                         dft.inverse ? 1 / (double)t.length : 1);
-    }
+    job.fft = (struct fft){job.dft.length, .inverse = job.dft.inverse};
+    run_transforms(d, &job.fft, dft_lanes(job.node, &job.dft), transform_lane, &job);
     return true;
 }
 
 static size_t dft_scratch(const struct node *n)
 {
-    const struct shape *y = &n->out[0]->shape;
-    int64_t longest = 0;
-    for (int axis = 0; axis < y->rank; axis++)
-        longest = MAX(longest, y->dims[axis]);
-    return transform_scratch(longest);
+    struct dft dft;
+    return dft_resolve(n, &dft, IGNORE_ERROR) ? transform_scratch(dft.length) : 0;
 }
 
 static int dft_row_axis(const struct node *n, int axis, int input)
@@ -228,11 +195,9 @@ static int dft_row_axis(const struct node *n, int axis, int input)
 
 static double dft_flops(const struct node *n)
 {
-    const struct tensor *y = n->out[0];
     struct dft dft;
-    if (!dft_resolve(n, &dft, IGNORE_ERROR))
-        return 0;
-    return transform_flops(y, y->shape.dims[dft.axis] * parts_of(y), dft.length);
+    return dft_resolve(n, &dft, IGNORE_ERROR) ? (double)dft_lanes(n, &dft) * fft_flops(dft.length)
+                                              : 0;
 }
 
 const struct op op_dft = {
@@ -300,37 +265,49 @@ static bool stft_infer(struct node *n, struct error *err)
     return true;
 }
 
+struct stft_job {
+    const struct node *node;
+    const double *window; /* or NULL */
+    struct fft fft;
+};
+
+static void transform_frame(const void *context, int64_t frame, void *scratch)
+{
+    const struct stft_job *job = context;
+    const struct tensor x = stft_signal(job->node);
+    const struct tensor *y = job->node->out[0];
+    const int64_t *dims = y->shape.dims;
+    const int64_t start = frame / dims[1] * x.shape.dims[1] +
+                          frame % dims[1] * integer_input(job->node, STFT_STEP, 0);
+    struct phasor *values = scratch;
+    read_signal((struct signal){&x, start, 1, job->fft.length}, values);
+    if (job->window)
+        FOR_EACH_POLLED (i, job->fft.length)
+            values[i] =
+                (struct phasor){values[i].re * job->window[i], values[i].im * job->window[i]};
+    fft_run(&job->fft, values);
+    write_signal((struct signal){y, frame * dims[2], 1, dims[2]}, values, 1);
+}
+
 static bool stft_reference(const struct descriptor *d, struct error *err)
 {
     (void)err;
     const struct node *n = &d->node;
-    const struct tensor x = stft_signal(n);
-    const struct tensor *window = node_input(n, STFT_WINDOW);
-    const int64_t *dims = n->out[0]->shape.dims;
-    int64_t step = integer_input(n, STFT_STEP, 0);
-    struct transform t = transform_begin(d->scratch, frame_length(n), false);
-    for (int64_t frame = 0; frame < dims[0] * dims[1]; frame++) {
-        int64_t start = frame / dims[1] * x.shape.dims[1] + frame % dims[1] * step;
-        FOR_EACH_POLLED (i, t.length) {
-            struct phasor sample = read_phasor(&x, start + i);
-            double weight = window ? tensor_get(window, i) : 1;
-            t.values[i] = (struct phasor){sample.re * weight, sample.im * weight};
-        }
-        transform_run(&t);
-        for (int64_t i = 0; i < dims[2]; i++)
-            write_phasor(n->out[0], frame * dims[2] + i, t.values[i], 1);
-    }
+    double *scratch = (double *)d->scratch + transform_scratch(frame_length(n)) / sizeof(double);
+    struct stft_job job = {
+        n, operands_decode(&scratch, node_input(n, STFT_WINDOW)), {frame_length(n)}};
+    run_transforms(d, &job.fft, shape_span(&n->out[0]->shape, 0, 2), transform_frame, &job);
     return true;
 }
 
 static size_t stft_scratch(const struct node *n)
 {
-    return transform_scratch(n->out[0]->shape.dims[2]);
+    return transform_scratch(frame_length(n)) + operands_size(input_count(n, STFT_WINDOW));
 }
 
 static double stft_flops(const struct node *n)
 {
-    return transform_flops(n->out[0], shape_span(&n->out[0]->shape, 2, 4), frame_length(n));
+    return (double)shape_span(&n->out[0]->shape, 0, 2) * fft_flops(frame_length(n));
 }
 
 const struct op op_stft = {

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/checked.h"
+#include "ops/nn/block_product.h"
 #include "ops/nn/float_operands.h"
 #include "ops/nn/weighted.h"
 
@@ -148,34 +149,14 @@ bool matmul_is_exact(const struct node *n, const struct matmul *mm)
            weighted_is_exact(n, exact_bias(n, mm), columns_axis, mm->k);
 }
 
-/* One item is a block of columns over one row, so that its part of B stays in the cache. */
-enum { COLUMN_BLOCK = 16 };
-
 struct matmul_job {
     struct matmul mm;
     struct weighted finish;
-    const double *a; /* [matrix, m, k] */
-    const double *b; /* [matrix, n, k] */
-    int64_t blocks;  /* in a row */
+    const union number *a; /* [matrix, m, k] */
+    const union number *b; /* [matrix, n, k] */
+    int64_t row_blocks, column_blocks;
+    bool real, is_bare; /* the second: the sums are the outputs */
 };
-
-struct matmul_block {
-    int64_t a, b; /* which matrix of each operand */
-    int64_t row, first_column, columns;
-    int64_t output; /* the flat index of its first element */
-};
-
-static struct matmul_block locate_block(const struct matmul_job *job, int64_t item)
-{
-    const struct matmul *mm = &job->mm;
-    int64_t matrix = item / mm->m / job->blocks;
-    struct matmul_block block = {.row = item % mm->m};
-    block.first_column = item / mm->m % job->blocks * COLUMN_BLOCK;
-    block.columns = MIN(COLUMN_BLOCK, mm->n - block.first_column);
-    block.output = (matrix * mm->m + block.row) * mm->n + block.first_column;
-    matmul_operands(mm, matrix, &block.a, &block.b);
-    return block;
-}
 
 static int64_t bias_index(const struct weighted *finish, int64_t output)
 {
@@ -184,52 +165,51 @@ static int64_t bias_index(const struct weighted *finish, int64_t output)
     return broadcast_source(&finish->bias->shape, &finish->node->out[0]->shape, output);
 }
 
-static void multiply_reals(const void *context, int64_t item, void *scratch)
+/* Unsigned arithmetic wraps, and gives the bits of the signed result too. */
+static void store_integer(const struct matmul_job *job, int64_t output, uint64_t sum)
 {
-    (void)scratch;
-    const struct matmul_job *job = context;
-    const struct matmul *mm = &job->mm;
-    struct matmul_block block = locate_block(job, item);
-    double sums[COLUMN_BLOCK] = {0};
-    if (mm->k > 0)
-        add_dots(job->a + (block.a * mm->m + block.row) * mm->k,
-                 job->b + (block.b * mm->n + block.first_column) * mm->k, mm->k, block.columns,
-                 mm->k, sums);
-    for (int64_t i = 0; i < block.columns; i++)
-        weighted_store(&job->finish, block.output + i, block.first_column + i,
-                       bias_index(&job->finish, block.output + i), sums[i]);
+    sum *= (uint64_t)(int64_t)job->mm.alpha;
+    if (job->finish.bias)
+        sum += (uint64_t)(int64_t)job->mm.beta *
+               (uint64_t)tensor_get_int(job->finish.bias, bias_index(&job->finish, output));
+    tensor_set_int(job->finish.node->out[0], output, (int64_t)sum);
 }
 
-/* Unsigned arithmetic wraps, and gives the bits of the signed result too. */
-static void multiply_integers(const void *context, int64_t item, void *scratch)
+static void multiply_block(const void *context, int64_t item, void *scratch)
 {
-    (void)scratch;
     const struct matmul_job *job = context;
     const struct matmul *mm = &job->mm;
-    const struct node *n = job->finish.node;
-    struct matmul_block block = locate_block(job, item);
-    for (int64_t i = 0; i < block.columns; i++) {
-        int64_t column = block.first_column + i;
-        uint64_t sum = 0;
-        for (int64_t k = 0; k < mm->k; k++) {
-            int64_t a = mm->transpose_a ? k * mm->m + block.row : block.row * mm->k + k;
-            int64_t b = mm->transpose_b ? column * mm->k + k : k * mm->n + column;
-            sum += (uint64_t)tensor_get_int(n->in[MATMUL_A], block.a * mm->m * mm->k + a) *
-                   (uint64_t)tensor_get_int(n->in[MATMUL_B], block.b * mm->k * mm->n + b);
-        }
-        sum *= (uint64_t)(int64_t)mm->alpha;
-        if (job->finish.bias)
-            sum += (uint64_t)(int64_t)mm->beta *
-                   (uint64_t)tensor_get_int(job->finish.bias,
-                                            bias_index(&job->finish, block.output + i));
-        tensor_set_int(n->out[0], block.output + i, (int64_t)sum);
+    const int64_t matrix = item / job->column_blocks / job->row_blocks;
+    const int64_t top = item / job->column_blocks % job->row_blocks * PRODUCT_ROWS;
+    const int64_t left = item % job->column_blocks * PRODUCT_COLUMNS;
+    int64_t a, b; /* which matrix of each operand */
+    matmul_operands(mm, matrix, &a, &b);
+    const struct block_product product = {mm->k ? job->a + (a * mm->m + top) * mm->k : NULL,
+                                          mm->k ? job->b + (b * mm->n + left) * mm->k : NULL,
+                                          MIN(PRODUCT_ROWS, mm->m - top),
+                                          MIN(PRODUCT_COLUMNS, mm->n - left),
+                                          mm->k,
+                                          job->real};
+    union number(*sums)[PRODUCT_COLUMNS] = scratch;
+    block_multiply(&product, sums);
+    for (int64_t row = 0; row < product.rows; row++) {
+        const int64_t output = (matrix * mm->m + top + row) * mm->n + left;
+        if (job->is_bare)
+            numbers_write(job->finish.node->out[0], job->real ? DOMAIN_REAL : DOMAIN_SIGNED, output,
+                          product.columns, sums[row]);
+        for (int64_t i = 0; !job->is_bare && i < product.columns; i++)
+            if (job->real)
+                weighted_store(&job->finish, output + i, left + i,
+                               bias_index(&job->finish, output + i), sums[row][i].real);
+            else
+                store_integer(job, output + i, sums[row][i].bits);
     }
 }
 
 static bool matmul_reference(const struct descriptor *d, struct error *err)
 {
     const struct node *n = &d->node;
-    struct matmul_job job = {0};
+    struct matmul_job job = {.real = tensor_is_real(n->in[MATMUL_A])};
     const struct matmul *mm = &job.mm;
     if (!matmul_resolve(n, &job.mm, err))
         return false;
@@ -237,18 +217,23 @@ static bool matmul_reference(const struct descriptor *d, struct error *err)
     job.finish = weighted_begin(n, exact ? exact_bias(n, mm) : gemm_addend(n, mm), exact);
     job.finish.alpha = mm->alpha;
     job.finish.beta = mm->beta;
-    job.blocks = (mm->n + COLUMN_BLOCK - 1) / COLUMN_BLOCK;
+    const struct epilogue *epilogue = &n->epilogue;
+    job.is_bare = !exact && !job.finish.bias && mm->alpha == 1 && !epilogue->bias &&
+                  !epilogue->residual && !epilogue->clamps && !epilogue->activation;
+    job.row_blocks = (int64_t)divide_up(mm->m, PRODUCT_ROWS);
+    job.column_blocks = (int64_t)divide_up(mm->n, PRODUCT_COLUMNS);
 
-    bool real = tensor_is_real(n->in[MATMUL_A]);
-    if (real) {
-        double *scratch = d->scratch;
-        job.a = operands_decode_swapped(&scratch, n->in[MATMUL_A], mm->transpose_a ? mm->k : 1,
-                                        mm->m, exact);
-        job.b = operands_decode_swapped(&scratch, n->in[MATMUL_B], mm->transpose_b ? 1 : mm->k,
-                                        mm->n, exact);
-    }
-    spread_items(d->team, mm->batch * mm->m * job.blocks, (double)(mm->k + 8) * COLUMN_BLOCK,
-                 real ? multiply_reals : multiply_integers, &job);
+    const enum decoding decoding = !job.real ? DECODE_INTEGERS
+                                   : exact   ? DECODE_CENTRED
+                                             : DECODE_REALS;
+    double *scratch = d->scratch;
+    job.a =
+        operands_decode_as(&scratch, n->in[MATMUL_A], mm->transpose_a ? mm->k : 1, mm->m, decoding);
+    job.b =
+        operands_decode_as(&scratch, n->in[MATMUL_B], mm->transpose_b ? 1 : mm->k, mm->n, decoding);
+    spread_items(d->team, mm->batch * job.row_blocks * job.column_blocks,
+                 (double)(mm->k + 8) * (double)MIN(mm->m, PRODUCT_ROWS) * PRODUCT_COLUMNS,
+                 multiply_block, &job);
     return true;
 }
 

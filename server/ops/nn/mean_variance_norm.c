@@ -1,5 +1,6 @@
-
 #include "ops/nn/float_operands.h"
+#include "ops/reduce/totals.h"
+#include "ops/vectorised.h"
 
 /* The input's shape with 1 along the axes that the statistics are taken over. */
 static bool statistics_shape(const struct node *n, struct shape *shape, struct error *err)
@@ -15,8 +16,8 @@ static bool statistics_shape(const struct node *n, struct shape *shape, struct e
             return false;
         shape->dims[axis] = 1;
     }
-    if (count == 0)
-        shape->rank = 0;
+    for (int axis = 0; count == 0 && axis < shape->rank; axis++)
+        shape->dims[axis] = 1;
     return true;
 }
 
@@ -26,39 +27,71 @@ static bool mean_variance_infer(struct node *n, struct error *err)
     return statistics_shape(n, &statistics, err) && infer_like_input(n, err);
 }
 
+struct mean_variance_job {
+    const struct node *node;
+    union number *means, *deviations;
+    double members, epsilon;
+};
+
+VECTORISED static void read_centred(const struct mean_variance_job *job,
+                                    const struct totals_block *block, union number *values)
+{
+    union number means[NUMBER_BLOCK];
+    numbers_read(job->node->in[0], DOMAIN_REAL, block->start, block->count, values);
+    totals_spread(block, job->means, means);
+    for (int64_t i = 0; i < block->count; i++)
+        values[i].real -= means[i].real;
+}
+
+static void normalise_part(const void *context, const struct totals_part *part)
+{
+    const struct mean_variance_job *job = context;
+    union number *means = job->means + part->first_total;
+    union number *deviations = job->deviations + part->first_total;
+    union number values[NUMBER_BLOCK];
+    numbers_fill(means, part->total_count, (union number){0});
+    numbers_fill(deviations, part->total_count, (union number){0});
+    for (struct totals_block block = first_block(part); block.count > 0; next_block(&block)) {
+        numbers_read(job->node->in[0], DOMAIN_REAL, block.start, block.count, values);
+        totals_fold(&block, combine_add.in[DOMAIN_REAL], values, job->means);
+    }
+    FOR_EACH_POLLED (i, part->total_count)
+        means[i].real /= job->members;
+    for (struct totals_block block = first_block(part); block.count > 0; next_block(&block)) {
+        read_centred(job, &block, values);
+        take_terms(TERM_OF_SQUARE, DOMAIN_REAL, values, block.count);
+        totals_fold(&block, combine_add.in[DOMAIN_REAL], values, job->deviations);
+    }
+    FOR_EACH_POLLED (i, part->total_count)
+        deviations[i].real = sqrt(deviations[i].real / job->members) + job->epsilon;
+    for (struct totals_block block = first_block(part); block.count > 0; next_block(&block)) {
+        read_centred(job, &block, values);
+        totals_divide(&block, job->deviations, values);
+        numbers_write(job->node->out[0], DOMAIN_REAL, block.start, block.count, values);
+    }
+}
+
 static bool mean_variance_reference(const struct descriptor *d, struct error *err)
 {
     const struct node *n = &d->node;
-    const struct shape *x = &n->in[0]->shape;
     struct shape statistics;
     if (!statistics_shape(n, &statistics, err))
         return false;
-    int64_t count = shape_count(x);
-    int64_t groups = shape_count(&statistics);
-    double members = (double)count / (double)groups;
-    double epsilon = attr_float(n, "epsilon", 1e-9F);
-    double *scratch = d->scratch;
-    double *values = operands_decode(&scratch, n->in[0]);
-    double *sums = operands_take(&scratch, groups);
-    double *squares = operands_take(&scratch, groups);
-    polled_fill(sums, 0, operands_size(groups));
-    polled_fill(squares, 0, operands_size(groups));
-    FOR_EACH_POLLED (i, count)
-        sums[broadcast_source(&statistics, x, i)] += values[i];
-    FOR_EACH_POLLED (i, count) {
-        int64_t group = broadcast_source(&statistics, x, i);
-        values[i] -= sums[group] / members;
-        squares[group] += values[i] * values[i];
-    }
-    FOR_EACH_POLLED (i, count)
-        values[i] /= sqrt(squares[broadcast_source(&statistics, x, i)] / members) + epsilon;
-    operands_encode(n->out[0], values);
+    const int64_t groups = shape_count(&statistics);
+    union number *totals = d->scratch;
+    const struct mean_variance_job job = {n, totals, totals + groups,
+                                          (double)input_count(n, 0) / (double)groups,
+                                          attr_float(n, "epsilon", 1e-9F)};
+    totals_run(d->team, &n->in[0]->shape, &statistics, normalise_part, &job);
     return true;
 }
 
 static size_t mean_variance_scratch(const struct node *n)
 {
-    return operands_size(3 * input_count(n, 0));
+    struct shape statistics;
+    return statistics_shape(n, &statistics, IGNORE_ERROR)
+               ? operands_size(2 * shape_count(&statistics))
+               : 0;
 }
 
 static int mean_variance_row_axis(const struct node *n, int axis, int input)

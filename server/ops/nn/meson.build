@@ -1,11 +1,13 @@
 ops_sources += files(
   'attention.c',
   'batch_norm.c',
+  'block_product.c',
   'conv.c',
   'conv_chain.c',
   'det.c',
   'einsum.c',
   'equation.c',
+  'fft.c',
   'float_operands.c',
   'fourier.c',
   'fused_attention.c',

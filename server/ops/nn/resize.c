@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "ops/movement/copy.h"
 #include "ops/nn/float_operands.h"
+#include "ops/vectorised.h"
 
 static bool resize_check(struct node *n, struct error *err)
 {
@@ -30,71 +31,106 @@ static double extrapolation(const struct node *n)
     return attr_float(n, "extrapolation_value", 0);
 }
 
+/* A row runs along the last axis that changes, and its pixels hold all later axes. A plane is the
+ * rows along the axis before. */
 struct gather {
     const struct node *node;
     const struct resize *resize;
-    const int64_t *sources[MAX_RANK]; /* for each output index of an axis; -1 outside a crop */
+    const int64_t
+        *sources[MAX_RANK]; /* offsets for each output index of an axis; -1 outside a crop */
     struct copier copier;
+    int last;
+    int64_t pixel, height;
+    int64_t bands, band_rows; /* an item is a band of a plane */
+    bool crops, doubles;      /* whether a row has pixels outside, and each element twice */
 };
 
-/* The flat index of the input row that an output row draws on, or -1. */
-static int64_t source_row(const struct gather *job, int64_t row)
+/* Where the input of an output plane begins, or -1. */
+static int64_t source_plane(const struct gather *job, int64_t plane)
 {
-    const struct resize_axis *axes = job->resize->axes;
     int64_t start = 0;
-    int64_t step = axes[job->resize->rank - 1].input;
-    for (int i = job->resize->rank - 2; i >= 0; i--) {
-        int64_t source = job->sources[i][row % axes[i].output];
+    for (int i = job->last - 2; i >= 0; i--) {
+        const int64_t source = job->sources[i][plane % job->resize->axes[i].output];
         if (source < 0)
             return -1;
-        start += source * step;
-        step *= axes[i].input;
-        row /= axes[i].output;
+        start += source;
+        plane /= job->resize->axes[i].output;
     }
     return start;
 }
 
-static void gather_row(const void *context, int64_t row, void *scratch)
+static void gather_row(const struct gather *job, int64_t to, int64_t from)
 {
-    (void)scratch;
-    const struct gather *job = context;
-    const struct tensor *x = job->node->in[RESIZE_INPUT];
-    const struct tensor *y = job->node->out[0];
-    int last = job->resize->rank - 1;
-    const int64_t *sources = job->sources[last];
-    int64_t width = job->resize->axes[last].output;
-    int64_t start = source_row(job, row);
-    if (start >= 0 && resize_axis_is_unchanged(&job->resize->axes[last])) {
-        copy_run(&job->copier, row * width, start, width);
-        return;
-    }
-    FOR_EACH_POLLED (i, width) {
-        if (start < 0 || sources[i] < 0)
-            tensor_set(y, row * width + i, extrapolation(job->node));
-        else if (x->type == DT_F32 && y->type == DT_F32)
-            ((float *)y->data)[row * width + i] = ((const float *)x->data)[start + sources[i]];
-        else
-            copy_run(&job->copier, row * width + i, start + sources[i], 1);
+    const int64_t *sources = job->sources[job->last];
+    const int64_t width = job->resize->axes[job->last].output;
+    if (from >= 0 && job->doubles) {
+        copy_doubling(&job->copier, to, from, width / 2);
+    } else if (from >= 0 && !job->crops) {
+        copy_gathering(&job->copier, to, &(struct scattered){from, sources, width, job->pixel});
+    } else {
+        for (int64_t x = 0; x < width; x++, to += job->pixel) {
+            if (from >= 0 && sources[x] >= 0)
+                copy_run(&job->copier, to, from + sources[x], job->pixel);
+            else
+                for (int64_t i = 0; i < job->pixel; i++)
+                    tensor_set(job->node->out[0], to + i, extrapolation(job->node));
+        }
     }
 }
 
-static void resize_by_gathering(const struct descriptor *d, const struct resize *resize)
+static void gather_band(const void *context, int64_t item, void *scratch)
 {
+    (void)scratch;
+    const struct gather *job = context;
+    const struct copier repeater = copier_make(job->node->out[0], job->node->out[0]);
+    const int64_t length = job->resize->axes[job->last].output * job->pixel;
+    const int64_t plane = item / job->bands;
+    const int64_t first = item % job->bands * job->band_rows;
+    const int64_t start = source_plane(job, plane);
+    for (int64_t y = first, previous = -1; y < MIN(first + job->band_rows, job->height); y++) {
+        const int64_t row = job->last > 0 ? job->sources[job->last - 1][y] : 0;
+        const int64_t from = start < 0 || row < 0 ? -1 : start + row;
+        const int64_t to = (plane * job->height + y) * length;
+        if (from >= 0 && from == previous && repeater.size)
+            copy_run(&repeater, to, to - length, length);
+        else
+            gather_row(job, to, from);
+        previous = from;
+    }
+}
+
+static void resize_by_gathering(const struct descriptor *d, const struct resize *resize, int last)
+{
+    enum { BAND_ELEMENTS = 1 << 14 };
     const struct tensor *x = d->node.in[RESIZE_INPUT];
     const struct tensor *y = d->node.out[0];
+    const int64_t length = shape_span(&y->shape, last, resize->rank);
     struct gather job = {
         .node = &d->node,
         .resize = resize,
         .copier = copier_make(y, x),
+        .last = last,
+        .pixel = shape_span(&y->shape, last + 1, resize->rank),
+        .height = last > 0 ? y->shape.dims[last - 1] : 1,
+        .band_rows = (int64_t)round_up(divide_up(BAND_ELEMENTS, length), 2),
     };
+    job.bands = (int64_t)divide_up(job.height, job.band_rows);
     int64_t *sources = d->scratch;
-    for (int i = 0; i < resize->rank; i++) {
+    for (int i = 0; i <= last; i++) {
+        const int64_t stride = shape_span(&x->shape, i + 1, resize->rank);
         job.sources[i] = sources;
-        FOR_EACH_POLLED (output, resize->axes[i].output)
-            *sources++ = resize_nearest(resize, &resize->axes[i], output);
+        FOR_EACH_POLLED (output, resize->axes[i].output) {
+            const int64_t source = resize_nearest(resize, &resize->axes[i], output);
+            *sources++ = source < 0 ? -1 : source * stride;
+        }
     }
-    int64_t width = resize->axes[resize->rank - 1].output;
-    spread_items(d->team, tensor_count(y) / width, (double)width, gather_row, &job);
+    job.doubles = job.pixel == 1 && length % 2 == 0;
+    FOR_EACH_POLLED (i, resize->axes[last].output) {
+        job.crops |= job.sources[last][i] < 0;
+        job.doubles &= job.sources[last][i] == i / 2;
+    }
+    spread_items(d->team, tensor_count(y) / length / job.height * job.bands,
+                 (double)(MIN(job.band_rows, job.height) * length), gather_band, &job);
 }
 
 /* The inputs that one output draws on. None means that it is outside a crop. */
@@ -111,7 +147,9 @@ struct resize_filter {
     struct resize_span *spans;
     double *weights; /* `width` for each output */
     int64_t width;
-    double *from, *to;
+    struct float_operand from;
+    double *to;    /* NULL in the last pass, which writes the output */
+    int64_t count; /* of its results */
 };
 
 /* At least the inputs under one output's filter. Rounding a size can halve a scale, no more. */
@@ -157,51 +195,98 @@ static void plan_filter(const struct resize_filter *job)
     }
 }
 
-static void filter_slab(const void *context, int64_t outer, void *scratch)
+/* One output of some adjacent lanes, whose first inputs are at `at`. */
+ALWAYS_INLINE void filter_lanes(const struct resize_filter *job, struct float_operand from,
+                                int64_t at, int64_t inner, int64_t output, int64_t lanes,
+                                double *restrict to)
 {
-    (void)scratch;
-    const struct resize_filter *job = context;
-    const int64_t inner = job->inner;
-    FOR_EACH_POLLED (output, job->axis->output) {
-        struct resize_span span = job->spans[output];
-        const double *weights = job->weights + output * job->width;
-        const double *from = job->from + (outer * job->axis->input + span.first) * inner;
-        double *to = job->to + (outer * job->axis->output + output) * inner;
-        if (span.count == 2 && inner == 1) { /* linear interpolation along the last axis */
-            to[0] = weights[0] * from[0] + weights[1] * from[1];
-            continue;
-        }
-        if (span.count == 2) { /* and along another */
-            FOR_EACH_POLLED (i, inner)
-                to[i] = weights[0] * from[i] + weights[1] * from[inner + i];
-            continue;
-        }
-        FOR_EACH_POLLED (i, inner) {
-            double sum = span.count > 0 ? 0 : extrapolation(job->node);
-            FOR_EACH_POLLED (k, span.count)
-                sum += weights[k] * from[k * inner + i];
+    enum { FEW_LANES = 4 };
+    const struct resize_span span = job->spans[output];
+    const double *weights = job->weights + output * job->width;
+    at += span.first * inner;
+    if (span.count == 2) {
+        for (int64_t i = 0; i < lanes; i++)
+            to[i] = weights[0] * operand_get(from, at + i) +
+                    weights[1] * operand_get(from, at + inner + i);
+    } else if (span.count == 0) {
+        for (int64_t i = 0; i < lanes; i++)
+            to[i] = extrapolation(job->node);
+    } else if (lanes <= FEW_LANES && span.count <= POLLED_STEPS) {
+        for (int64_t i = 0; i < lanes; i++) {
+            double sum = 0;
+            for (const double *weight = weights; weight < weights + span.count; weight++)
+                sum += *weight * operand_get(from, at + (weight - weights) * inner + i);
             to[i] = sum;
+        }
+    } else {
+        memset(to, 0, (size_t)lanes * sizeof *to);
+        for (int64_t k = 0; k < span.count; k++) {
+            for (int64_t i = 0; i < lanes; i++)
+                to[i] += weights[k] * operand_get(from, at + k * inner + i);
+            checkpoint_poll(lanes);
         }
     }
 }
 
-/* Leaves the result in `from`, and its size in `shape`. */
+ALWAYS_INLINE void filter_elements(const struct resize_filter *job, bool is_fp32, int64_t inner,
+                                   int64_t start, int64_t count, double *to)
+{
+    const struct float_operand from = {job->from.data, is_fp32};
+    const int64_t outputs = job->axis->output;
+    int64_t slab = start / inner / outputs * job->axis->input * inner;
+    int64_t output = start / inner % outputs;
+    for (int64_t done = 0, lane = start % inner; done < count; lane = 0) {
+        const int64_t lanes = inner == 1 ? 1 : MIN(inner - lane, count - done);
+        filter_lanes(job, from, slab + lane, inner, output, lanes, to + done);
+        done += lanes;
+        if (++output == outputs) {
+            output = 0;
+            slab += job->axis->input * inner;
+        }
+    }
+}
+
+enum { FILTER_BLOCK = 2048 };
+
+VECTORISED static void filter_block(const void *context, int64_t block, void *scratch)
+{
+    const struct resize_filter job = *(const struct resize_filter *)context;
+    const int64_t start = block * FILTER_BLOCK;
+    const int64_t count = MIN(FILTER_BLOCK, job.count - start);
+    double *to = job.to ? job.to + start : scratch;
+    if (job.inner == 1 && job.from.is_fp32)
+        filter_elements(&job, true, 1, start, count, to);
+    else if (job.inner == 1)
+        filter_elements(&job, false, 1, start, count, to);
+    else if (job.from.is_fp32)
+        filter_elements(&job, true, job.inner, start, count, to);
+    else
+        filter_elements(&job, false, job.inner, start, count, to);
+    checkpoint_poll(count * MIN(job.width, POLLED_STEPS));
+    if (job.to)
+        return;
+    const struct tensor *y = job.node->out[0];
+    if (!tensor_is_real(y))
+        for (int64_t i = 0; i < count; i++)
+            to[i] = rint(to[i]);
+    tensor_write(y, start, count, to);
+}
+
+/* Filters `from` into `to`, and leaves the result's size in `shape`. */
 static void filter_axis(const struct descriptor *d, struct resize_filter *job, int index,
                         struct shape *shape, double *tables)
 {
     const struct resize_axis *axis = &job->resize->axes[index];
+    shape->dims[index] = axis->output;
     job->axis = axis;
     job->inner = shape_span(shape, index + 1, shape->rank);
+    job->count = shape_count(shape);
     job->width = filter_width(job->node, axis->input, axis->output);
     job->weights = operands_take(&tables, axis->output * job->width);
     job->spans = (void *)tables;
     plan_filter(job);
-    spread_items(d->team, shape_span(shape, 0, index), (double)(axis->output * job->inner) * 4,
-                 filter_slab, job);
-    shape->dims[index] = axis->output;
-    double *result = job->to;
-    job->to = job->from;
-    job->from = result;
+    spread_items(d->team, (int64_t)divide_up(job->count, FILTER_BLOCK),
+                 (double)(FILTER_BLOCK * job->width), filter_block, job);
 }
 
 /* Axes that shrink go first, so no step is larger than both the input and the output. */
@@ -210,27 +295,39 @@ static int64_t largest_step(const struct node *n)
     return MAX(tensor_count(n->in[RESIZE_INPUT]), tensor_count(n->out[0]));
 }
 
+/* The axes that change, in the order of the passes. A pass along an outer axis works on whole rows
+ * and is the quicker kind, so it gets the larger tensor. */
+static int order_passes(const struct resize *resize, int *order)
+{
+    int count = 0;
+    for (int i = 0; i < resize->rank; i++)
+        if (!resize_axis_is_unchanged(&resize->axes[i]) &&
+            resize->axes[i].output <= resize->axes[i].input)
+            order[count++] = i;
+    for (int i = resize->rank - 1; i >= 0; i--)
+        if (resize->axes[i].output > resize->axes[i].input)
+            order[count++] = i;
+    return count;
+}
+
 static void resize_by_filtering(const struct descriptor *d, const struct resize *resize)
 {
     const struct node *n = &d->node;
-    const struct tensor *x = n->in[RESIZE_INPUT];
-    const struct tensor *y = n->out[0];
     double *scratch = d->scratch;
-    struct resize_filter job = {.node = n, .resize = resize};
-    job.from = operands_take(&scratch, largest_step(n));
-    job.to = operands_take(&scratch, largest_step(n));
-    tensor_read(x, 0, tensor_count(x), job.from);
-    struct shape shape = x->shape;
-    for (int grows = 0; grows <= 1; grows++)
-        for (int i = resize->rank - 1; i >= 0; i--) {
-            const struct resize_axis *axis = &resize->axes[i];
-            if (!resize_axis_is_unchanged(axis) && (axis->output > axis->input) == grows)
-                filter_axis(d, &job, i, &shape, scratch);
-        }
-    if (!tensor_is_real(y))
-        FOR_EACH_POLLED (i, tensor_count(y))
-            job.from[i] = nearbyint(job.from[i]);
-    operands_encode(y, job.from);
+    double *steps[2];
+    for (int i = 0; i < 2; i++)
+        steps[i] = operands_take(&scratch, largest_step(n));
+    double *decoded = steps[1];
+    struct resize_filter job = {
+        .node = n, .resize = resize, .from = operands_borrow(&decoded, n->in[RESIZE_INPUT])};
+    struct shape shape = n->in[RESIZE_INPUT]->shape;
+    int order[MAX_RANK];
+    const int passes = order_passes(resize, order);
+    for (int pass = 0; pass < passes; pass++) {
+        job.to = pass + 1 < passes ? steps[pass % 2] : NULL;
+        filter_axis(d, &job, order[pass], &shape, scratch);
+        job.from = (struct float_operand){job.to};
+    }
 }
 
 static bool resize_reference(const struct descriptor *d, struct error *err)
@@ -238,8 +335,13 @@ static bool resize_reference(const struct descriptor *d, struct error *err)
     struct resize resize;
     if (!resize_resolve(&d->node, true, &resize, err))
         return false;
-    if (resize.mode == RESIZE_NEAREST)
-        resize_by_gathering(d, &resize);
+    int last = resize.rank - 1; /* of the axes that change */
+    while (last >= 0 && resize_axis_is_unchanged(&resize.axes[last]))
+        last--;
+    if (last < 0)
+        copy_whole(d->node.out[0], d->node.in[RESIZE_INPUT]);
+    else if (resize.mode == RESIZE_NEAREST)
+        resize_by_gathering(d, &resize, last);
     else
         resize_by_filtering(d, &resize);
     return true;

@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "ops/nn/float_operands.h"
+#include "ops/vectorised.h"
 
 enum { X, ROIS, BATCH_INDICES };
 enum { MODE_AVERAGE, MODE_MAX };
@@ -45,7 +46,7 @@ struct roi_align_samples {
 
 struct roi_align_job {
     const struct node *node;
-    const double *input; /* [batch, position, channel] */
+    struct float_operand input;
     double scale, ratio;
     bool half_pixel, takes_max;
 };
@@ -84,77 +85,100 @@ struct neighbours {
     double weight[2];
 };
 
-static struct neighbours neighbours_of(const struct roi_align_samples *s, int64_t sample)
+ALWAYS_INLINE struct neighbours neighbours_of(const struct roi_align_samples *s, int64_t sample)
 {
-    double x = fmin(fmax(s->start + (double)sample * s->step, 0), (double)(s->size - 1));
-    int64_t low = (int64_t)x;
-    double part = x - (double)low;
+    const double place = s->start + (double)sample * s->step;
+    const double x = place > 0 ? MIN(place, (double)(s->size - 1)) : 0;
+    const int64_t low = (int64_t)x;
+    const double part = x - (double)low;
     return (struct neighbours){{low, MIN(low + 1, s->size - 1)}, {1 - part, part}};
 }
 
-/* Channels share their sampling positions, so they are pooled a block at a time. */
-enum { CHANNEL_BLOCK = 256 };
+/* Channels share their sampling positions, so a few are pooled together. An item is a patch of one
+ * region's bins. */
+enum { PLANES_AT_ONCE = 8, PATCH_SIDE = 16 };
 
-struct roi_align_block {
-    const double *pixels; /* of one image, from the block's first channel */
-    int64_t channels;
-    double results[CHANNEL_BLOCK];
+struct roi_align_patch {
+    struct roi_align_samples rows[PATCH_SIDE], columns[PATCH_SIDE];
+    int64_t height, width;
+    int64_t planes[PLANES_AT_ONCE]; /* where each begins in the input */
+    double results[PLANES_AT_ONCE][PATCH_SIDE * PATCH_SIDE];
 };
 
 /* The standard's maximum is over the weighted corners, not over the interpolated samples. */
-static void pool_corner(const struct roi_align_job *job, struct roi_align_block *block,
-                        int64_t position, double weight)
+ALWAYS_INLINE void pool_bin(struct float_operand input, bool takes_max,
+                            struct roi_align_patch *patch, int64_t bin_y, int64_t bin_x)
 {
-    const double *pixel = block->pixels + position * job->node->in[X]->shape.dims[1];
-    double *results = block->results;
-    if (job->takes_max)
-        for (int64_t i = 0; i < block->channels; i++)
-            results[i] = weight * pixel[i] > results[i] ? weight * pixel[i] : results[i];
-    else
-        for (int64_t i = 0; i < block->channels; i++)
-            results[i] += weight * pixel[i];
-}
-
-static void pool_bin(const struct roi_align_job *job, struct roi_align_block *block,
-                     const struct roi_align_samples *rows, const struct roi_align_samples *columns)
-{
-    double count = fmax(rows->count * columns->count, 1);
-    bool has_zeros = (double)rows->inside * (double)columns->inside < count;
-    for (int64_t i = 0; i < block->channels; i++)
-        block->results[i] = job->takes_max && !has_zeros ? -INFINITY : 0;
+    const struct roi_align_samples *rows = &patch->rows[bin_y];
+    const struct roi_align_samples *columns = &patch->columns[bin_x];
+    const double count = MAX(rows->count * columns->count, 1);
+    const bool has_zeros = (double)rows->inside * (double)columns->inside < count;
+    double results[PLANES_AT_ONCE];
+    for (int i = 0; i < PLANES_AT_ONCE; i++)
+        results[i] = takes_max && !has_zeros ? -INFINITY : 0;
     FOR_EACH_POLLED (row, rows->inside) {
-        struct neighbours y = neighbours_of(rows, row);
-        for (int64_t column = 0; column < columns->inside; column++) {
-            struct neighbours x = neighbours_of(columns, column);
-            checkpoint_poll(block->channels);
-            for (int corner = 0; corner < 4; corner++)
-                pool_corner(job, block, y.index[corner / 2] * columns->size + x.index[corner % 2],
-                            y.weight[corner / 2] * x.weight[corner % 2]);
+        const struct neighbours y = neighbours_of(rows, row);
+        FOR_EACH_POLLED (column, columns->inside) {
+            const struct neighbours x = neighbours_of(columns, column);
+#pragma GCC unroll 4
+            for (int corner = 0; corner < 4; corner++) {
+                const int64_t position = y.index[corner / 2] * columns->size + x.index[corner % 2];
+                const double weight = y.weight[corner / 2] * x.weight[corner % 2];
+#pragma GCC unroll 8
+                for (int i = 0; i < PLANES_AT_ONCE; i++) {
+                    const double term = weight * operand_get(input, patch->planes[i] + position);
+                    results[i] = takes_max ? MAX(term, results[i]) : results[i] + term;
+                }
+            }
         }
     }
-    for (int64_t i = 0; !job->takes_max && i < block->channels; i++)
-        block->results[i] /= count;
+    for (int i = 0; i < PLANES_AT_ONCE; i++)
+        patch->results[i][bin_y * patch->width + bin_x] =
+            takes_max ? results[i] : results[i] / count;
 }
 
-static void align_bin(const void *context, int64_t item, void *scratch)
+VECTORISED static void pool_patch(const struct roi_align_job *job, struct roi_align_patch *patch)
 {
-    (void)scratch;
+    for (int64_t y = 0; y < patch->height; y++)
+        for (int64_t x = 0; x < patch->width; x++)
+            if (job->input.is_fp32 && !job->takes_max) /* the usual kind gets a loop to itself */
+                pool_bin((struct float_operand){job->input.data, true}, false, patch, y, x);
+            else
+                pool_bin(job->input, job->takes_max, patch, y, x);
+}
+
+static int64_t patches_along(const struct node *n, int axis)
+{
+    return (int64_t)divide_up(n->out[0]->shape.dims[axis], PATCH_SIDE);
+}
+
+static void align_patch(const void *context, int64_t item, void *scratch)
+{
     const struct roi_align_job *job = context;
     const struct node *n = job->node;
     const int64_t *dims = n->out[0]->shape.dims;
-    int64_t bins = dims[2] * dims[3];
-    int64_t roi = item / bins;
-    int64_t bin = item % bins;
-    struct roi_align_samples rows = bin_samples(job, roi, 2, bin / dims[3]);
-    struct roi_align_samples columns = bin_samples(job, roi, 3, bin % dims[3]);
-    int64_t image = tensor_get_int(n->in[BATCH_INDICES], roi);
-    struct roi_align_block block;
-    for (int64_t first = 0; first < dims[1]; first += CHANNEL_BLOCK) {
-        block.pixels = job->input + image * dims[1] * rows.size * columns.size + first;
-        block.channels = MIN(CHANNEL_BLOCK, dims[1] - first);
-        pool_bin(job, &block, &rows, &columns);
-        for (int64_t i = 0; i < block.channels; i++)
-            tensor_set(n->out[0], (roi * dims[1] + first + i) * bins + bin, block.results[i]);
+    const int64_t roi = item / patches_along(n, 3) / patches_along(n, 2);
+    const int64_t top = item / patches_along(n, 3) % patches_along(n, 2) * PATCH_SIDE;
+    const int64_t left = item % patches_along(n, 3) * PATCH_SIDE;
+    struct roi_align_patch *patch = scratch;
+    patch->height = MIN(PATCH_SIDE, dims[2] - top);
+    patch->width = MIN(PATCH_SIDE, dims[3] - left);
+    for (int64_t y = 0; y < patch->height; y++)
+        patch->rows[y] = bin_samples(job, roi, 2, top + y);
+    for (int64_t x = 0; x < patch->width; x++)
+        patch->columns[x] = bin_samples(job, roi, 3, left + x);
+    const int64_t first_plane = tensor_get_int(n->in[BATCH_INDICES], roi) * dims[1];
+    const int64_t positions = shape_span(&n->in[X]->shape, 2, 4);
+    const int64_t rows_at_once = patch->width == dims[3] ? patch->height : 1;
+    for (int64_t first = 0; first < dims[1]; first += PLANES_AT_ONCE) {
+        for (int64_t i = 0; i < PLANES_AT_ONCE; i++) /* past the last channel, it stands in */
+            patch->planes[i] = (first_plane + MIN(first + i, dims[1] - 1)) * positions;
+        pool_patch(job, patch);
+        for (int64_t i = 0; i < MIN(PLANES_AT_ONCE, dims[1] - first); i++)
+            for (int64_t y = 0; y < patch->height; y += rows_at_once)
+                tensor_write(n->out[0],
+                             ((roi * dims[1] + first + i) * dims[2] + top + y) * dims[3] + left,
+                             rows_at_once * patch->width, patch->results[i] + y * patch->width);
     }
 }
 
@@ -179,12 +203,10 @@ static bool check_regions(const struct node *n, double scale, struct error *err)
 static bool roi_align_reference(const struct descriptor *d, struct error *err)
 {
     const struct node *n = &d->node;
-    const struct shape *x = &n->in[X]->shape;
     double *scratch = d->scratch;
     struct roi_align_job job = {
         .node = n,
-        .input =
-            operands_decode_swapped(&scratch, n->in[X], x->dims[1], shape_span(x, 2, 4), false),
+        .input = operands_borrow(&scratch, n->in[X]),
         .scale = attr_float(n, "spatial_scale", 1),
         .ratio = (double)attr_int(n, "sampling_ratio", 0),
         .half_pixel = attr_choice(n, "coordinate_transformation_mode") == TRANSFORM_HALF_PIXEL,
@@ -192,8 +214,8 @@ static bool roi_align_reference(const struct descriptor *d, struct error *err)
     };
     if (!check_regions(n, job.scale, err))
         return false;
-    int64_t channels = n->out[0]->shape.dims[1];
-    spread_items(d->team, tensor_count(n->out[0]) / channels, 20 * (double)channels, align_bin,
+    const int64_t items = n->out[0]->shape.dims[0] * patches_along(n, 2) * patches_along(n, 3);
+    spread_items(d->team, items, 20 * (double)tensor_count(n->out[0]) / (double)items, align_patch,
                  &job);
     return true;
 }
@@ -222,6 +244,6 @@ const struct op op_roi_align = {
     .check = roi_align_check,
     .infer = roi_align_infer,
     .reference = roi_align_reference,
-    .scratch = scratch_for_first,
+    .scratch = scratch_to_borrow_first,
     .flops = roi_align_flops,
 };

@@ -1,7 +1,9 @@
 #include <inttypes.h>
 
+#include "ops/movement/copy.h"
 #include "ops/nn/float_operands.h"
 #include "ops/nn/heads.h"
+#include "ops/vectorised.h"
 
 enum { X, COSINES, SINES, POSITIONS };
 
@@ -45,49 +47,93 @@ static bool rotary_infer(struct node *n, struct error *err)
            require_shape(n, SINES, "sin_cache", cache, err) && infer_like_input(n, err);
 }
 
-static bool cache_row(const struct node *n, const struct heads *heads, int64_t token, int64_t *row,
-                      struct error *err)
+static int64_t cache_row(const struct node *n, const struct heads *heads, int64_t token)
 {
     const struct tensor *positions = node_input(n, POSITIONS);
-    *row = token;
-    if (!positions)
-        return true;
-    struct shape tokens = {2, {heads->batch, heads->tokens}};
-    *row = tensor_get_int(positions, broadcast_source(&positions->shape, &tokens, token));
-    int64_t rows = n->in[COSINES]->shape.dims[0];
-    return (*row >= 0 && *row < rows) ||
-           fail(err, ERR_INVALID, "expected position_ids in [0, %" PRId64 "), got %" PRId64, rows,
-                *row);
+    const struct shape tokens = {2, {heads->batch, heads->tokens}};
+    return positions
+               ? tensor_get_int(positions, broadcast_source(&positions->shape, &tokens, token))
+               : token;
+}
+
+static bool check_positions(const struct node *n, struct error *err)
+{
+    const int64_t rows = n->in[COSINES]->shape.dims[0];
+    for (int64_t i = 0; i < input_count(n, POSITIONS); i++) {
+        const int64_t row = tensor_get_int(n->in[POSITIONS], i);
+        if (row < 0 || row >= rows)
+            return fail(err, ERR_INVALID, "expected position_ids in [0, %" PRId64 "), got %" PRId64,
+                        rows, row);
+    }
+    return true;
+}
+
+enum { BLOCK_PAIRS = 256 };
+
+struct rotary_job {
+    const struct node *node;
+    struct heads heads;
+    int64_t pairs;
+    bool interleaved;
+    struct copier copier;
+};
+
+ALWAYS_INLINE void rotate(double *restrict first, double *restrict second, int64_t step,
+                          const double *cosines, const double *sines, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const double x = first[i * step];
+        const double y = second[i * step];
+        first[i * step] = cosines[i] * x - sines[i] * y;
+        second[i * step] = sines[i] * x + cosines[i] * y;
+    }
+}
+
+VECTORISED static void rotate_token(const void *context, int64_t token, void *scratch)
+{
+    (void)scratch;
+    const struct rotary_job *job = context;
+    const struct node *n = job->node;
+    const struct heads *heads = &job->heads;
+    const int64_t start = heads_index(heads, token / heads->tokens, 0, token % heads->tokens);
+    const int64_t head_step = heads_index(heads, 0, 1, 0);
+    const int64_t row = cache_row(n, heads, token);
+    double cosines[BLOCK_PAIRS], sines[BLOCK_PAIRS], values[2 * BLOCK_PAIRS];
+    for (int64_t pair = 0; pair < job->pairs; pair += BLOCK_PAIRS) {
+        const int64_t count = MIN(BLOCK_PAIRS, job->pairs - pair);
+        tensor_read(n->in[COSINES], row * job->pairs + pair, count, cosines);
+        tensor_read(n->in[SINES], row * job->pairs + pair, count, sines);
+        /* The block is one run of a head, or else one in each half. */
+        const int64_t runs = job->interleaved || count == job->pairs ? 1 : 2;
+        const int64_t length = 2 * count / runs;
+        for (int64_t head = 0; head < heads->count; head++) {
+            const int64_t at = start + head * head_step + (job->interleaved ? 2 * pair : pair);
+            for (int64_t i = 0; i < runs; i++)
+                tensor_read(n->in[X], at + i * job->pairs, length, values + i * count);
+            if (job->interleaved)
+                rotate(values, values + 1, 2, cosines, sines, count);
+            else
+                rotate(values, values + count, 1, cosines, sines, count);
+            for (int64_t i = 0; i < runs; i++)
+                tensor_write(n->out[0], at + i * job->pairs, length, values + i * count);
+        }
+    }
+    for (int64_t head = 0; heads->size > 2 * job->pairs && head < heads->count; head++) {
+        const int64_t rest = start + head * head_step + 2 * job->pairs;
+        copy_run(&job->copier, rest, rest, heads->size - 2 * job->pairs);
+    }
 }
 
 static bool rotary_reference(const struct descriptor *d, struct error *err)
 {
     const struct node *n = &d->node;
-    struct heads heads;
-    int64_t pairs;
-    if (!resolve(n, &heads, &pairs, err))
+    struct rotary_job job = {n, .interleaved = attr_int(n, "interleaved", 0) != 0,
+                             .copier = copier_make(n->out[0], n->in[X])};
+    if (!resolve(n, &job.heads, &job.pairs, err) || !check_positions(n, err))
         return false;
-    bool interleaved = attr_int(n, "interleaved", 0) != 0;
-    int64_t partner = interleaved ? 1 : pairs;
-    double *scratch = d->scratch;
-    double *values = operands_decode(&scratch, n->in[X]);
-    for (int64_t token = 0; token < heads.batch * heads.tokens; token++) {
-        int64_t row;
-        if (!cache_row(n, &heads, token, &row, err))
-            return false;
-        for (int64_t pair = 0; pair < pairs; pair++) {
-            double cosine = tensor_get(n->in[COSINES], row * pairs + pair);
-            double sine = tensor_get(n->in[SINES], row * pairs + pair);
-            FOR_EACH_POLLED (head, heads.count) {
-                double *x = values + (interleaved ? 2 * pair : pair) +
-                            heads_index(&heads, token / heads.tokens, head, token % heads.tokens);
-                double first = x[0];
-                x[0] = cosine * first - sine * x[partner];
-                x[partner] = sine * first + cosine * x[partner];
-            }
-        }
-    }
-    operands_encode(n->out[0], values);
+    const int64_t tokens = job.heads.batch * job.heads.tokens;
+    spread_items(d->team, tokens, 2 * (double)(job.heads.count * job.heads.size), rotate_token,
+                 &job);
     return true;
 }
 
@@ -111,6 +157,5 @@ const struct op op_rotary_embedding = {
     .check = rotary_check,
     .infer = rotary_infer,
     .reference = rotary_reference,
-    .scratch = scratch_for_first,
     .row_axis = rotary_row_axis,
 };

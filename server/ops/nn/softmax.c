@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "ops/nn/float_operands.h"
+#include "ops/reduce/totals.h"
 
 typedef void lane_fn(double *values, int64_t count, int64_t step);
 
@@ -18,14 +19,6 @@ static void subtract_maximum(double *values, int64_t count, int64_t step)
         values[i * step] -= maximum;
 }
 
-/* A lane of zeros stays as it is. */
-static void divide_lane(double *values, int64_t count, int64_t step, double divisor)
-{
-    if (divisor != 0)
-        FOR_EACH_POLLED (i, count)
-            values[i * step] /= divisor;
-}
-
 void softmax_lane(double *values, int64_t count, int64_t step)
 {
     subtract_maximum(values, count, step);
@@ -34,7 +27,8 @@ void softmax_lane(double *values, int64_t count, int64_t step)
         values[i * step] = exp(values[i * step]);
         sum += values[i * step];
     }
-    divide_lane(values, count, step, sum);
+    FOR_EACH_POLLED (i, count)
+        values[i * step] /= sum;
 }
 
 static void log_softmax_lane(double *values, int64_t count, int64_t step)
@@ -46,22 +40,6 @@ static void log_softmax_lane(double *values, int64_t count, int64_t step)
     double shift = log(sum);
     FOR_EACH_POLLED (i, count)
         values[i * step] -= shift;
-}
-
-static void l1_lane(double *values, int64_t count, int64_t step)
-{
-    double sum = 0;
-    FOR_EACH_POLLED (i, count)
-        sum += fabs(values[i * step]);
-    divide_lane(values, count, step, sum);
-}
-
-static void l2_lane(double *values, int64_t count, int64_t step)
-{
-    double sum = 0;
-    FOR_EACH_POLLED (i, count)
-        sum += values[i * step] * values[i * step];
-    divide_lane(values, count, step, sqrt(sum));
 }
 
 static bool resolve_axis(const struct node *n, int *axis, struct error *err)
@@ -119,9 +97,39 @@ static bool lp_normalization_check(struct node *n, struct error *err)
     return p == 1 || p == 2 || fail(err, ERR_INVALID, "expected p of 1 or 2, got %" PRId64, p);
 }
 
+/* A lane of zeros stays as it is. */
+static void lp_normalise_part(const void *context, const struct totals_part *part)
+{
+    const struct descriptor *d = context;
+    const bool squares = attr_int(&d->node, "p", 2) == 2;
+    union number *norms = (union number *)d->scratch + part->first_total;
+    union number values[NUMBER_BLOCK];
+    numbers_fill(norms, part->total_count, (union number){0});
+    for (struct totals_block block = first_block(part); block.count > 0; next_block(&block)) {
+        numbers_read(d->node.in[0], DOMAIN_REAL, block.start, block.count, values);
+        take_terms(squares ? TERM_OF_SQUARE : TERM_OF_MAGNITUDE, DOMAIN_REAL, values, block.count);
+        totals_fold(&block, combine_add.in[DOMAIN_REAL], values, d->scratch);
+    }
+    FOR_EACH_POLLED (i, part->total_count) {
+        const double norm = squares ? sqrt(norms[i].real) : norms[i].real;
+        norms[i].real = norm == 0 ? 1 : norm;
+    }
+    for (struct totals_block block = first_block(part); block.count > 0; next_block(&block)) {
+        numbers_read(d->node.in[0], DOMAIN_REAL, block.start, block.count, values);
+        totals_divide(&block, d->scratch, values);
+        numbers_write(d->node.out[0], DOMAIN_REAL, block.start, block.count, values);
+    }
+}
+
 static bool lp_normalization_reference(const struct descriptor *d, struct error *err)
 {
-    return run_lanes(d, attr_int(&d->node, "p", 2) == 1 ? l1_lane : l2_lane, err);
+    struct shape norms = d->node.in[0]->shape;
+    int axis;
+    if (!resolve_axis(&d->node, &axis, err))
+        return false;
+    norms.dims[axis] = 1;
+    totals_run(d->team, &d->node.in[0]->shape, &norms, lp_normalise_part, d);
+    return true;
 }
 
 static int lanes_row_axis(const struct node *n, int axis, int input)

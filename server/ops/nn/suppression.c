@@ -3,31 +3,32 @@
 #include <inttypes.h>
 
 #include "base/checked.h"
+#include "ops/elementwise/number.h"
 #include "ops/nn/float_operands.h"
+#include "ops/vectorised.h"
 
 enum { BOXES, SCORES, MAX_PER_CLASS, IOU_THRESHOLD, SCORE_THRESHOLD };
-
-struct suppression_candidate {
-    float score;
-    int32_t box;
-};
 
 struct box {
     float low[2], high[2];
 };
 
-/* Each candidate meets all the chosen boxes, so this many of them are kept decoded. */
-enum { KEPT_BOXES = 1024 };
+enum { MAX_BOXES = 1 << 19, GROUP_BOXES = 32 };
 
-enum { MAX_BOXES = TILE_SCRATCH_BYTES / sizeof(struct suppression_candidate) };
+/* Chosen boxes, by coordinate, so that a candidate meets a whole group at once. */
+struct box_group {
+    float low[2][GROUP_BOXES], high[2][GROUP_BOXES], area[GROUP_BOXES];
+};
 
 struct selection {
     const struct node *node;
     int64_t classes, boxes, limit;
     float iou_threshold;
     bool centred;
-    /* A heap of those still to be judged. The chosen ones fill the array from its end. */
-    struct suppression_candidate *candidates;
+    /* A heap of those still to be judged, with the largest on top. A candidate has its score's rank
+     * in the high half, and its box's index, inverted, in the low half. */
+    uint64_t *candidates;
+    struct box_group *chosen;
 };
 
 static struct box read_box(const struct selection *s, int64_t index)
@@ -49,78 +50,92 @@ static float area(const struct box *box)
     return (box->high[0] - box->low[0]) * (box->high[1] - box->low[1]);
 }
 
-static bool overlaps(const struct box *a, const struct box *b, float threshold)
+VECTORISED static bool overlaps_any(const struct box *box, const struct box_group *groups,
+                                    int64_t count, float threshold)
 {
-    float shared = 1;
-    for (int axis = 0; axis < 2; axis++) {
-        float length = MIN(a->high[axis], b->high[axis]) - MAX(a->low[axis], b->low[axis]);
-        shared *= MAX(length, 0);
+    const struct box a = *box;
+    const float own_area = area(box);
+    int found = 0;
+    for (const struct box_group *b = groups; !found && count > 0; b++, count -= GROUP_BOXES) {
+        for (int i = 0; i < GROUP_BOXES; i++) {
+            const float height = MIN(a.high[0], b->high[0][i]) - MAX(a.low[0], b->low[0][i]);
+            const float width = MIN(a.high[1], b->high[1][i]) - MAX(a.low[1], b->low[1][i]);
+            const float shared = MAX(height, 0) * MAX(width, 0);
+            found |= (i < count) & (shared > 0) &
+                     (shared / (own_area + b->area[i] - shared) > threshold);
+        }
     }
-    return shared > 0 && shared / (area(a) + area(b) - shared) > threshold;
+    return found;
 }
 
-static bool ranks_before(struct suppression_candidate a, struct suppression_candidate b)
+static void keep_box(const struct selection *s, int64_t index, const struct box *box)
 {
-    return a.score > b.score || (a.score == b.score && a.box < b.box);
+    struct box_group *group = &s->chosen[index / GROUP_BOXES];
+    const int64_t place = index % GROUP_BOXES;
+    if (place == 0)
+        *group = (struct box_group){0};
+    for (int axis = 0; axis < 2; axis++) {
+        group->low[axis][place] = box->low[axis];
+        group->high[axis][place] = box->high[axis];
+    }
+    group->area[place] = area(box);
 }
 
-static void sift_down(struct suppression_candidate *heap, int64_t count, int64_t at)
+static uint64_t candidate_of(float score, int64_t box)
+{
+    uint32_t bits;
+    memcpy(&bits, &score, sizeof bits);
+    const uint32_t rank = score < 0 ? ~bits : bits | UINT32_C(1) << 31;
+    return (uint64_t)rank << 32 | ~(uint32_t)box;
+}
+
+static void sift_down(uint64_t *heap, int64_t count, int64_t at, uint64_t moved)
 {
     for (int64_t child = 2 * at + 1; child < count; at = child, child = 2 * at + 1) {
-        if (child + 1 < count && ranks_before(heap[child + 1], heap[child]))
-            child++;
-        if (!ranks_before(heap[child], heap[at]))
-            return;
-        struct suppression_candidate parent = heap[at];
+        child += heap[MIN(child + 1, count - 1)] > heap[child];
+        if (heap[child] < moved)
+            break;
         heap[at] = heap[child];
-        heap[child] = parent;
-        checkpoint_poll(1);
     }
+    heap[at] = moved;
 }
 
 /* A list is the scores of one class in one image. NaN scores are left out. */
 static int64_t gather_candidates(const struct selection *s, int64_t list)
 {
-    bool bounded = input_count(s->node, SCORE_THRESHOLD) > 0;
-    float threshold = bounded ? (float)tensor_get(s->node->in[SCORE_THRESHOLD], 0) : 0;
+    const bool bounded = input_count(s->node, SCORE_THRESHOLD) > 0;
+    const float threshold = bounded ? (float)tensor_get(s->node->in[SCORE_THRESHOLD], 0) : 0;
     int64_t count = 0;
-    for (int64_t box = 0; box < s->boxes; box++) {
-        float score = (float)tensor_get(s->node->in[SCORES], list * s->boxes + box);
-        if (bounded ? score > threshold : !isnan(score))
-            s->candidates[count++] = (struct suppression_candidate){score, (int32_t)box};
+    double scores[NUMBER_BLOCK];
+    for (int64_t first = 0; first < s->boxes; first += NUMBER_BLOCK) {
+        const int64_t some = MIN(NUMBER_BLOCK, s->boxes - first);
+        tensor_read(s->node->in[SCORES], list * s->boxes + first, some, scores);
+        for (int64_t i = 0; i < some; i++)
+            if (bounded ? (float)scores[i] > threshold : !isnan(scores[i]))
+                s->candidates[count++] = candidate_of((float)scores[i], first + i);
     }
-    for (int64_t at = count / 2 - 1; at >= 0; at--)
-        sift_down(s->candidates, count, at);
+    FOR_EACH_POLLED (i, count / 2)
+        sift_down(s->candidates, count, count / 2 - 1 - i, s->candidates[count / 2 - 1 - i]);
     return count;
 }
 
-static struct suppression_candidate *chosen_at(const struct selection *s, int64_t index)
+/* Returns how many boxes of a list are chosen, and writes their rows unless `rows` is NULL. */
+static int64_t choose(const struct selection *s, int64_t list, int64_t *rows)
 {
-    return &s->candidates[s->boxes - 1 - index];
-}
-
-static int64_t choose(const struct selection *s, int64_t list)
-{
-    int64_t first_box = list / s->classes * s->boxes;
+    const int64_t image = list / s->classes;
     int64_t chosen = 0;
-    struct box kept[KEPT_BOXES];
     for (int64_t left = gather_candidates(s, list); left > 0 && chosen < s->limit;) {
-        struct suppression_candidate best = s->candidates[0];
-        s->candidates[0] = s->candidates[--left];
-        sift_down(s->candidates, left, 0);
-        struct box box = read_box(s, first_box + best.box);
-        bool suppressed = false;
-        for (int64_t i = 0; i < chosen && !suppressed; i++) {
-            struct box other =
-                i < KEPT_BOXES ? kept[i] : read_box(s, first_box + chosen_at(s, i)->box);
-            suppressed = overlaps(&box, &other, s->iou_threshold);
-        }
-        checkpoint_poll(MIN(chosen, KEPT_BOXES));
-        if (suppressed)
+        const int64_t best = ~(uint32_t)s->candidates[0];
+        left--;
+        sift_down(s->candidates, left, 0, s->candidates[left]);
+        const struct box box = read_box(s, image * s->boxes + best);
+        checkpoint_poll(GROUP_BOXES + chosen / 4);
+        if (overlaps_any(&box, s->chosen, chosen, s->iou_threshold))
             continue;
-        if (chosen < KEPT_BOXES)
-            kept[chosen] = box;
-        *chosen_at(s, chosen++) = best;
+        if (rows)
+            memcpy(rows + 3 * chosen, (int64_t[]){image, list % s->classes, best},
+                   3 * sizeof *rows);
+        keep_box(s, chosen++, &box);
     }
     return chosen;
 }
@@ -130,31 +145,33 @@ static float iou_threshold(const struct node *n)
     return node_input(n, IOU_THRESHOLD) ? (float)tensor_get(n->in[IOU_THRESHOLD], 0) : 0;
 }
 
-/* Returns the number of rows, and writes them unless `rows` is NULL. */
-static int64_t select_boxes(const struct node *n, struct suppression_candidate *candidates,
-                            int64_t *rows)
+/* Counts the rows of the output, and writes them unless `rows` is NULL. */
+static bool select_boxes(const struct node *n, int64_t *rows, int64_t *count, struct error *err)
 {
     const int64_t *dims = n->in[SCORES]->shape.dims;
+    const int64_t limit =
+        node_input(n, MAX_PER_CLASS) ? tensor_get_int(n->in[MAX_PER_CLASS], 0) : 0;
     struct selection s = {
         .node = n,
         .classes = dims[1],
         .boxes = dims[2],
-        .limit = node_input(n, MAX_PER_CLASS) ? tensor_get_int(n->in[MAX_PER_CLASS], 0) : 0,
+        .limit = MIN(limit, dims[2]),
         .iou_threshold = iou_threshold(n),
         .centred = attr_int(n, "center_point_box", 0) != 0,
-        .candidates = candidates,
     };
-    int64_t count = 0;
-    for (int64_t list = 0; s.boxes > 0 && list < dims[0] * s.classes; list++) {
-        int64_t chosen = choose(&s, list);
-        FOR_EACH_POLLED (i, rows ? chosen : 0) {
-            *rows++ = list / s.classes;
-            *rows++ = list % s.classes;
-            *rows++ = chosen_at(&s, i)->box;
-        }
-        count += chosen;
-    }
-    return count;
+    *count = 0;
+    if (s.limit <= 0)
+        return true;
+    s.candidates = polled_allocate((size_t)s.boxes * sizeof *s.candidates +
+                                       divide_up(s.limit, GROUP_BOXES) * sizeof *s.chosen,
+                                   err);
+    if (!s.candidates)
+        return false;
+    s.chosen = (void *)(s.candidates + s.boxes);
+    for (int64_t list = 0; list < dims[0] * s.classes; list++)
+        *count += choose(&s, list, rows ? rows + 3 * *count : NULL);
+    polled_free(s.candidates);
+    return true;
 }
 
 static bool suppression_check(struct node *n, struct error *err)
@@ -184,22 +201,17 @@ static bool check_operands(const struct node *n, struct error *err)
 
 static bool suppression_infer(struct node *n, struct error *err)
 {
-    if (!check_operands(n, err))
+    int64_t count;
+    if (!check_operands(n, err) || !select_boxes(n, NULL, &count, err))
         return false;
-    struct suppression_candidate *candidates =
-        polled_allocate((size_t)n->in[SCORES]->shape.dims[2] * sizeof *candidates, err);
-    if (!candidates)
-        return false;
-    n->out[0]->shape = (struct shape){2, {select_boxes(n, candidates, NULL), 3}};
-    polled_free(candidates);
+    n->out[0]->shape = (struct shape){2, {count, 3}};
     return true;
 }
 
 static bool suppression_reference(const struct descriptor *d, struct error *err)
 {
-    (void)err;
-    select_boxes(&d->node, d->team->scratch, d->node.out[0]->data);
-    return true;
+    int64_t count;
+    return select_boxes(&d->node, d->node.out[0]->data, &count, err);
 }
 
 const struct op op_non_max_suppression = {

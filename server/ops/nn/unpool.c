@@ -30,15 +30,14 @@ static bool unpool_reference(const struct descriptor *d, struct error *err)
 {
     const struct node *n = &d->node;
     int64_t count = tensor_count(n->out[0]);
-    view_fill(view_of(n->out[0]), &n->out[0]->shape, NULL, 0);
-    struct copier copier = copier_make(n->out[0], n->in[X]);
-    for (int64_t i = 0; i < input_count(n, X); i++) {
-        int64_t index = tensor_get_int(n->in[INDICES], i);
-        if (index < 0 || index >= count)
+    const int64_t *indices = n->in[INDICES]->data;
+    FOR_EACH_POLLED (i, input_count(n, X))
+        if ((uint64_t)indices[i] >= (uint64_t)count)
             return fail(err, ERR_INVALID, "expected indices in [0, %" PRId64 "), got %" PRId64,
-                        count, index);
-        copy_run(&copier, index, i, 1);
-    }
+                        count, indices[i]);
+    view_fill(view_of(n->out[0]), &n->out[0]->shape, NULL, 0);
+    const struct copier copier = copier_make(n->out[0], n->in[X]);
+    copy_scattering(&copier, &(struct scattered){0, indices, input_count(n, X), 1}, 0);
     return true;
 }
 

@@ -1,48 +1,117 @@
 /* Operators that find the extreme element along an axis. As in NumPy, NaN is the extreme. */
 #include "base/checked.h"
-#include "ops/elementwise/number.h"
+#include "ops/elementwise/combine.h"
 #include "ops/movement/copy.h"
-#include "ops/movement/operands.h"
+#include "ops/reduce/lanes.h"
+#include "ops/vectorised.h"
 
 struct arg_search {
     int default_axis;
     bool smallest;
-    /* Records that the lane at [outer, :, inner] of `in` has its extreme at `index`. */
-    void (*record)(const struct tensor *out, const struct around *in, int64_t outer, int64_t inner,
-                   int64_t index);
+    /* Records where some lanes have their extremes. Lanes count through [outer, inner] of `in`. */
+    void (*record)(const struct tensor *out, const struct around *in, int64_t first_lane,
+                   int64_t count, const int64_t *indices);
 };
 
-/* The best elements so far of some adjacent lanes. */
+struct arg_job {
+    const struct node *node;
+    const struct arg_search *search;
+    struct around in;
+    bool takes_last;
+};
+
+/* The best elements so far of some adjacent lanes. Zeroed, any element is as good. */
 struct leaders {
-    int64_t count;
     uint64_t keys[NUMBER_BLOCK];
     int64_t indices[NUMBER_BLOCK];
 };
 
-static void find_leaders(const struct node *n, const struct around *in, int64_t start,
-                         struct leaders *leaders)
+/* Keys that are largest for the extreme. */
+VECTORISED static void read_keys(const struct arg_job *job, int64_t start, int64_t count,
+                                 union number *keys)
 {
-    const struct arg_search *search = n->op->detail;
-    bool takes_last = attr_int(n, "select_last_index", 0) != 0;
-    /* Where the lanes fill their rows, several rows are read at once. */
-    int64_t most_rows = leaders->count == in->inner ? NUMBER_BLOCK / in->inner : 1;
-    union number keys[NUMBER_BLOCK];
-    for (int64_t first = 0; first < in->size; first += most_rows) {
-        int64_t rows = MIN(most_rows, in->size - first);
-        order_keys(n->in[0], start + first * in->inner, rows * leaders->count, keys);
-        for (int64_t row = 0; row < rows; row++) {
-            for (int64_t lane = 0; lane < leaders->count; lane++) {
-                uint64_t key = keys[row * leaders->count + lane].bits;
-                if (search->smallest && !(key == ORDER_KEY_NAN && tensor_is_real(n->in[0])))
-                    key = ~key;
-                if (first + row == 0 || key > leaders->keys[lane] ||
-                    (takes_last && key == leaders->keys[lane])) {
-                    leaders->keys[lane] = key;
-                    leaders->indices[lane] = first + row;
-                }
-            }
-        }
+    const bool has_nan = tensor_is_real(job->node->in[0]);
+    order_keys(job->node->in[0], start, count, keys);
+    for (int64_t i = 0; job->search->smallest && i < count; i++)
+        keys[i].bits = has_nan && keys[i].bits == ORDER_KEY_NAN ? ORDER_KEY_NAN : ~keys[i].bits;
+}
+
+ALWAYS_INLINE void challenge(uint64_t key, int64_t index, bool takes_last, uint64_t *best,
+                             int64_t *best_index)
+{
+    const bool wins = takes_last ? key >= *best : key > *best;
+    *best_index = wins ? index : *best_index;
+    *best = wins ? key : *best;
+}
+
+/* Searches `rows` keys of one lane, of which the first has the index `first`. */
+ALWAYS_INLINE void search_lane(const struct arg_job *job, const union number *keys, int64_t first,
+                               int64_t rows, struct leaders *leaders, int64_t lane)
+{
+    enum { LONG_LANE = 32 };
+    uint64_t best = leaders->keys[lane];
+    int64_t index = leaders->indices[lane];
+    if (job->in.inner == 1 && rows >= LONG_LANE) {
+        /* Finding the largest key is quick, and it is seldom a new leader. */
+        union number top = {0};
+        combine_max.in[DOMAIN_UNSIGNED](&top, 0, keys, rows);
+        if (job->takes_last ? top.bits < best : top.bits <= best)
+            return;
+        int64_t at = job->takes_last ? rows - 1 : 0;
+        while (keys[at].bits != top.bits)
+            at += job->takes_last ? -1 : 1;
+        challenge(top.bits, first + at, job->takes_last, &best, &index);
+    } else {
+        for (int64_t row = 0; row < rows; row++)
+            challenge(keys[row * job->in.inner].bits, first + row, job->takes_last, &best, &index);
     }
+    leaders->keys[lane] = best;
+    leaders->indices[lane] = index;
+}
+
+static void clear_leaders(struct leaders *leaders, int64_t lanes)
+{
+    memset(leaders->keys, 0, (size_t)lanes * sizeof *leaders->keys);
+    memset(leaders->indices, 0, (size_t)lanes * sizeof *leaders->indices);
+}
+
+static void search_narrow(const void *context, const struct lane_group *group)
+{
+    const struct arg_job job = *(const struct arg_job *)context;
+    const struct around in = job.in;
+    const int64_t slabs = group->slabs;
+    const int64_t most_rows = NUMBER_BLOCK / in.inner;
+    struct leaders leaders;
+    union number keys[NUMBER_BLOCK];
+    clear_leaders(&leaders, slabs * in.inner);
+    for (int64_t first = 0; first < in.size; first += most_rows) {
+        const int64_t rows = MIN(most_rows, in.size - first);
+        read_keys(&job, lane_group_row(group, first), slabs * rows * in.inner, keys);
+        for (int64_t slab = 0; slab < slabs; slab++)
+            for (int64_t lane = 0; lane < in.inner; lane++)
+                search_lane(&job, keys + slab * rows * in.inner + lane, first, rows, &leaders,
+                            slab * in.inner + lane);
+    }
+    job.search->record(job.node->out[0], &in, group->first_slab * in.inner, slabs * in.inner,
+                       leaders.indices);
+}
+
+VECTORISED static void search_wide(const void *context, const struct lane_group *group)
+{
+    const struct arg_job job = *(const struct arg_job *)context;
+    const struct around in = job.in;
+    const int64_t lanes = group->lanes;
+    struct leaders leaders;
+    union number keys[NUMBER_BLOCK];
+    clear_leaders(&leaders, lanes);
+    for (int64_t row = 0; row < in.size; row++) {
+        read_keys(&job, lane_group_row(group, row), lanes, keys);
+        for (int64_t lane = 0; lane < lanes; lane++)
+            challenge(keys[lane].bits, row, job.takes_last, &leaders.keys[lane],
+                      &leaders.indices[lane]);
+    }
+    job.search->record(job.node->out[0], &in, group->first_slab * in.inner + group->first_lane,
+                       lanes, leaders.indices);
 }
 
 static bool search_reference(const struct descriptor *d, struct error *err)
@@ -50,16 +119,14 @@ static bool search_reference(const struct descriptor *d, struct error *err)
     (void)err;
     const struct node *n = &d->node;
     const struct arg_search *search = n->op->detail;
-    struct around in = around_axis(&n->in[0]->shape, axis_of(n, search->default_axis));
-    struct leaders leaders = {0};
-    for (int64_t outer = 0; outer < in.outer; outer++) {
-        for (int64_t inner = 0; inner < in.inner; inner += NUMBER_BLOCK) {
-            leaders.count = MIN(NUMBER_BLOCK, in.inner - inner);
-            find_leaders(n, &in, outer * in.size * in.inner + inner, &leaders);
-            for (int64_t lane = 0; lane < leaders.count; lane++)
-                search->record(n->out[0], &in, outer, inner + lane, leaders.indices[lane]);
-        }
-    }
+    const struct around in = around_axis(&n->in[0]->shape, axis_of(n, search->default_axis));
+    const struct arg_job job = {
+        .node = n,
+        .search = search,
+        .in = in,
+        .takes_last = attr_int(n, "select_last_index", 0) != 0,
+    };
+    lanes_run(d->team, in, search_narrow, search_wide, &job);
     return true;
 }
 
@@ -88,10 +155,11 @@ static bool arg_infer(struct node *n, struct error *err)
     return shape_append(out, in, axis + 1, in->rank, err);
 }
 
-static void record_index(const struct tensor *out, const struct around *in, int64_t outer,
-                         int64_t inner, int64_t index)
+static void record_index(const struct tensor *out, const struct around *in, int64_t first_lane,
+                         int64_t count, const int64_t *indices)
 {
-    tensor_set_int(out, outer * in->inner + inner, index);
+    (void)in;
+    tensor_write_ints(out, first_lane, count, indices);
 }
 
 static bool hardmax_infer(struct node *n, struct error *err)
@@ -100,10 +168,12 @@ static bool hardmax_infer(struct node *n, struct error *err)
     return axis_read(n, -1, &axis, err) && infer_like_input(n, err);
 }
 
-static void record_one(const struct tensor *out, const struct around *in, int64_t outer,
-                       int64_t inner, int64_t index)
+static void record_one(const struct tensor *out, const struct around *in, int64_t first_lane,
+                       int64_t count, const int64_t *indices)
 {
-    tensor_set(out, (outer * in->size + index) * in->inner + inner, 1);
+    for (int64_t i = 0, lane = first_lane; i < count; i++, lane++)
+        tensor_set(out, (lane / in->inner * in->size + indices[i]) * in->inner + lane % in->inner,
+                   1);
 }
 
 static bool hardmax_reference(const struct descriptor *d, struct error *err)

@@ -1,7 +1,7 @@
 /* Running totals along an axis. They are kept in 64 bits, whatever is stored. */
 #include "base/checked.h"
 #include "ops/elementwise/combine.h"
-#include "ops/movement/operands.h"
+#include "ops/reduce/lanes.h"
 
 /* CumSum and CumProd have the axis as an input, and LogCumSumExp as an attribute. */
 static bool running_axis(const struct node *n, int *axis, struct error *err)
@@ -18,24 +18,68 @@ static bool cumulative_infer(struct node *n, struct error *err)
     return running_axis(n, &axis, err) && infer_like_input(n, err);
 }
 
-/* `lanes` lanes that lie side by side from `start`. */
-static void run_lanes(const struct node *n, const struct around *in, int64_t start, int64_t lanes)
+struct cumulative_job {
+    const struct node *node;
+    const struct combiner *combiner;
+    enum domain domain;
+    union number identity;
+    bool exclusive, reverse;
+};
+
+/* Replaces some rows with their running totals. */
+static void scan_rows(const struct cumulative_job *job, union number *values, int64_t rows,
+                      int64_t lanes, union number *totals)
 {
-    const struct combiner *combiner = n->op->detail;
-    enum domain domain = domain_of(n->in[0]);
-    bool exclusive = attr_int(n, "exclusive", 0) != 0;
-    bool reverse = attr_int(n, "reverse", 0) != 0;
+    union number *first = values + (job->reverse ? (rows - 1) * lanes : 0);
+    const int64_t step = job->reverse ? -lanes : lanes;
+    for (int64_t lane = 0; lane < lanes; lane++) {
+        const union number before = totals[lane];
+        job->combiner->scan[job->domain](&totals[lane], first + lane, step, rows);
+        if (!job->exclusive)
+            continue;
+        for (int64_t row = rows - 1; row > 0; row--)
+            first[lane + row * step] = first[lane + (row - 1) * step];
+        first[lane] = before;
+    }
+}
+
+static void run_narrow(const void *context, const struct lane_group *group)
+{
+    const struct cumulative_job *job = context;
+    const struct around in = group->in;
+    const int64_t slabs = group->slabs;
+    const int64_t most_rows = NUMBER_BLOCK / in.inner;
+    union number values[NUMBER_BLOCK];
+    union number totals[WIDE_SLAB];
+    for (int64_t done = 0; done < in.size; done += most_rows) {
+        const int64_t rows = MIN(most_rows, in.size - done);
+        const int64_t at = lane_group_row(group, job->reverse ? in.size - done - rows : done);
+        numbers_read(job->node->in[0], job->domain, at, slabs * rows * in.inner, values);
+        for (int64_t slab = 0; slab < slabs; slab++) {
+            for (int64_t lane = 0; done == 0 && lane < WIDE_SLAB; lane++)
+                totals[lane] = job->identity;
+            scan_rows(job, values + slab * rows * in.inner, rows, in.inner, totals);
+        }
+        numbers_write(job->node->out[0], job->domain, at, slabs * rows * in.inner, values);
+    }
+}
+
+static void run_wide(const void *context, const struct lane_group *group)
+{
+    const struct cumulative_job *job = context;
+    const struct around in = group->in;
+    const int64_t lanes = group->lanes;
     union number totals[NUMBER_BLOCK];
     union number row[NUMBER_BLOCK];
-    numbers_fill(totals, lanes, combiner_identity(combiner, domain, n->in[0]->type));
-    for (int64_t i = 0; i < in->size; i++) {
-        int64_t at = start + (reverse ? in->size - 1 - i : i) * in->inner;
-        numbers_read(n->in[0], domain, at, lanes, row);
-        if (exclusive)
-            numbers_write(n->out[0], domain, at, lanes, totals);
-        combiner->in[domain](totals, 1, row, lanes);
-        if (!exclusive)
-            numbers_write(n->out[0], domain, at, lanes, totals);
+    numbers_fill(totals, lanes, job->identity);
+    for (int64_t i = 0; i < in.size; i++) {
+        const int64_t at = lane_group_row(group, job->reverse ? in.size - 1 - i : i);
+        numbers_read(job->node->in[0], job->domain, at, lanes, row);
+        if (job->exclusive)
+            numbers_write(job->node->out[0], job->domain, at, lanes, totals);
+        job->combiner->in[job->domain](totals, 1, row, lanes);
+        if (!job->exclusive)
+            numbers_write(job->node->out[0], job->domain, at, lanes, totals);
     }
 }
 
@@ -45,11 +89,16 @@ static bool cumulative_reference(const struct descriptor *d, struct error *err)
     int axis;
     if (!running_axis(n, &axis, err))
         return false;
-    struct around in = around_axis(&n->in[0]->shape, axis);
-    for (int64_t outer = 0; outer < in.outer; outer++)
-        for (int64_t inner = 0; inner < in.inner; inner += NUMBER_BLOCK)
-            run_lanes(n, &in, outer * in.size * in.inner + inner,
-                      MIN(NUMBER_BLOCK, in.inner - inner));
+    const struct around in = around_axis(&n->in[0]->shape, axis);
+    const struct cumulative_job job = {
+        .node = n,
+        .combiner = n->op->detail,
+        .domain = domain_of(n->in[0]),
+        .identity = combiner_identity(n->op->detail, domain_of(n->in[0]), n->in[0]->type),
+        .exclusive = attr_int(n, "exclusive", 0) != 0,
+        .reverse = attr_int(n, "reverse", 0) != 0,
+    };
+    lanes_run(d->team, in, run_narrow, run_wide, &job);
     return true;
 }
 

@@ -1,31 +1,22 @@
 /* The Reduce operators. The input is read once, in order, into a 64-bit total for each output. */
 #include "ops/reduce/reduce.h"
 
-#include "base/checked.h"
-#include "ops/elementwise/broadcast.h"
-#include "ops/elementwise/combine.h"
 #include "ops/movement/operands.h"
 #include "ops/polled.h"
-
-enum reduce_term { TERM_PLAIN, TERM_MAGNITUDE, TERM_SQUARE };
+#include "ops/reduce/totals.h"
 
 struct reference_reduction {
     const struct combiner *combiner;
-    enum reduce_term term;
+    enum total_term term;
     double (*finish)(double total); /* optional; with one, integers are reduced as doubles */
     bool averages;
 };
 
-/* A run of the input whose totals are `step` apart, from `first`. */
-struct reduce_run {
-    union number *values;
-    int64_t count, first, step;
-};
-
-struct totals {
+struct reduce_job {
+    const struct node *node;
     const struct reference_reduction *reduction;
     enum domain domain;
-    int64_t count, terms; /* how many totals there are, and how many elements go into each */
+    int64_t terms; /* how many elements go into each total */
     void *memory;
 };
 
@@ -62,88 +53,87 @@ static bool reduce_infer(struct node *n, struct error *err)
 
 static size_t reduce_scratch(const struct node *n)
 {
-    size_t each = tensor_is_real(n->in[0]) ? sizeof(union number) : sizeof(struct whole_mean);
-    return scratch_for(tensor_count(n->out[0]), each);
+    const bool needs_two = !tensor_is_real(n->in[0]) || n->op == &op_reduce_log_sum_exp;
+    return scratch_for(tensor_count(n->out[0]), (1 + needs_two) * sizeof(union number));
 }
 
-static void take_magnitudes(enum domain domain, union number *values, int64_t count)
+/* Returns the part's first total. */
+static union number *fold_part(const struct reduce_job *job, const struct totals_part *part,
+                               const struct combiner *combiner)
 {
-    for (int64_t i = 0; i < count; i++) {
-        if (domain == DOMAIN_REAL)
-            values[i].real = fabs(values[i].real);
-        else if (domain == DOMAIN_SIGNED && values[i].whole < 0)
-            values[i].bits = 0 - values[i].bits;
-    }
-}
-
-static void add_to_totals(const struct totals *totals, const struct reduce_run *run)
-{
-    const struct reference_reduction *reduction = totals->reduction;
-    if (reduction->term == TERM_MAGNITUDE)
-        take_magnitudes(totals->domain, run->values, run->count);
-    if (reduction->term == TERM_SQUARE)
-        combine_multiply.in[totals->domain](run->values, 1, run->values, run->count);
-    union number *first = (union number *)totals->memory + run->first;
-    reduction->combiner->in[totals->domain](first, run->step, run->values, run->count);
-}
-
-static void add_to_means(const struct totals *totals, const struct reduce_run *run)
-{
-    struct whole_mean *first = (struct whole_mean *)totals->memory + run->first;
-    for (int64_t i = 0; i < run->count; i++)
-        whole_mean_add(first + i * run->step, totals->domain, run->values[i], totals->terms);
-}
-
-static void accumulate(const struct tensor *x, const struct shape *kept,
-                       const struct totals *totals,
-                       void (*add)(const struct totals *, const struct reduce_run *))
-{
-    int64_t count = tensor_count(x);
-    if (count == 0)
-        return;
-    struct broadcast walk = broadcast_make(&x->shape, &kept, 1);
-    struct broadcast_cursor at = broadcast_seek(&walk, 0);
+    const struct tensor *x = job->node->in[0];
+    union number *totals = job->memory;
     union number values[NUMBER_BLOCK];
-    for (int64_t start = 0; start < count; start += NUMBER_BLOCK) {
-        int64_t size = MIN(NUMBER_BLOCK, count - start);
-        numbers_read(x, totals->domain, start, size, values);
-        for (int64_t done = 0; done < size;) {
-            struct reduce_run run = {values + done, MIN(at.left, size - done), at.offsets[0],
-                                     broadcast_step(&walk, 0)};
-            add(totals, &run);
-            broadcast_advance(&walk, &at, run.count);
-            done += run.count;
-        }
+    numbers_fill(totals + part->first_total, part->total_count,
+                 combiner_identity(combiner, job->domain, x->type));
+    for (struct totals_block block = first_block(part); block.count > 0; next_block(&block)) {
+        numbers_read(x, job->domain, block.start, block.count, values);
+        take_terms(job->reduction->term, job->domain, values, block.count);
+        totals_fold(&block, combiner->in[job->domain], values, totals);
     }
+    return totals + part->first_total;
 }
 
-static void reduce_totals(const struct node *n, const struct shape *kept,
-                          const struct totals *totals)
+static void reduce_part(const void *context, const struct totals_part *part)
 {
-    const struct reference_reduction *reduction = totals->reduction;
-    union number *results = totals->memory;
-    numbers_fill(results, totals->count,
-                 combiner_identity(reduction->combiner, totals->domain, n->in[0]->type));
-    accumulate(n->in[0], kept, totals, add_to_totals);
+    const struct reduce_job *job = context;
+    const struct reference_reduction *reduction = job->reduction;
+    union number *results = fold_part(job, part, reduction->combiner);
     if (reduction->finish)
-        FOR_EACH_POLLED (i, totals->count)
+        FOR_EACH_POLLED (i, part->total_count)
             results[i].real = reduction->finish(results[i].real);
-    if (reduction->averages)
-        FOR_EACH_POLLED (i, totals->count)
-            results[i].real /= (double)totals->terms;
-    numbers_write(n->out[0], totals->domain, 0, totals->count, results);
+    if (reduction->averages && job->domain == DOMAIN_REAL)
+        FOR_EACH_POLLED (i, part->total_count)
+            results[i].real /= (double)job->terms;
+    else if (reduction->averages && job->terms > 0)
+        FOR_EACH_POLLED (i, part->total_count)
+            results[i].whole /= job->terms;
+    numbers_write(job->node->out[0], job->domain, part->first_total, part->total_count, results);
 }
 
-/* The mean of integers is rounded towards zero, as their quotient is. */
-static void average_integers(const struct node *n, const struct shape *kept,
-                             const struct totals *totals)
+/* The largest element is taken off first, which keeps the exponentials from overflowing. */
+static void log_sum_exp_part(const void *context, const struct totals_part *part)
 {
-    struct whole_mean *means = totals->memory;
-    polled_fill(means, 0, (size_t)totals->count * sizeof(*means));
-    accumulate(n->in[0], kept, totals, add_to_means);
-    for (int64_t i = 0; i < totals->count; i++) {
-        bool negative = totals->domain == DOMAIN_SIGNED && means[i].floor.whole < 0;
-        tensor_set_int(n->out[0], i, means[i].floor.whole + (negative && means[i].remainder != 0));
+    const struct reduce_job *job = context;
+    union number *shifts = fold_part(job, part, &combine_max);
+    union number *all_sums = (union number *)job->memory + tensor_count(job->node->out[0]);
+    union number *sums = all_sums + part->first_total;
+    FOR_EACH_POLLED (i, part->total_count) {
+        shifts[i].real = isfinite(shifts[i].real) ? shifts[i].real : 0;
+        sums[i].real = 0;
+    }
+    union number values[NUMBER_BLOCK];
+    union number each[NUMBER_BLOCK];
+    for (struct totals_block block = first_block(part); block.count > 0; next_block(&block)) {
+        numbers_read(job->node->in[0], DOMAIN_REAL, block.start, block.count, values);
+        totals_spread(&block, job->memory, each);
+        for (int64_t i = 0; i < block.count; i++)
+            values[i].real = exp(values[i].real - each[i].real);
+        totals_fold(&block, combine_add.in[DOMAIN_REAL], values, all_sums);
+    }
+    FOR_EACH_POLLED (i, part->total_count)
+        sums[i].real = log(sums[i].real) + shifts[i].real;
+    numbers_write(job->node->out[0], DOMAIN_REAL, part->first_total, part->total_count, sums);
+}
+
+/* For integers whose sum may not fit 64 bits. The mean is rounded towards zero, as a quotient is.
+ */
+static void average_wide_part(const void *context, const struct totals_part *part)
+{
+    const struct reduce_job *job = context;
+    struct whole_mean *means = job->memory;
+    polled_fill(means + part->first_total, 0, (size_t)part->total_count * sizeof *means);
+    union number values[NUMBER_BLOCK];
+    struct broadcast_cursor at = broadcast_seek(&part->walk, part->start);
+    for (struct totals_block block = first_block(part); block.count > 0; next_block(&block)) {
+        numbers_read(job->node->in[0], job->domain, block.start, block.count, values);
+        for (int64_t i = 0; i < block.count; i++, broadcast_advance(&part->walk, &at, 1))
+            whole_mean_add(means + at.offsets[0], job->domain, values[i], job->terms);
+    }
+    for (int64_t i = part->first_total; i < part->first_total + part->total_count; i++) {
+        bool negative = job->domain == DOMAIN_SIGNED && means[i].floor.whole < 0;
+        tensor_set_int(job->node->out[0], i,
+                       means[i].floor.whole + (negative && means[i].remainder != 0));
     }
 }
 
@@ -154,18 +144,19 @@ static bool reduce_reference(const struct descriptor *d, struct error *err)
     struct shape kept;
     if (!reduced_shape(n, true, &kept, err))
         return false;
-    bool only_real = reduction->finish || !reduction->combiner->in[DOMAIN_SIGNED];
-    struct totals totals = {
+    const struct reduce_job job = {
+        .node = n,
         .reduction = reduction,
-        .domain = only_real ? DOMAIN_REAL : domain_of(n->in[0]),
-        .count = tensor_count(n->out[0]),
+        .domain = reduction->finish ? DOMAIN_REAL : domain_of(n->in[0]),
         .terms = tensor_count(n->in[0]) / tensor_count(n->out[0]),
         .memory = d->scratch,
     };
-    if (reduction->averages && totals.domain != DOMAIN_REAL)
-        average_integers(n, &kept, &totals);
-    else
-        reduce_totals(n, &kept, &totals);
+    const bool may_overflow =
+        dtype_size(n->in[0]->type) == sizeof(int64_t) || job.terms > INT32_MAX;
+    totals_fn *run = n->op == &op_reduce_log_sum_exp ? log_sum_exp_part : reduce_part;
+    if (reduction->averages && job.domain != DOMAIN_REAL && may_overflow)
+        run = average_wide_part;
+    totals_run(d->team, &n->in[0]->shape, &kept, run, &job);
     return true;
 }
 
@@ -202,18 +193,19 @@ const struct op op_reduce_sum = {REDUCE("ReduceSum", TYPES_NUMBER, &combine_add)
 const struct op op_reduce_prod = {REDUCE("ReduceProd", TYPES_NUMBER, &combine_multiply)};
 const struct op op_reduce_max = {REDUCE("ReduceMax", TYPES_ALL, &combine_max)};
 const struct op op_reduce_min = {REDUCE("ReduceMin", TYPES_ALL, &combine_min)};
-const struct op op_reduce_l1 = {REDUCE("ReduceL1", TYPES_NUMBER, &combine_add, TERM_MAGNITUDE)};
-const struct op op_reduce_l2 = {REDUCE("ReduceL2", TYPES_NUMBER, &combine_add, TERM_SQUARE, sqrt)};
+const struct op op_reduce_l1 = {REDUCE("ReduceL1", TYPES_NUMBER, &combine_add, TERM_OF_MAGNITUDE)};
+const struct op op_reduce_l2 = {
+    REDUCE("ReduceL2", TYPES_NUMBER, &combine_add, TERM_OF_SQUARE, sqrt)};
 const struct op op_reduce_mean = {
     REDUCE("ReduceMean", TYPES_NUMBER, &combine_add, .averages = true),
 };
 const struct op op_reduce_sum_square = {
-    REDUCE("ReduceSumSquare", TYPES_NUMBER, &combine_add, TERM_SQUARE),
+    REDUCE("ReduceSumSquare", TYPES_NUMBER, &combine_add, TERM_OF_SQUARE),
 };
 /* These two took integers until opset 28. */
 const struct op op_reduce_log_sum = {
     REDUCE("ReduceLogSum", TYPES_NUMBER, &combine_add, .finish = log),
 };
 const struct op op_reduce_log_sum_exp = {
-    REDUCE("ReduceLogSumExp", TYPES_NUMBER, &combine_log_add_exp),
+    REDUCE("ReduceLogSumExp", TYPES_NUMBER, &combine_add, .finish = log),
 };

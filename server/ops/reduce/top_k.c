@@ -15,7 +15,8 @@ struct top_k_candidate {
 
 static bool is_worse(struct top_k_candidate a, struct top_k_candidate b)
 {
-    return a.key != b.key ? a.key < b.key : a.index > b.index;
+    /* Without branches, which would be mispredicted half of the time. */
+    return (a.key < b.key) | ((a.key == b.key) & (a.index > b.index));
 }
 
 static void heap_add(struct top_k_candidate *heap, int64_t count, struct top_k_candidate added)
@@ -32,8 +33,7 @@ static void heap_replace_top(struct top_k_candidate *heap, int64_t count,
 {
     int64_t at = 0;
     for (int64_t child = 1; child < count; at = child, child = 2 * at + 1) {
-        if (child + 1 < count && is_worse(heap[child + 1], heap[child]))
-            child++;
+        child += is_worse(heap[MIN(child + 1, count - 1)], heap[child]);
         if (!is_worse(heap[child], added))
             break;
         heap[at] = heap[child];
@@ -42,23 +42,53 @@ static void heap_replace_top(struct top_k_candidate *heap, int64_t count,
     checkpoint_poll(HEAP_WORK);
 }
 
+struct top_k_job {
+    const struct node *node;
+    struct around in;
+    int64_t k;
+    uint64_t flip; /* of each key, to find the smallest */
+    struct copier copier;
+    enum domain domain;
+};
+
 /* Fills the heap from the lane that begins at `start`. */
-static void select_best(const struct node *n, const struct around *in, int64_t start,
-                        struct top_k_candidate *heap, int64_t k)
+static void select_best(const struct top_k_job *job, int64_t start, struct top_k_candidate *heap)
 {
-    uint64_t flip = attr_int(n, "largest", 1) ? 0 : UINT64_MAX;
-    int64_t most = in->inner == 1 ? NUMBER_BLOCK : 1;
+    const uint64_t flip = job->flip;
     union number keys[NUMBER_BLOCK];
-    for (int64_t first = 0; first < in->size; first += most) {
-        int64_t count = MIN(most, in->size - first);
-        order_keys(n->in[0], start + first * in->inner, count, keys);
-        for (int64_t i = 0; i < count; i++) {
-            struct top_k_candidate next = {keys[i].bits ^ flip, first + i};
-            if (next.index < k)
-                heap_add(heap, next.index, next);
-            else if (is_worse(heap[0], next))
-                heap_replace_top(heap, k, next);
+    for (int64_t first = 0; first < job->in.size; first += NUMBER_BLOCK) {
+        const int64_t count = MIN(NUMBER_BLOCK, job->in.size - first);
+        read_stepped(job->node->in[0], job->domain, start + first * job->in.inner, job->in.inner,
+                     count, keys);
+        numbers_to_keys(job->domain, count, keys);
+        int64_t i = 0;
+        for (; i < count && first + i < job->k; i++)
+            heap_add(heap, first + i, (struct top_k_candidate){keys[i].bits ^ flip, first + i});
+        /* A later element loses a tie. */
+        for (uint64_t worst = heap[0].key; i < count; i++) {
+            if (__builtin_expect((keys[i].bits ^ flip) <= worst, 1))
+                continue;
+            heap_replace_top(heap, job->k,
+                             (struct top_k_candidate){keys[i].bits ^ flip, first + i});
+            worst = heap[0].key;
         }
+    }
+}
+
+static void rank_lane(const void *context, int64_t lane, void *scratch)
+{
+    const struct top_k_job *job = context;
+    const struct around in = job->in;
+    const int64_t start = lane / in.inner * in.size * in.inner + lane % in.inner;
+    const int64_t first = lane / in.inner * job->k * in.inner + lane % in.inner;
+    int64_t *indices = job->node->output_count > INDICES ? job->node->out[INDICES]->data : NULL;
+    struct top_k_candidate *heap = scratch;
+    select_best(job, start, heap);
+    for (int64_t rank = job->k - 1; rank >= 0; rank--) {
+        copy_run(&job->copier, first + rank * in.inner, start + heap[0].index * in.inner, 1);
+        if (indices)
+            indices[first + rank * in.inner] = heap[0].index;
+        heap_replace_top(heap, rank, heap[rank]);
     }
 }
 
@@ -84,33 +114,32 @@ static bool top_k_infer(struct node *n, struct error *err)
     return true;
 }
 
+/* Only a heap that is too large for a tile's scratch needs any. */
 static size_t top_k_scratch(const struct node *n)
 {
-    int64_t k = node_has_work(n) ? n->out[VALUES]->shape.dims[axis_of(n, -1)] : 0;
-    return scratch_for(k, sizeof(struct top_k_candidate));
+    const size_t bytes =
+        scratch_for(n->out[VALUES]->shape.dims[axis_of(n, -1)], sizeof(struct top_k_candidate));
+    return bytes > TILE_SCRATCH_BYTES ? bytes : 0;
 }
 
 static bool top_k_reference(const struct descriptor *d, struct error *err)
 {
     (void)err;
     const struct node *n = &d->node;
-    int axis = axis_of(n, -1);
-    struct around in = around_axis(&n->in[0]->shape, axis);
-    int64_t k = n->out[VALUES]->shape.dims[axis];
-    struct top_k_candidate *heap = d->scratch;
-    struct copier copier = copier_make(n->out[VALUES], n->in[0]);
-    for (int64_t lane = 0; lane < in.outer * in.inner; lane++) {
-        int64_t outer = lane / in.inner;
-        int64_t start = outer * in.size * in.inner + lane % in.inner;
-        select_best(n, &in, start, heap, k);
-        for (int64_t rank = k - 1; rank >= 0; rank--) {
-            int64_t to = (outer * k + rank) * in.inner + lane % in.inner;
-            copy_run(&copier, to, start + heap[0].index * in.inner, 1);
-            if (n->output_count > INDICES)
-                tensor_set_int(n->out[INDICES], to, heap[0].index);
-            heap_replace_top(heap, rank, heap[rank]);
-        }
-    }
+    const int axis = axis_of(n, -1);
+    const struct top_k_job job = {n,
+                                  around_axis(&n->in[0]->shape, axis),
+                                  n->out[VALUES]->shape.dims[axis],
+                                  attr_int(n, "largest", 1) ? 0 : UINT64_MAX,
+                                  copier_make(n->out[VALUES], n->in[0]),
+                                  domain_of(n->in[0])};
+    const int64_t lanes = job.in.outer * job.in.inner;
+    if (top_k_scratch(n) == 0)
+        spread_items(d->team, lanes, (double)(2 * job.in.size + 4 * HEAP_WORK * job.k), rank_lane,
+                     &job);
+    else
+        for (int64_t lane = 0; lane < lanes; lane++)
+            rank_lane(&job, lane, d->scratch);
     return true;
 }
 

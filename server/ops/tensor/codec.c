@@ -2,6 +2,7 @@
 
 #include "ops/polled.h"
 #include "ops/tensor/half.h"
+#include "ops/vectorised.h"
 
 /* Truncates to an integer type's range. */
 static int64_t saturate(double value, enum dtype type)
@@ -157,39 +158,115 @@ void tensor_set_int(const struct tensor *tensor, int64_t index, int64_t value)
     set_int(tensor, index, value);
 }
 
-void tensor_read(const struct tensor *tensor, int64_t start, int64_t count, double *values)
+/* The types that a C cast converts, as X(dtype, C type). A bool is stored as 0 or 1. */
+#define FOR_EACH_INTEGER_TYPE(X)                                                                   \
+    X(DT_U8, uint8_t)                                                                              \
+    X(DT_I8, int8_t)                                                                               \
+    X(DT_U16, uint16_t) X(DT_I16, int16_t) X(DT_U32, uint32_t) X(DT_I32, int32_t)                  \
+        X(DT_U64, uint64_t) X(DT_I64, int64_t)
+#define FOR_EACH_WIDE_FLOAT_TYPE(X) X(DT_F32, float) X(DT_F64, double)
+
+/* NOLINTBEGIN(*-macro-parentheses, *-signed-char-misuse, *-narrowing-conversions, cert-str34-c) */
+#define READ_CASE(dtype, type)                                                                     \
+    case dtype: {                                                                                  \
+        const type *elements = tensor->data;                                                       \
+        FOR_EACH_POLLED (i, count)                                                                 \
+            values[i] = elements[start + i];                                                       \
+        break;                                                                                     \
+    }
+#define WRITE_CASE(dtype, type)                                                                    \
+    case dtype: {                                                                                  \
+        type *elements = tensor->data;                                                             \
+        FOR_EACH_POLLED (i, count)                                                                 \
+            elements[start + i] = (type)values[i];                                                 \
+        break;                                                                                     \
+    }
+
+VECTORISED void tensor_read(const struct tensor *tensor, int64_t start, int64_t count,
+                            double *values)
 {
-    if (tensor->type == DT_F32) {
-        const float *floats = tensor->data;
+    const struct quant *quant = tensor->quant;
+    switch (quant_is_per_axis(quant) ? DT_NONE : tensor->type) {
+        FOR_EACH_INTEGER_TYPE(READ_CASE)
+        FOR_EACH_WIDE_FLOAT_TYPE(READ_CASE)
+    default:
         FOR_EACH_POLLED (i, count)
-            values[i] = floats[start + i];
+            values[i] = get_real(tensor, start + i);
         return;
     }
-    FOR_EACH_POLLED (i, count)
-        values[i] = get_real(tensor, start + i);
-}
-
-void tensor_write(const struct tensor *tensor, int64_t start, int64_t count, const double *values)
-{
-    if (tensor->type == DT_F32) {
-        float *floats = tensor->data;
-        FOR_EACH_POLLED (i, count)
-            floats[start + i] = (float)values[i];
+    if (!quant || count == 0)
         return;
+    const double zero_point = quant->zero_points[0];
+    const double scale = quant->scales[0];
+    FOR_EACH_POLLED (i, count)
+        values[i] = (values[i] - zero_point) * scale;
+}
+
+VECTORISED void tensor_read_ints(const struct tensor *tensor, int64_t start, int64_t count,
+                                 int64_t *values)
+{
+    switch (tensor->type) {
+        FOR_EACH_INTEGER_TYPE(READ_CASE)
+    case DT_BOOL: {
+        const uint8_t *elements = tensor->data;
+        FOR_EACH_POLLED (i, count)
+            values[i] = elements[start + i] != 0;
+        break;
     }
-    FOR_EACH_POLLED (i, count)
-        set_real(tensor, start + i, values[i]);
+    default:
+        FOR_EACH_POLLED (i, count)
+            values[i] = get_int(tensor, start + i);
+    }
 }
 
-void tensor_read_ints(const struct tensor *tensor, int64_t start, int64_t count, int64_t *values)
+VECTORISED void tensor_write_ints(const struct tensor *tensor, int64_t start, int64_t count,
+                                  const int64_t *values)
 {
-    FOR_EACH_POLLED (i, count)
-        values[i] = get_int(tensor, start + i);
+    switch (tensor->type) {
+        FOR_EACH_INTEGER_TYPE(WRITE_CASE)
+    default:
+        FOR_EACH_POLLED (i, count)
+            set_int(tensor, start + i, values[i]);
+    }
 }
 
-void tensor_write_ints(const struct tensor *tensor, int64_t start, int64_t count,
-                       const int64_t *values)
+/* set_real for integers of up to 16 bits that are plain, or quantised per tensor. */
+ALWAYS_INLINE void write_narrow_integers(const struct tensor *tensor, int64_t start, int64_t count,
+                                         const double *values)
 {
-    FOR_EACH_POLLED (i, count)
-        set_int(tensor, start + i, values[i]);
+    const bool quantised = tensor->quant != NULL;
+    const float scale = quantised ? tensor->quant->scales[0] : 1;
+    const double zero_point = quantised ? tensor->quant->zero_points[0] : 0;
+    const double low = (double)dtype_min(tensor->type);
+    const double high = (double)dtype_max(tensor->type);
+    const bool bytes = dtype_size(tensor->type) == 1;
+    void *data = tensor->data;
+    FOR_EACH_POLLED (i, count) {
+        double value = quantised ? rintf((float)values[i] / scale) : values[i];
+        value = (isnan(value) ? 0 : value) + zero_point;
+        value = MAX(value, low);
+        const int32_t stored = (int32_t)MIN(value, high);
+        if (bytes)
+            ((uint8_t *)data)[start + i] = (uint8_t)stored;
+        else
+            ((uint16_t *)data)[start + i] = (uint16_t)stored;
+    }
 }
+
+VECTORISED void tensor_write(const struct tensor *tensor, int64_t start, int64_t count,
+                             const double *values)
+{
+    switch (quant_is_per_axis(tensor->quant) || count == 0 ? DT_NONE : tensor->type) {
+        FOR_EACH_WIDE_FLOAT_TYPE(WRITE_CASE)
+    case DT_U8:
+    case DT_I8:
+    case DT_U16:
+    case DT_I16:
+        write_narrow_integers(tensor, start, count, values);
+        break;
+    default:
+        FOR_EACH_POLLED (i, count)
+            set_real(tensor, start + i, values[i]);
+    }
+}
+/* NOLINTEND(*-macro-parentheses, *-signed-char-misuse, *-narrowing-conversions, cert-str34-c) */

@@ -140,7 +140,7 @@ static bool strided_slice_reference(const struct descriptor *d, struct error *er
     struct strided_slice slice;
     if (!resolve(&d->node, &slice, err))
         return false;
-    view_copy(view_of(d->node.out[0]), slice.view, &slice.shape);
+    view_copy_shared(d->team, view_of(d->node.out[0]), slice.view, &slice.shape);
     return true;
 }
 

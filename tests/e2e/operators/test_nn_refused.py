@@ -106,7 +106,7 @@ CASES = [
     bad("NonMaxSuppression", [ones(1, 2, 4), *BOXES[1:]], "boxes of shape [1,3,4], got [1,2,4]"),
     bad("Det", [ones(2, 3)], "got [2,3]"),
     bad("DFT", [ones(1, 4, 1), i64(0)], "length from 1"),
-    unsupported("DFT", [ones(1, 4, 1), i64(HUGE)], "prime factors"),
+    bad("DFT", [ones(1, 4, 1), i64(HUGE)], "memory", code=StatusCode.RESOURCE_EXHAUSTED),
     bad("STFT", [ones(1, 4, 1), i64(0)], "frame_step of 1 or more, got 0"),
     bad("STFT", [ones(1, 4, 1), i64(1), ones(8)], "at least 8 samples, got 4"),
 ]
