@@ -3,6 +3,7 @@ serving_sources = files(
   'inputs.c',
   'kinds/graph/batch.c',
   'kinds/graph/graph.c',
+  'kinds/graph/split.c',
   'model.c',
   'model_source.c',
   'registry.c',

@@ -4,6 +4,7 @@
 
 #include "base/budget.h"
 #include "base/clock.h"
+#include "serving/kinds/graph/split.h"
 
 /* Unless the config asks for more, a batch's tensors stay about this small. Past it they fall out
  * of the caches, which costs more than reading the weights once saves. */
@@ -134,7 +135,7 @@ static void run_alone(struct time_slice *slice, struct request *request)
     int64_t start = own_time(slice);
     bool ok = has_memory_now(request) && request_prepare_inputs(request, &request->error);
     int64_t prepared = own_time(slice);
-    ok = ok && program_run(model->program, &execution, slice->team, &request->error);
+    ok = ok && split_run(model->program, &execution, request->step.rows, slice->team, &request->error);
     struct run_times times = {prepared - start, own_time(slice) - prepared};
     if (ok)
         statistics_add_run(model->statistics, request->counted_rows, &times);
@@ -274,7 +275,7 @@ static bool run_joined(struct batch *batch, struct run_times *times)
         .checkpoint = &batch->checkpoint,
         .charged = &batch->charged,
     };
-    if (!program_run(batch->program, &execution, batch->slice->team, &err) ||
+    if (!split_run(batch->program, &execution, batch->rows, batch->slice->team, &err) ||
         !results_have_rows(batch) || !charge_results(batch, &err))
         return false;
     int64_t computed = own_time(batch->slice);
