@@ -13,12 +13,12 @@
 enum { MASK = 3, FIRST_CACHE_INPUT }; /* of Attention */
 
 enum {
-    MOST_TILE_ROWS = TILE_SCRATCH_BYTES / sizeof(float) / FUSED_MOST_LENGTH,
+    MOST_TILE_ROWS = TILE_SCRATCH_BYTES / 2 / sizeof(float) / FUSED_MOST_LENGTH,
     /* Cache blocks: the scores of some queries, and the keys or values they are multiplied by. */
     SCORE_BYTES = 128 << 10,
     OPERAND_BYTES = 16 << 10,
-    BLOCK_TILES = 4,
-    MOST_PAIRED_SIZE = 1 << 14, /* so that a block's queries fit beside its scores */
+    BLOCK_TILES = 8,
+    MOST_PAIRED_SIZE = 1 << 13, /* so that a block's queries fit beside its scores */
     OPERANDS = INPUT_BIT(FUSED_Q) | INPUT_BIT(FUSED_K) | INPUT_BIT(FUSED_V),
 };
 
@@ -31,6 +31,7 @@ struct tuned_attention {
     bool paired; /* both products are in bf16, and the sizes below count pairs as floats */
     size_t key_floats, head_floats; /* one head's packed keys; its keys and values */
     size_t head_blocks;
+    size_t score_step; /* between the rows of a block's scores, which have whole vectors */
     size_t score_floats, query_floats; /* a block's scores, and its queries if they are paired */
     size_t packing_tiles; /* 0 if each tile packs the heads that it needs, in its own scratch */
     size_t tiles;
@@ -157,7 +158,7 @@ static void apply_mask(const struct attention_call *call, const struct attention
     for (size_t row = 0; row < block->rows; row++) {
         const uint8_t *restrict mask =
             masks + block_start(s, FUSED_MASK, block) + row * step_of(s, FUSED_MASK, AT_ROW);
-        float *restrict scores = block->scores + row * block->keys;
+        float *restrict scores = block->scores + row * s->score_step;
         for (size_t key = 0; key < block->keys; key++)
             scores[key] *= scale;
         for (size_t key = 0; key < block->keys; key++)
@@ -170,23 +171,26 @@ static void softmax_scores(const struct attention_call *call, const struct atten
     const struct tuned_attention *s = call->state;
     if (s->mask_input)
         apply_mask(call, block);
-    struct softmax_scores_job job = {
-        .rows = s->causal ? 1 : block->rows,
+    const float *bias = s->bias_input ? input_floats(call->node, s->bias_input) : NULL;
+    const struct softmax_scores_job job = {
+        .scores = block->scores,
+        .rows = block->rows,
+        .length = block->keys,
+        .step = s->score_step,
+        .first_seen = s->causal ? block->token + 1 : block->keys,
         .scale = s->mask_input ? 1 : s->form.scale,
+        .bias = bias ? bias + block_start(s, FUSED_BIAS, block) : NULL,
         .bias_step = step_of(s, FUSED_BIAS, AT_ROW),
         .zero_if_masked = s->zero_if_masked,
         .nan_to_zero = s->form.nan_to_zero,
     };
-    for (size_t row = 0; row < block->rows; row += job.rows) {
-        job.scores = block->scores + row * block->keys;
-        job.length = s->causal ? MIN(block->token + row + 1, block->keys) : block->keys;
-        if (s->bias_input)
-            job.bias = input_floats(call->node, s->bias_input) + block_start(s, FUSED_BIAS, block) +
-                       row * job.bias_step;
-        (s->paired ? s->kernels->softmax_pairs : s->kernels->softmax_scores)(&job);
-        const size_t used = room_for(s, job.length);
-        memset(job.scores + used, 0, (room_for(s, block->keys) - used) * sizeof(float));
-    }
+    (s->paired ? s->kernels->softmax_pairs : s->kernels->softmax_scores)(&job);
+}
+
+static size_t tile_height(const struct kernels *kernels, size_t columns)
+{
+    const bool doubles = kernels->double_tile_rows && columns >= 2 * kernels->panel_width;
+    return MIN(doubles ? kernels->double_tile_rows : kernels->tile_rows, MOST_TILE_ROWS);
 }
 
 /* Runs `whole` in tiles, taking the rows of A from `a`. It may have any number of rows. */
@@ -195,9 +199,11 @@ static void multiply(const struct tuned_attention *s, struct gemm_job whole, con
 {
     const struct kernels *kernels = s->kernels;
     gemm_kernel *kernel = s->paired ? kernels->gemm_pairs : kernels->gemm_f32;
-    const size_t width = kernels->panel_width;
+    const size_t width = kernels->panel_width * (kernels->double_tile_rows ? 2 : 1);
     const size_t columns = MAX(OPERAND_BYTES / sizeof(float) / width / whole.depth, 1) * width;
-    const size_t tiles = divide_up(whole.rows, MIN(kernels->tile_rows, MOST_TILE_ROWS));
+    const size_t tiles = divide_up(whole.rows, tile_height(kernels, whole.columns));
+    const size_t short_rows = whole.rows / tiles;
+    const size_t tall_tiles = whole.rows % tiles;
     const float *rows[MOST_TILE_ROWS];
     struct gemm_job job = whole;
     job.a = rows;
@@ -205,12 +211,11 @@ static void multiply(const struct tuned_attention *s, struct gemm_job whole, con
     for (size_t column = 0; column < whole.columns; column += columns) {
         job.columns = MIN(columns, whole.columns - column);
         job.b = (const float *)whole.b + column * whole.panel_rows;
-        for (size_t tile = 0; tile < tiles; tile++) {
-            const struct range part = range_part(whole.rows, tiles, tile);
-            job.rows = part.end - part.first;
-            job.c = result_at(whole.c, part.first * whole.c_step + column, whole.epilogue.form);
+        for (size_t tile = 0, row = 0; tile < tiles; tile++, row += job.rows) {
+            job.rows = short_rows + (tile < tall_tiles);
+            job.c = result_at(whole.c, row * whole.c_step + column, whole.epilogue.form);
             for (size_t i = 0; i < job.rows; i++)
-                rows[i] = a + (part.first + i) * a_step;
+                rows[i] = a + (row + i) * a_step;
             kernel(&job);
         }
     }
@@ -234,7 +239,7 @@ static void leave_out_masked_values(const struct tuned_attention *s,
 {
     const size_t width = s->kernels->panel_width;
     for (size_t row = 0; row < by_values->rows; row++) {
-        const float *weights = block->scores + row * block->keys;
+        const float *weights = block->scores + row * s->score_step;
         float *results = by_values->c + row * by_values->c_step;
         for (size_t column = 0; column < by_values->columns; column++) {
             if (!isnan(results[column]))
@@ -254,25 +259,31 @@ static void leave_out_masked_values(const struct tuned_attention *s,
     }
 }
 
-/* Copies a block's queries as pairs, to just after its scores. */
-static const float *pair_queries(const struct attention_call *call,
-                                 const struct attention_block *block)
+/* A block's queries as the product takes them, and the step between them. Those that must be
+ * copied go just after its scores. */
+static const float *find_queries(const struct attention_call *call,
+                                 const struct attention_block *block, size_t *step)
 {
     const struct tuned_attention *s = call->state;
     const struct tensor *queries = call->node->in[FUSED_Q];
     const size_t size = s->form.size;
-    const size_t start = block_start(s, FUSED_Q, block);
-    const size_t step = step_of(s, FUSED_Q, AT_ROW);
-    const size_t room = room_for(s, size);
+    const size_t own_step = step_of(s, FUSED_Q, AT_ROW);
+    const void *first = element_at(queries, block_start(s, FUSED_Q, block));
+    if (!s->paired || rows_are_pairs(first, queries->type, size, own_step)) {
+        *step = room_for(s, own_step);
+        return first;
+    }
+    const size_t room = *step = room_for(s, size);
     float *pairs = block->scores + s->score_floats;
     if (queries->type == DT_F32) {
-        s->kernels->pair_rows(&(struct rounding_job){element_at(queries, start), pairs, block->rows,
-                                                     size, step, room});
+        s->kernels->pair_rows(
+            &(struct rounding_job){first, pairs, block->rows, size, own_step, room});
         return pairs;
     }
     for (size_t row = 0; row < block->rows; row++) {
         pairs[(row + 1) * room - 1] = 0;
-        memcpy(pairs + row * room, element_at(queries, start + row * step), size * sizeof(uint16_t));
+        memcpy(pairs + row * room, (const uint16_t *)first + row * own_step,
+               size * sizeof(uint16_t));
     }
     return pairs;
 }
@@ -283,12 +294,12 @@ static void attend(const struct attention_call *call, const struct attention_blo
     const struct tuned_attention *s = call->state;
     const struct gemm_job by_keys = {
         .rows = block->rows,
-        .columns = block->keys,
+        .columns = round_up(block->keys, s->kernels->panel_width / 2),
         .depth = room_for(s, s->form.size),
         .b = packed,
         .panel_rows = room_for(s, s->form.size),
         .c = block->scores,
-        .c_step = block->keys,
+        .c_step = s->score_step,
         .epilogue = EPILOGUE_NONE,
     };
     const struct kernel_epilogue epilogue = epilogue_of(call->node);
@@ -302,14 +313,12 @@ static void attend(const struct attention_call *call, const struct attention_blo
         .c_step = step_of(s, FUSED_Y, AT_ROW),
         .epilogue = epilogue,
     };
-    if (s->paired)
-        multiply(s, by_keys, pair_queries(call, block), by_keys.depth);
-    else
-        multiply(s, by_keys, input_floats(call->node, FUSED_Q) + block_start(s, FUSED_Q, block),
-                 step_of(s, FUSED_Q, AT_ROW));
+    size_t query_step;
+    const float *queries = find_queries(call, block, &query_step);
+    multiply(s, by_keys, queries, query_step);
     softmax_scores(call, block);
     poll_products(block->rows * block->keys * ELEMENT_WORK);
-    multiply(s, by_values, block->scores, block->keys);
+    multiply(s, by_values, block->scores, s->score_step);
     if (call->node->op == &op_attention)
         leave_out_masked_values(s, &by_values, block);
 }
@@ -405,12 +414,16 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         return false;
     }
     s.key_floats = round_up(form->keys, kernels->panel_width) * room_for(&s, form->size);
-    s.head_floats = s.key_floats + round_up(form->value_size, kernels->panel_width) * room_for(&s, form->keys);
-    const size_t tile_rows = MIN(kernels->tile_rows, MOST_TILE_ROWS);
-    const size_t fitting_tiles = SCORE_BYTES / sizeof(float) / form->keys / tile_rows;
+    s.head_floats =
+        s.key_floats + round_up(form->value_size, kernels->panel_width) * room_for(&s, form->keys);
+    s.score_step = round_up(form->keys, kernels->panel_width);
+    /* An odd number of cache lines keeps the rows out of each other's cache sets. */
+    s.score_step |= CACHE_LINE / sizeof(float);
+    const size_t tile_rows = tile_height(kernels, form->value_size);
+    const size_t fitting_tiles = SCORE_BYTES / sizeof(float) / s.score_step / tile_rows;
     const size_t block_rows = MAX(MIN(fitting_tiles, BLOCK_TILES), 1) * tile_rows;
     s.head_blocks = divide_up(form->queries, block_rows);
-    s.score_floats = round_up(block_rows * form->keys, CACHE_LINE);
+    s.score_floats = round_up(block_rows * s.score_step, CACHE_LINE);
     s.query_floats = s.paired ? round_up(block_rows * room_for(&s, form->size), CACHE_LINE) : 0;
     s.tiles = long_tiles_for(node_flops(n), preparation->threads, block_count(&s));
     /* Packing in the tile saves a barrier and a trip between caches, if few tiles share a head. */
@@ -431,7 +444,10 @@ static bool writes_whole_pairs(const struct node *n)
         return false;
     const struct attention_form form = attention_form_read(n);
     const struct strided *y = &form.strides[FUSED_Y];
-    return (form.value_size | y->offset | y->steps[AT_BATCH] | y->steps[AT_HEAD] | y->steps[AT_ROW]) % 2 == 0;
+    return (form.value_size | y->offset | y->steps[AT_BATCH] | y->steps[AT_HEAD] |
+            y->steps[AT_ROW]) %
+               2 ==
+           0;
 }
 
 static const char *unless_types_fit(const struct node *n, uint32_t exempt)

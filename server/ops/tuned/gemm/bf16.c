@@ -128,8 +128,6 @@ static void pair_columns(const struct kernels *kernels, const struct matrix *mat
         if (matrix->type == DT_F32)
             for (size_t k = 0; k < count; k++)
                 rows[column][k] = bf16_from_float(floats[start + k * step]);
-        else if (step == 1)
-            memcpy(rows[column], halves + start, count * sizeof *halves);
         else
             for (size_t k = 0; k < count; k++)
                 rows[column][k] = halves[start + k * step];
@@ -148,10 +146,16 @@ void pack_pairs(const struct kernels *kernels, const struct matrix *matrix, floa
         if (matrix->columns < width)
             memset(panel, 0, pairs * width * sizeof *panel);
         if (matrix->column_step == 1) {
-            rounding_kernel *zip = matrix->type == DT_F32 ? kernels->zip_rows : kernels->zip_bf16_rows;
+            rounding_kernel *zip =
+                matrix->type == DT_F32 ? kernels->zip_rows : kernels->zip_bf16_rows;
             const size_t skipped = first * matrix->depth_step * dtype_size(matrix->type);
             zip(&(struct rounding_job){(const char *)matrix->data + skipped, panel, count,
                                        matrix->columns, matrix->depth_step, width});
+        } else if (rows_are_pairs(matrix->data, matrix->type, matrix->depth, matrix->column_step) &&
+                   matrix->depth_step == 1) {
+            kernels->transpose(&(struct transpose_job){(const uint16_t *)matrix->data + first,
+                                                       panel, matrix->columns, pairs,
+                                                       matrix->column_step / 2, width});
         } else {
             _Alignas(CACHE_LINE) uint16_t rows[WIDEST_PANEL][CHUNK];
             pair_columns(kernels, matrix, first, count, rows);

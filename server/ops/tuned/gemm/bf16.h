@@ -17,6 +17,12 @@ const char *unless_bf16(const struct node *n, uint32_t exempt, uint32_t in_bf16,
 bool round_input_first(const struct kernels *kernels, bool paired, struct preparation *preparation,
                        const struct node *n, struct workload *workload, struct error *err);
 
+/* Whether rows of `length` elements that start `step` apart can be read in place, as pairs. */
+static inline bool rows_are_pairs(const void *data, enum dtype type, size_t length, size_t step)
+{
+    return type == DT_BF16 && (length | step) % 2 == 0 && (uintptr_t)data % sizeof(float) == 0;
+}
+
 /* Elements of type DT_F32 or DT_BF16. */
 struct matrix {
     const void *data;

@@ -102,6 +102,9 @@ INLINE void multiply_rows(size_t rows, const struct gemm_job *job, enum weight_t
                           bool *lost)
 {
     struct lookahead lookahead = job->lookahead;
+    /* Each prefetch of an unmapped address would walk the page tables. */
+    if (!lookahead.step)
+        lookahead = (struct lookahead){(uintptr_t)job->b};
     size_t column = 0;
     /* One or two rows are bound by memory. They take several panels at once, as several streams. */
     if (rows <= STREAMING_ROWS) {

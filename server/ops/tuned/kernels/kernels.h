@@ -254,11 +254,12 @@ struct quantize_rows_job {
     size_t rows, length;
 };
 
-/* Turns adjacent rows of attention scores into weights, in place: softmax(scale * x + bias).
- * softmax_pairs leaves a row's weights at its start, as pairs. */
+/* Turns rows of attention scores into weights, in place: softmax(scale * x + bias). It reads and
+ * writes whole vectors. softmax_pairs leaves a row's weights at its start, as pairs. */
 struct softmax_scores_job {
     float *scores;
-    size_t rows, length;
+    size_t rows, length, step;
+    size_t first_seen; /* the keys that the first row sees; each later row sees one more */
     float scale;
     const float *bias; /* or NULL */
     size_t bias_step;

@@ -18,6 +18,24 @@ INLINE float largest(const float *row, size_t length)
     return largest_lane(best);
 }
 
+INLINE size_t rows_at_once(size_t length)
+{
+    return length <= STRETCH ? ROWS_AT_ONCE : 1;
+}
+
+INLINE void rescale(float *row, size_t length, float scale)
+{
+    size_t at = 0;
+    while (at + LANES <= length) {
+        const size_t end = next_stretch_end(at, length);
+        UNROLL_FOUR
+        for (; at + LANES <= end; at += LANES)
+            vec_store(row + at, vec_load(row + at) * scale);
+    }
+    if (at < length)
+        vec_store_part(row + at, vec_load_part(row + at, length - at) * scale, length - at);
+}
+
 /* Softmax. Each pass depends on the one before, so rows are interleaved to hide the latency. */
 static void softmax_rows(const float *input, float *output, size_t rows, size_t length)
 {

@@ -1,4 +1,6 @@
-/* The softmax of attention. Compiled with ISA_BF16, it leaves the weights as pairs. */
+/* The softmax of attention. Compiled with ISA_BF16, it leaves the weights as pairs.
+ *
+ * An exponential is a long chain of operations, so several rows go through each pass together. */
 #include "ops/tuned/kernels/rows.h"
 
 #ifdef ISA_BF16
@@ -7,43 +9,101 @@
 
 INLINE void make_weights(float *row, size_t length, float scale)
 {
-    size_t at = 0;
-    for (; at + PANEL_WIDTH <= length; at += PANEL_WIDTH)
-        vec_store(row + at / 2,
-                  bf16_pack(vec_load(row + at) * scale, vec_load(row + at + LANES) * scale));
-    const size_t rest = length - at;
-    if (rest > 0)
-        bf16_store_up_to(
-            row + at / 2, vec_load_up_to(row + at, rest) * scale,
-            rest > LANES ? vec_load_part(row + at + LANES, rest - LANES) * scale : vec_zero(), rest);
+    for (size_t at = 0; at < length; at += PANEL_WIDTH) {
+        const vec second = at + LANES < length ? vec_load(row + at + LANES) * scale : vec_zero();
+        vec_store(row + at / 2, bf16_pack(vec_load(row + at) * scale, second));
+    }
 }
 #else
 #define SOFTMAX_SCORES KERNEL(softmax_scores)
-#define make_weights rescale
+
+INLINE void make_weights(float *row, size_t length, float scale)
+{
+    for (size_t at = 0; at < length; at += LANES)
+        vec_store(row + at, vec_load(row + at) * scale);
+}
 #endif
 
-INLINE vec adjust(float *row, size_t at, size_t lanes, float scale, const float *bias)
+/* exp(x) for x <= 0, as 2^n * 2^r. It is 0 where that would be subnormal. */
+INLINE vec flushed_exp(vec x)
 {
-    vec x = vec_load_up_to(row + at, lanes) * scale;
-    if (bias)
-        x += vec_load_up_to(bias + at, lanes);
-    vec_store_up_to(row + at, x, lanes);
-    return fill_past(x, lanes, -INFINITY);
+    static const float minimax[] = {0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                    0.240222424F,   0.693147004F,   1};
+    /* Adding this rounds to an integer, and leaves its biased exponent in the low bits. */
+    const float rounder = 0x1.8p23F + 127;
+    x = vec_at_least(x, vec_splat(-127 * (float)M_LN2));
+    const vec rounded = vec_fma(x, vec_splat((float)M_LOG2E), vec_splat(rounder));
+    const vec r = vec_fma(x, vec_splat((float)M_LOG2E), rounder - rounded);
+    return polynomial(r, minimax, COUNT_OF(minimax)) * (vec)((uvec)rounded << 23);
 }
 
-/* row = scale * row + bias. Returns the largest result; NaN still reaches the weights by the sum. */
-INLINE float adjust_row(float *row, size_t length, float scale, const float *bias)
+/* Where rows run out, the last is repeated. So each step loads all of them before it stores any. */
+struct score_rows {
+    float *scores[ROWS_AT_ONCE];
+    const float *bias[ROWS_AT_ONCE];
+    size_t seen[ROWS_AT_ONCE]; /* keys, which do not fall from row to row */
+};
+
+INLINE void adjust(const struct score_rows *rows, size_t at, float scale, bool has_bias,
+                   bool is_whole, vec tops[ROWS_AT_ONCE])
 {
-    vec even = vec_splat(-INFINITY);
-    vec odd = even;
-    size_t at = 0;
-    for (; at + PANEL_WIDTH <= length; at += PANEL_WIDTH) {
-        even = vec_at_least(even, adjust(row, at, LANES, scale, bias));
-        odd = vec_at_least(odd, adjust(row, at + LANES, LANES, scale, bias));
+    vec x[ROWS_AT_ONCE];
+    UNROLL
+    for (size_t r = 0; r < ROWS_AT_ONCE; r++) {
+        const size_t lanes = is_whole ? LANES : rows->seen[r] - MIN(at, rows->seen[r]);
+        x[r] = vec_load(rows->scores[r] + at) * scale;
+        if (has_bias && lanes > 0)
+            x[r] += vec_load_up_to(rows->bias[r] + at, lanes);
+        x[r] = fill_past(x[r], lanes, -INFINITY);
+        tops[r] = vec_at_least(tops[r], x[r]);
     }
+    UNROLL
+    for (size_t r = 0; r < ROWS_AT_ONCE; r++)
+        vec_store(rows->scores[r] + at, x[r]);
+}
+
+/* Scales, adds the bias, and sets what a row does not see to minus infinity. The tops ignore NaN,
+ * which still reaches the weights through their total. */
+INLINE void adjust_rows(const struct score_rows *rows, size_t length, float scale, bool has_bias,
+                        vec tops[ROWS_AT_ONCE])
+{
+    UNROLL
+    for (size_t r = 0; r < ROWS_AT_ONCE; r++)
+        tops[r] = vec_splat(-INFINITY);
+    size_t at = 0;
+    for (; at + LANES <= rows->seen[0]; at += LANES)
+        adjust(rows, at, scale, has_bias, true, tops);
     for (; at < length; at += LANES)
-        even = vec_at_least(even, adjust(row, at, length - at, scale, bias));
-    return largest_lane(vec_at_least(even, odd));
+        adjust(rows, at, scale, has_bias, false, tops);
+    UNROLL
+    for (size_t r = 0; r < ROWS_AT_ONCE; r++)
+        tops[r] = vec_splat(largest_lane(tops[r]));
+}
+
+INLINE void exponentiate(const struct score_rows *rows, size_t length, const vec tops[ROWS_AT_ONCE],
+                         float totals[ROWS_AT_ONCE])
+{
+    double wide_totals[ROWS_AT_ONCE] = {0};
+    for (size_t at = 0; at < length;) {
+        vec sums[ROWS_AT_ONCE] = {0};
+        for (const size_t end = next_stretch_end(at, length); at < end; at += LANES) {
+            vec x[ROWS_AT_ONCE];
+            UNROLL
+            for (size_t r = 0; r < ROWS_AT_ONCE; r++)
+                x[r] = flushed_exp(vec_load(rows->scores[r] + at) - tops[r]);
+            UNROLL
+            for (size_t r = 0; r < ROWS_AT_ONCE; r++) {
+                vec_store(rows->scores[r] + at, x[r]);
+                sums[r] += x[r];
+            }
+        }
+        UNROLL
+        for (size_t r = 0; r < ROWS_AT_ONCE; r++)
+            wide_totals[r] += vec_total(sums[r]);
+    }
+    UNROLL
+    for (size_t r = 0; r < ROWS_AT_ONCE; r++)
+        totals[r] = (float)wide_totals[r];
 }
 
 INLINE bool is_all_masked(const float *row, size_t length)
@@ -54,30 +114,35 @@ INLINE bool is_all_masked(const float *row, size_t length)
     return at == length;
 }
 
-/* Each pass depends on the one before, so rows are interleaved to hide the latency. */
 void SOFTMAX_SCORES(const struct softmax_scores_job *job)
 {
     const size_t length = job->length;
-    const size_t group = rows_at_once(length);
-    for (size_t first = 0; first < job->rows; first += group) {
-        const size_t rows = MIN(group, job->rows - first);
-        float *scores = job->scores + first * length;
-        float tops[ROWS_AT_ONCE], totals[ROWS_AT_ONCE];
-        bool masked[ROWS_AT_ONCE];
-        for (size_t r = 0; r < rows; r++)
-            tops[r] = job->bias ? adjust_row(scores + r * length, length, job->scale,
-                                             job->bias + (first + r) * job->bias_step)
-                                : adjust_row(scores + r * length, length, job->scale, NULL);
-        for (size_t r = 0; r < rows; r++) {
-            float *row = scores + r * length;
-            masked[r] = job->zero_if_masked && is_all_masked(row, length);
-            totals[r] = (float)sum_terms(row, length, tops[r], TERM_EXP, row);
+    for (size_t first = 0; first < job->rows; first += ROWS_AT_ONCE) {
+        const size_t count = MIN(job->rows - first, (size_t)ROWS_AT_ONCE);
+        struct score_rows rows;
+        UNROLL
+        for (size_t r = 0; r < ROWS_AT_ONCE; r++) {
+            const size_t row = first + MIN(r, count - 1);
+            rows.scores[r] = job->scores + row * job->step;
+            rows.bias[r] = job->bias ? job->bias + row * job->bias_step : NULL;
+            rows.seen[r] = MIN(job->first_seen + row, length);
         }
-        for (size_t r = 0; r < rows; r++) {
+        vec tops[ROWS_AT_ONCE];
+        if (job->bias)
+            adjust_rows(&rows, length, job->scale, true, tops);
+        else
+            adjust_rows(&rows, length, job->scale, false, tops);
+        bool masked[ROWS_AT_ONCE] = {0};
+        for (size_t r = 0; job->zero_if_masked && r < count; r++)
+            masked[r] = is_all_masked(job->scores + (first + r) * job->step, length);
+        float totals[ROWS_AT_ONCE];
+        exponentiate(&rows, length, tops, totals);
+        for (size_t r = 0; r < count; r++) {
+            float *row = job->scores + (first + r) * job->step;
             if (masked[r] || (job->nan_to_zero && isnan(totals[r])))
-                memset(scores + r * length, 0, length * sizeof(float));
+                memset(row, 0, length * sizeof(float));
             else
-                make_weights(scores + r * length, length, 1 / totals[r]);
+                make_weights(row, length, 1 / totals[r]);
         }
     }
 }
