@@ -129,6 +129,36 @@ static void depthwise_conv(struct trial *t, const struct kernel_case *c)
     epilogue_conv(t, image, kernel, channels, one_in(t, 4) ? pick(t, 2, 3) : 1);
 }
 
+static void grouped_conv(struct trial *t, const struct kernel_case *c)
+{
+    (void)c;
+    const struct shape kernel = one_in(t, 2) ? SHAPE(3, 3) : any_kernel(t, 4);
+    const int64_t group = INT64_C(1) << pick(t, 1, 5);
+    const int64_t groups = pick(t, 2, 2 + 40 / group);
+    const struct shape image = add_window(t, &kernel, groups * group, t->large ? 30 : 9);
+    epilogue_conv(t, image, kernel, groups, group);
+}
+
+/* So few channels that neighbouring pixels share a vector, if the rows are of a suitable length. */
+static void folded_conv(struct trial *t, const struct kernel_case *c)
+{
+    (void)c;
+    const struct shape kernel = SHAPE(pick(t, 1, 3), pick(t, 2, 5));
+    const int64_t channels = INT64_C(1) << pick(t, 1, 4);
+    const int64_t dilation = pick(t, 1, 3);
+    const int64_t reach = (kernel.dims[1] - 1) * dilation;
+    const int64_t before = pick(t, 0, reach);
+    const int64_t after = pick(t, 0, reach);
+    trial_ints(t, "pads", (int64_t[]){pick(t, 0, 2), before, pick(t, 0, 2), after}, 4);
+    trial_ints(t, "dilations", (int64_t[]){1, dilation}, 2);
+    trial_ints(t, "strides", (int64_t[]){pick(t, 1, 2), 1}, 2);
+    trial_int(t, "channels_last", 1);
+    const int64_t width = 16 * pick(t, 1, t->large ? 30 : 3) + reach - before - after;
+    const int64_t groups = channels > 2 && one_in(t, 3) ? 2 : 1;
+    epilogue_conv(t, SHAPE(pick(t, 1, 2), pick(t, 3, 5), width, channels), kernel, groups,
+                  channels / groups);
+}
+
 static void narrow_conv(struct trial *t, const struct kernel_case *c)
 {
     (void)c;
@@ -531,5 +561,7 @@ const struct kernel_case checked_cases[] = {
     {"quantize", quantize, &op_quantize, 64},
     {"sliding depthwise", sliding_conv, &op_conv, 64},
     {"narrow conv", narrow_conv, &op_conv, 40},
+    {"grouped conv", grouped_conv, &op_conv, 48},
+    {"folded conv", folded_conv, &op_conv, 32},
     {0},
 };

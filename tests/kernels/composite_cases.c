@@ -1,6 +1,7 @@
 /* Workloads that are built from the matrix kernels and others. */
 #include "cases.h"
 
+#include "ops/movement/map_channels.h"
 #include "ops/nn/fused_attention.h"
 
 static void maybe_constant(struct trial *t, struct tensor *tensor)
@@ -196,6 +197,43 @@ static void fused_attention(struct trial *t, const struct kernel_case *c)
 }
 
 /* The last five give values within +-1, after some ten roundings and an approximated function. */
+/* Long runs, single channels, or both, from up to three inputs. */
+static void map_channels(struct trial *t, const struct kernel_case *c)
+{
+    static const enum dtype types[] = {DT_F32, DT_F32, DT_F32, DT_I8, DT_F16};
+    const enum dtype type = PICK_FROM(t, types);
+    const int inputs = (int)pick(t, 1, 3);
+    int64_t shape[] = {t->large ? pick(t, 2000, 3000) : pick(t, 1, 40), 0};
+    for (int i = 0; i < inputs; i++)
+        trial_input(t, i, type, SHAPE(shape[0], pick(t, MAP_LEAST_CHANNELS, 90)), 100);
+    const int64_t longest = one_in(t, 2) ? 90 : pick(t, 1, 3);
+    const int64_t least = pick(t, MAP_LEAST_CHANNELS, 100);
+    int64_t runs[3 * 100];
+    size_t count = 0;
+    for (; shape[1] < least; count += 3) {
+        runs[count] = pick(t, 0, inputs - 1);
+        const int64_t width = t->in[runs[count]]->shape.dims[1];
+        runs[count + 2] = pick(t, 1, MIN(width, longest));
+        runs[count + 1] = pick(t, 0, width - runs[count + 2]);
+        shape[1] += runs[count + 2];
+    }
+    trial_ints(t, "runs", runs, count);
+    trial_ints(t, "shape", shape, COUNT_OF(shape));
+    const bool scales = type == DT_F32 && one_in(t, 2);
+    if (scales) {
+        trial_input(t, inputs, DT_F32, SHAPE(shape[1]), 1);
+        trial_int(t, "scale", inputs);
+    }
+    trial_infer(t, c->op);
+    if (!scales)
+        return;
+    t->node.epilogue = (struct epilogue){.clamps = one_in(t, 2), .low = -1, .high = 30};
+    if (one_in(t, 2)) {
+        t->node.epilogue.bias = inputs + 1;
+        trial_input(t, inputs + 1, DT_F32, SHAPE(shape[1]), 1);
+    }
+}
+
 const struct kernel_case composite_cases[] = {
     {"3-d conv", convolution, &op_conv, 24},
     {"conv transpose", convolution, &op_conv_transpose, 48},
@@ -210,5 +248,6 @@ const struct kernel_case composite_cases[] = {
     {"group norm", group_norm, &op_group_normalization, 24, {.absolute = 2e-6}},
     {"instance norm", group_norm, &op_instance_normalization, 16, {.absolute = 2e-6}},
     {"bilinear resize", bilinear, &op_resize, 40, {.absolute = 4e-7}},
+    {"map channels", map_channels, &op_map_channels, 48},
     {0},
 };

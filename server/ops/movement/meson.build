@@ -9,6 +9,7 @@ ops_sources += files(
   'expand.c',
   'gather.c',
   'indices.c',
+  'map_channels.c',
   'one_hot.c',
   'operands.c',
   'pad.c',

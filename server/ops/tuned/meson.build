@@ -1,9 +1,12 @@
 kernel_sources = files(
   'kernels/binary.c',
+  'kernels/channels.c',
   'kernels/convert.c',
   'kernels/depthwise.c',
   'kernels/dots.c',
+  'kernels/gates.c',
   'kernels/gemm.c',
+  'kernels/grouped.c',
   'kernels/pixels.c',
   'kernels/pool.c',
   'kernels/quantize_rows.c',
@@ -17,8 +20,8 @@ kernel_sources = files(
 )
 # These differ between a level and the one that adds dot products to it.
 dot_kernel_sources = files('kernels/table.c')
-# Compiled with ISA_BF16, the last three multiply or make pairs of bf16.
-bf16_kernel_sources = files('kernels/bf16.c', 'kernels/gemm.c', 'kernels/scores.c', 'kernels/strip.c')
+# Compiled with ISA_BF16, all but the first multiply or make pairs of bf16.
+bf16_kernel_sources = files('kernels/bf16.c', 'kernels/gemm.c', 'kernels/grouped.c', 'kernels/scores.c', 'kernels/strip.c')
 subdir('integer')
 
 # The kernels are compiled once for each instruction set; isa.c picks among them at start-up.
@@ -78,6 +81,7 @@ tuned_dep = declare_dependency(
     'conv/conv.c',
     'conv/conv_transpose.c',
     'conv/depthwise.c',
+    'conv/grouped.c',
     'conv/padding.c',
     'conv/stage.c',
     'conv/strips.c',
@@ -94,6 +98,7 @@ tuned_dep = declare_dependency(
     'gemm/product.c',
     'gemm/recurrent.c',
     'image/image.c',
+    'image/map_channels.c',
     'image/pool.c',
     'image/resize.c',
     'isa/features.c',

@@ -186,7 +186,8 @@ static bool takes_winograd(const struct kernels *kernels, const struct conv *con
 static bool takes_pairs(const struct kernels *kernels, const struct conv *conv,
                         const struct node *n)
 {
-    return runs_in_bf16(n) && pairs_suit(conv) && !takes_winograd(kernels, conv, true);
+    return runs_in_bf16(n) && (grouped_suits(kernels, conv, n, true) ||
+                               (pairs_suit(conv) && !takes_winograd(kernels, conv, true)));
 }
 
 static bool direct_init(struct direct_conv *direct, const struct kernels *kernels,
@@ -224,6 +225,10 @@ static bool prepare_floats(const struct kernels *kernels, const struct conv *con
         return depthwise_prepare(kernels, conv, preparation, n, workload, err);
 
     const struct stage_source source = {n, n, conv, CONV_WEIGHTS};
+    if (grouped_suits(kernels, conv, n, false)) {
+        const struct direct_conv geometry = direct_geometry(conv);
+        return grouped_prepare(kernels, source, &geometry, preparation, workload, err);
+    }
     const bool by_winograd = takes_winograd(kernels, conv, false);
     if (!by_winograd && strips_suit(kernels, conv, n))
         return strips_prepare(kernels, source, preparation, workload, err);
@@ -245,6 +250,12 @@ static bool prepare_pairs(const struct kernels *kernels, const struct conv *conv
 {
     const struct stage_source source = {n, n, conv, CONV_WEIGHTS, .paired = true};
     const struct conv paired = conv_in_pairs(conv);
+    if (grouped_suits(kernels, conv, n, true)) {
+        const struct direct_conv geometry = direct_geometry(&paired);
+        if (!grouped_prepare(kernels, source, &geometry, preparation, workload, err))
+            return false;
+        return round_input_first(kernels, true, preparation, n, workload, err);
+    }
     /* Strips cannot round the rows of a pointwise convolution as they go, nor results that an
      * activation has still to see. */
     const bool needs_product = (n->in[CONV_INPUT]->type == DT_F32 && conv_is_pointwise(conv)) ||

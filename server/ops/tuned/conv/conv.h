@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/nn/conv.h"
+#include "ops/tuned/conv/stage.h"
 #include "ops/tuned/gemm/product.h"
 #include "ops/tuned/image/image.h"
 
@@ -39,10 +40,18 @@ bool pairs_suit(const struct conv *conv);
 struct conv conv_in_pairs(const struct conv *conv);
 
 /* Winograd's method takes the same packed weights, and is chosen where it saves time over the
- * direct product of floats or of pairs, and their summary allows it. The direct product must be planned, as it is the fallback. */
+ * direct product of floats or of pairs, and their summary allows it. The direct product must be
+ * planned, as it is the fallback. */
 bool winograd_suits(const struct kernels *kernels, const struct conv *conv, bool over_pairs);
 bool winograd_prepare(const struct direct_conv *direct, struct preparation *preparation,
                       struct workload *workload, struct error *err);
+
+/* For small groups. It uses `direct` only to find the inputs, so that needs no weights. */
+bool grouped_suits(const struct kernels *kernels, const struct conv *conv, const struct node *n,
+                   bool paired);
+bool grouped_prepare(const struct kernels *kernels, struct stage_source source,
+                     const struct direct_conv *direct, struct preparation *preparation,
+                     struct workload *workload, struct error *err);
 
 bool depthwise_prepare(const struct kernels *kernels, const struct conv *conv,
                        struct preparation *preparation, const struct node *n,

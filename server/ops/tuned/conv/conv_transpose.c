@@ -3,16 +3,19 @@
 #include <string.h>
 
 #include "ops/nn/conv.h"
+#include "ops/tuned/gemm/bf16.h"
 #include "ops/tuned/gemm/product.h"
 #include "ops/tuned/image/image.h"
 
 /* Bounds the working memory, to 1 GiB. */
 #define MOST_SHARES INT64_C(0x10000000)
 
+enum { BLOCK_FLOATS = 4096 }; /* of the output, which all taps visit while it is in the cache */
+
 struct transposed {
     struct product product; /* of one image */
     struct conv conv;
-    size_t shares_at; /* in descriptor scratch, as [pixel][output channel][tap] */
+    size_t shares_at; /* in descriptor scratch, as [pixel][group][tap][output channel] */
     size_t tiles;
 };
 
@@ -37,25 +40,31 @@ struct conv_transpose_call {
 };
 
 /* Adds one row of the input, through one row of the kernel, to part of a row of the output. */
-static void add_row(const struct conv *conv, const float *shares, struct range part, float *row)
+static void add_row(const struct transposed *state, const float *shares, struct range part,
+                    float *row)
 {
+    const struct conv *conv = &state->conv;
     const struct window_axis *axis = &conv->window.axes[AXIS_WIDTH];
-    const int64_t channels = conv->output_channels;
-    const int64_t taps = conv->taps;
-    const int64_t before =
-        (int64_t)part.first + axis->pad_before - (axis->kernel - 1) * axis->dilation;
-    const int64_t end = MIN(((int64_t)part.end + axis->pad_before) / axis->stride + 1, axis->input);
-    for (int64_t source = MAX(before / axis->stride, 0); source < end; source++) {
-        checkpoint_poll(axis->kernel * channels);
-        for (int64_t tap = 0; tap < axis->kernel; tap++) {
-            const int64_t x = source * axis->stride - axis->pad_before + tap * axis->dilation;
-            if (x < (int64_t)part.first || x >= (int64_t)part.end)
-                continue;
-            const float *from = shares + source * channels * taps + tap;
-            float *to = row + x * channels;
-            for (int64_t channel = 0; channel < channels; channel++)
-                to[channel] += from[channel * taps];
+    struct scatter_job job = {
+        .channels = conv->group_outputs,
+        .input_step = state->product.c_step,
+        .output_step = axis->stride * conv->output_channels,
+        .adds = true,
+    };
+    for (int64_t tap = 0; tap < axis->kernel; tap++) {
+        /* Source i lands on output i * stride + shift. */
+        const int64_t shift = tap * axis->dilation - axis->pad_before;
+        const size_t first = divide_up(MAX((int64_t)part.first - shift, 0), axis->stride);
+        const size_t end =
+            MIN(divide_up(MAX((int64_t)part.end - shift, 0), axis->stride), (size_t)axis->input);
+        job.pixels = MAX(first, end) - first;
+        for (int64_t group = 0; job.pixels && group < conv->groups; group++) {
+            job.input = shares + first * job.input_step + (group * conv->taps + tap) * job.channels;
+            job.output = row + ((int64_t)first * axis->stride + shift) * conv->output_channels +
+                         group * job.channels;
+            state->product.weights.kernels->scatter_pixels(&job);
         }
+        poll_products(job.pixels * conv->output_channels * ELEMENT_WORK);
     }
 }
 
@@ -66,12 +75,14 @@ static void collect_row(const struct conv_transpose_call *call, size_t index, st
     const struct window_axis *height = &conv->window.axes[AXIS_HEIGHT];
     const struct window_axis *width = &conv->window.axes[AXIS_WIDTH];
     const size_t channels = conv->output_channels;
+    const size_t pixels = part.end - part.first;
     float *row = call->output + index * width->output * channels;
-    for (size_t x = part.first; x < part.end; x++)
-        if (call->bias)
-            memcpy(row + x * channels, call->bias, channels * sizeof(float));
-        else
-            memset(row + x * channels, 0, channels * sizeof(float));
+    float *start = row + part.first * channels;
+    if (call->bias)
+        call->state->product.weights.kernels->scatter_pixels(
+            &(struct scatter_job){call->bias, start, pixels, channels, 0, channels});
+    else
+        memset(start, 0, pixels * channels * sizeof(float));
     for (int64_t kz = 0; kz < depth->kernel; kz++) {
         const int64_t z = axis_transposed_source(depth, (int64_t)index / height->output, kz);
         for (int64_t ky = 0; z >= 0 && ky < height->kernel; ky++) {
@@ -80,7 +91,9 @@ static void collect_row(const struct conv_transpose_call *call, size_t index, st
                 continue;
             const size_t pixel = (z * height->input + y) * width->input;
             const size_t tap = (kz * height->kernel + ky) * width->kernel;
-            add_row(conv, call->shares + pixel * channels * conv->taps + tap, part, row);
+            add_row(call->state,
+                    call->shares + pixel * channels * conv->taps + tap * conv->group_outputs, part,
+                    row);
         }
     }
 }
@@ -92,11 +105,11 @@ static void collect_tile(const void *context, size_t tile, void *scratch)
     const struct window *window = &call->state->conv.window;
     const size_t width = window->axes[AXIS_WIDTH].output;
     const struct range pixels = range_part(window_output_size(window), call->state->tiles, tile);
-    for (size_t row = pixels.first / width; row * width < pixels.end; row++) {
-        const size_t start = row * width;
-        collect_row(
-            call, row,
-            (struct range){MAX(pixels.first, start) - start, MIN(pixels.end - start, width)});
+    const size_t most = divide_up(BLOCK_FLOATS, call->state->conv.output_channels);
+    for (size_t pixel = pixels.first, count = 0; pixel < pixels.end; pixel += count) {
+        const size_t x = pixel % width;
+        count = MIN(MIN(pixels.end - pixel, width - x), most);
+        collect_row(call, pixel / width, (struct range){x, x + count});
     }
 }
 
@@ -114,7 +127,7 @@ static bool run(const void *opaque, const struct descriptor *d, struct error *er
     for (int64_t image = 0; image < window->batch; image++) {
         product_run(&product, d->team);
         team_run(d->team, state->tiles, collect_tile, &call);
-        product.a += window_input_size(window) * window->channels;
+        product.a += window_input_size(window) * state->conv.groups * state->product.depth;
         call.output += window_output_size(window) * state->conv.output_channels;
     }
     return true;
@@ -133,18 +146,23 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     const struct conv *conv = &state.conv;
     if (!conv_transpose_resolve(n, &state.conv, err))
         return false;
+    const struct weights_layout layout = {conv->groups,
+                                          conv->group_outputs * conv->taps,
+                                          1,
+                                          conv->group_inputs,
+                                          true,
+                                          .paired = runs_in_bf16(n),
+                                          .column_taps = conv->taps};
     state.product = (struct product){
         .matrices = conv->groups,
         .rows = window_input_size(&conv->window),
         .runs = 1,
-        .depth = conv->group_inputs,
+        .depth = packed_depth(&layout),
         .c_step = conv->output_channels * conv->taps,
         .rows_adjoin = conv->groups == 1,
         .locate = locate,
         .gather = gather,
     };
-    const struct weights_layout layout = {conv->groups, conv->group_outputs * conv->taps, 1,
-                                          conv->group_inputs, true};
     if (!weights_prepare(&state.product.weights, kernels, layout, preparation, n, workload, err))
         return false;
     product_plan(&state.product, preparation->threads);
@@ -153,15 +171,14 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         (double)window_output_size(&conv->window) * (double)conv->output_channels;
     state.tiles = tiles_for(MAX(share_count(conv), outputs) * ELEMENT_WORK, preparation->threads,
                             window_output_size(&conv->window));
-    workload->kernel = "conv_transpose";
-    return set_run(preparation, workload, run, &state, sizeof state, err);
+    workload->kernel = layout.paired ? "conv_transpose_bf16" : "conv_transpose";
+    if (!set_run(preparation, workload, run, &state, sizeof state, err))
+        return false;
+    return !layout.paired || round_input_first(kernels, true, preparation, n, workload, err);
 }
 
 static const char *declines(const struct node *n)
 {
-    const char *reason = unless_fp32_with_weights(n);
-    if (reason)
-        return reason;
     struct conv conv;
     if (!conv_transpose_resolve(n, &conv, IGNORE_ERROR))
         return "the window is not valid";
@@ -169,7 +186,13 @@ static const char *declines(const struct node *n)
         return "the tuned kernel would need too much working memory";
     if (conv.taps > LONGEST_SUM)
         return "the kernel has too many taps";
-    return unless_channels_last(&conv.window);
+    const bool is_even = conv.group_inputs % 2 == 0;
+    const uint32_t in_bf16 = INPUT_BIT(CONV_WEIGHTS) | (is_even ? INPUT_BIT(CONV_INPUT) : 0);
+    const char *reason =
+        runs_in_bf16(n) && n->in[CONV_WEIGHTS]->type == DT_BF16 && (is_even || conv.groups == 1)
+            ? unless_bf16(n, 0, in_bf16, false)
+            : unless_fp32_with_weights(n);
+    return reason ? reason : unless_channels_last(&conv.window);
 }
 
 const struct family family_conv_transpose = {declines, prepare, OPS(&op_conv_transpose)};

@@ -104,6 +104,30 @@ static void pack_panel_in_pairs(const struct weight_packer *packer, size_t index
     }
 }
 
+static void pack_panel_by_taps(const struct weight_packer *packer, size_t index)
+{
+    const struct weights_layout *layout = &packer->layout;
+    const size_t size = dtype_size(packer->type);
+    const size_t terms = layout->paired ? 2 : 1;
+    const size_t panels = divide_up(layout->columns, packer->width);
+    const size_t first = index % panels * packer->width;
+    const size_t channels = layout->columns / layout->column_taps;
+    const size_t bytes = packed_depth(layout) * packer->width * terms * size;
+    const char *matrix = packer->source + index / panels * layout->depth * layout->columns * size;
+    char *panel = polled_fill(packer->packed + index * bytes, 0, bytes);
+    for (size_t i = 0; i < MIN(packer->width, layout->columns - first); i++) {
+        const size_t column = (first + i) % channels * layout->column_taps + (first + i) / channels;
+        FOR_EACH_POLLED (k, (int64_t)layout->depth) {
+            const char *from = matrix + (k * layout->columns + column) * size;
+            char *to = panel + ((k / terms * packer->width + i) * terms + k % terms) * size;
+            if (size == sizeof(float))
+                memcpy(to, from, sizeof(float));
+            else
+                memcpy(to, from, sizeof(uint16_t));
+        }
+    }
+}
+
 static void pack_tile(const void *context, size_t tile, void *scratch)
 {
     (void)scratch;
@@ -111,7 +135,9 @@ static void pack_tile(const void *context, size_t tile, void *scratch)
     size_t panels = packer->layout.matrices * divide_up(packer->layout.columns, packer->width);
     struct range range = range_part(panels, packer->tiles, tile);
     for (size_t index = range.first; index < range.end; index++) {
-        if (packer->layout.paired)
+        if (packer->layout.column_taps)
+            pack_panel_by_taps(packer, index);
+        else if (packer->layout.paired)
             pack_panel_in_pairs(packer, index);
         else
             pack_panel(packer, index);
@@ -123,7 +149,7 @@ enum {
     KEY_COLUMNS,
     KEY_TAPS,
     KEY_DEPTH,
-    KEY_COLUMNS_LAST,
+    KEY_COLUMNS_LAST, /* if not 0, one more than the column taps */
     KEY_WIDTH,
     KEY_TYPE,
     KEY_SUMMARY_AT,
@@ -136,7 +162,8 @@ static void pack_constant(const struct packing *packing, const struct tensor *so
     const struct weight_packer packer = {
         .kernels = isa_best(),
         .layout = {key[KEY_MATRICES], key[KEY_COLUMNS], key[KEY_TAPS], key[KEY_DEPTH],
-                   key[KEY_COLUMNS_LAST], .paired = key[KEY_PAIRED]},
+                   key[KEY_COLUMNS_LAST], .paired = key[KEY_PAIRED],
+                   .column_taps = MAX(key[KEY_COLUMNS_LAST] - 1, 0)},
         .width = key[KEY_WIDTH],
         .type = source->type,
         .source = source->data,
@@ -185,11 +212,11 @@ bool weights_prepare_from(int input, struct weights *weights, const struct kerne
                      [KEY_COLUMNS] = (int64_t)layout.columns,
                      [KEY_TAPS] = (int64_t)layout.taps,
                      [KEY_DEPTH] = (int64_t)layout.depth,
-                     [KEY_COLUMNS_LAST] = layout.columns_last,
+                     [KEY_COLUMNS_LAST] = (int64_t)(layout.columns_last + layout.column_taps),
                      [KEY_WIDTH] = (int64_t)kernels->panel_width,
                      [KEY_TYPE] = source->type,
                      [KEY_SUMMARY_AT] = (int64_t)summary_at,
-[KEY_PAIRED] = layout.paired},
+                     [KEY_PAIRED] = layout.paired},
         .bytes = summary_at ? summary_at + summary_bytes(layout.depth, layout.taps) : bytes,
         .pack = pack_constant,
     };

@@ -15,6 +15,9 @@ struct weights_layout {
     bool columns_last;
     bool has_summary; /* a weights_summary is stored after a constant's panels */
     bool paired;      /* they are packed in bf16, and each element is a pair along the depth */
+    /* If not 0, the columns are stored last as [channel][tap], with this many taps, and are packed
+     * as [tap][channel]. */
+    size_t column_taps;
 };
 
 struct weights {
@@ -46,7 +49,8 @@ const void *weights_get(const struct weights *weights, const struct descriptor *
 
 static inline size_t weights_panel_bytes(const struct weights *weights)
 {
-    return weights->panel_size * (weights->layout.paired ? sizeof(float) : dtype_size(weights->type));
+    return weights->panel_size *
+           (weights->layout.paired ? sizeof(float) : dtype_size(weights->type));
 }
 
 /* Whether they are 16 bits wide, for a kernel that multiplies floats. */

@@ -122,6 +122,19 @@ struct depthwise_job {
     struct kernel_epilogue epilogue;
 };
 
+/* Some pixels of a convolution whose groups each have `group` inputs and outputs, a number that
+ * divides the channels of a vector. A tap has `group` rows of weights. In row r, the lane whose
+ * first input is i has the weights for output i ^ r. Rows come in sets of GROUPED_ROWS, or all in
+ * one. */
+enum { GROUPED_ROWS = 4 };
+struct grouped_job {
+    size_t pixels, channels, group, taps;
+    const float *const *inputs; /* [pixels][taps] */
+    const float *weights;       /* [vector][set][tap][row][lane] */
+    float *output;
+    struct kernel_epilogue epilogue;
+};
+
 /* Winograd's F(4x4, 3x3) turns a patch of 6x6 inputs into 4x4 outputs with one product at each of
  * 36 points. Channels go through it in chunks. */
 enum {
@@ -198,6 +211,35 @@ struct rescale_job {
     const float *centre, *scale, *shift;
     float low, high;
     float *output;
+};
+
+/* Adds evenly spaced pixels to others, or copies them there. */
+struct scatter_job {
+    const float *input;
+    float *output;
+    size_t pixels, channels;
+    size_t input_step, output_step;
+    bool adds;
+};
+
+/* Where a channels_job reads each pixel. */
+struct channel_source {
+    const void *data;
+    size_t step;
+    /* For each lane of the output, which lane of a vector at `data` it gets, or -1 if it is another
+     * source's. NULL for a plain run. */
+    const int8_t *lanes;
+};
+
+/* For each pixel, copies a run of at least a vector, or picks one vector from several sources. */
+struct channels_job {
+    const struct channel_source *sources;
+    size_t source_count, pixels, count;
+    size_t element_size; /* 1, 2 or 4 bytes */
+    void *output;
+    size_t output_step;
+    const float *scale;              /* a factor for each channel, or NULL */
+    struct kernel_epilogue epilogue; /* only after a scale, and without a residual */
 };
 
 /* Two offsets into the input, and their interpolation weights. */
@@ -313,6 +355,8 @@ struct rounding_job {
     X(slide_5_by_1, slide_job)                                                                     \
     X(slide_5_by_2, slide_job)                                                                     \
     X(slide_7_by_1, slide_job)                                                                     \
+    X(grouped, grouped_job)                                                                        \
+    X(channels, channels_job)                                                                      \
     X(strip, strip_job)                                                                            \
     X(strip_dots, strip_job)                                                                       \
     X(winograd_input, winograd_input_job)                                                          \
@@ -321,6 +365,7 @@ struct rounding_job {
     X(winograd_multiply_bf16, winograd_multiply_job)                                               \
     X(winograd_output, winograd_output_job)                                                        \
     X(moments, moments_job)                                                                        \
+    X(scatter_pixels, scatter_job)                                                                 \
     X(rescale, rescale_job)                                                                        \
     X(bilinear, bilinear_job)                                                                      \
     X(pool_max, pool_job)                                                                          \
@@ -376,6 +421,7 @@ struct rounding_job {
 /* These are NULL unless the processor multiplies bf16. */
 #define FOR_EACH_BF16_KERNEL(X)                                                                    \
     X(gemm_pairs, gemm_job)                                                                        \
+    X(grouped_pairs, grouped_job)                                                                  \
     X(strip_pairs, strip_job)                                                                      \
     X(softmax_pairs, softmax_scores_job)                                                           \
     X(round_rows, rounding_job)                                                                    \

@@ -1,4 +1,4 @@
-/* Work on each channel of a run of pixels, for group normalisation and resizing. */
+/* Work on each channel of a run of pixels, for group normalisation, resizing and ConvTranspose. */
 #include "ops/tuned/kernels/vector.h"
 
 enum { STREAMS = 4 }; /* independent sums, so that one need not wait for another */
@@ -48,6 +48,21 @@ void KERNEL(rescale)(const struct rescale_job *job)
             const vec value = vec_fma(centred, vec_load_up_to(j.scale + at, lanes),
                                       vec_load_up_to(j.shift + at, lanes));
             vec_store_up_to(j.output + start + at, vec_clamp(value, j.low, j.high), lanes);
+        }
+    }
+}
+
+void KERNEL(scatter_pixels)(const struct scatter_job *job)
+{
+    const struct scatter_job j = *job;
+    for (size_t pixel = 0; pixel < j.pixels; pixel++) {
+        const float *input = j.input + pixel * j.input_step;
+        float *output = j.output + pixel * j.output_step;
+        for (size_t at = 0; at < j.channels; at += LANES) {
+            const size_t lanes = j.channels - at;
+            const vec value = vec_load_up_to(input + at, lanes);
+            vec_store_up_to(output + at,
+                            j.adds ? value + vec_load_up_to(output + at, lanes) : value, lanes);
         }
     }
 }

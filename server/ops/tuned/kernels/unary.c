@@ -33,21 +33,6 @@ INLINE vec ramp(vec x, float slope, float offset)
     return vec_clamp(vec_fma(x, vec_splat(slope), vec_splat(offset)), 0, 1);
 }
 
-/* The share of a standard normal distribution that is below x. */
-INLINE vec normal_below(vec x)
-{
-    vec tail = vec_exp_of_negative(log_erfc(vec_abs(x) * 0.70710678F)) * 0.5F;
-    return vec_select(x < 0.0F, tail, 1.0F - tail);
-}
-
-/* Its usual approximation by tanh, as (1 + tanh(u)) / 2 = sigmoid(2u). */
-INLINE vec normal_below_by_tanh(vec x)
-{
-    const float twice_root = 1.59576912F; /* 2 sqrt(2 / pi) */
-    return vec_sigmoid(x *
-                       vec_fma(x * x, vec_splat(twice_root * 0.044715F), vec_splat(twice_root)));
-}
-
 /* tanh(softplus(x)), with one exponential. Past 20 it rounds to 1. */
 INLINE vec mish_share(vec x)
 {
@@ -63,8 +48,6 @@ UNARY(cube, (x * x) * x)
 UNARY(elu, vec_select(x < 0.0F, (vec_expm1_of_negative(-vec_abs(x)) * alpha), x))
 UNARY(error_function, vec_erf(x))
 UNARY(exponential, vec_exp(x))
-UNARY(gelu, normal_below(x) * x)
-UNARY(gelu_tanh, normal_below_by_tanh(x) * x)
 UNARY(hard_sigmoid, ramp(x, alpha, beta))
 UNARY(hard_swish, ramp(x, 1 / 6.0F, 0.5F) * x)
 UNARY(hyperbolic_tangent, vec_tanh(x))
@@ -77,4 +60,3 @@ UNARY(sine, vec_sine(x, 0))
 UNARY(softplus, vec_at_least(x, vec_zero()) + vec_log1p_of_share(vec_exp_of_negative(-vec_abs(x))))
 UNARY(square, (x * x))
 UNARY(square_root, vec_sqrt(x))
-UNARY(swish, vec_sigmoid((x * alpha)) * x)
