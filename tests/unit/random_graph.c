@@ -150,6 +150,8 @@ static struct image mix_channels(struct maker *maker, struct image x)
     slot = add_layer(graph, &op_add, IN(floats(maker, SHAPE(outputs), -1, 1), slot), NULL);
     if (pick(maker, 0, 1))
         slot = add_layer(graph, pick(maker, 0, 1) ? &op_gelu : &op_tanh, IN(slot), NULL);
+    else if (pick(maker, 0, 1))
+        slot = add_layer(graph, &op_mul, IN(slot, floats(maker, SHAPE(outputs), -1, 1)), NULL);
     x.channels = outputs;
     return through(maker, x, &op_transpose, IN(slot), WITH(INTS("perm", 0, 3, 1, 2)));
 }
@@ -271,7 +273,7 @@ static struct image spell_attention(struct maker *maker, struct image x)
         add_layer(graph, &op_transpose, IN(bounded), WITH(INTS("perm", 0, 2, 3, 1)));
     struct slot *slot = add_layer(graph, &op_matmul, IN(heads, keys), NULL);
     slot = commute(maker, &op_mul, slot, number(maker, 0.4));
-    if (pick(maker, 0, 1))
+    for (int masks = pick(maker, 0, 2); masks > 0; masks--)
         slot = commute(maker, &op_add, slot, floats(maker, SHAPE(x.height, 1, x.channels), -1, 1));
     slot = add_layer(graph, &op_softmax, IN(slot), WITH(INT("axis", pick(maker, 0, 4) ? 3 : 2)));
     const struct attr equation = {"equation", ATTR_STRING, .s = "bhqk,bkhd->bqhd"};
@@ -279,6 +281,56 @@ static struct image spell_attention(struct maker *maker, struct image x)
         return through(maker, x, &op_einsum, IN(slot, bounded), WITH(equation));
     slot = add_layer(graph, &op_matmul, IN(slot, heads), NULL);
     return through(maker, x, &op_transpose, IN(slot), WITH(INTS("perm", 0, 2, 1, 3)));
+}
+
+/* Widens the image until its channels fill vectors, shuffles them, and takes most of them. */
+static struct image shuffle_channels(struct maker *maker, struct image x)
+{
+    struct graph *graph = maker->graph;
+    const int groups = pick(maker, 2, 3);
+    struct slot *wide = convolve_to(maker, x, 18, 1, 1).slot;
+    struct slot *slot =
+        add_layer(graph, &op_concat, IN(wide, add_layer(graph, &op_relu, IN(wide), NULL)),
+                  WITH(INT("axis", 1)));
+    slot = reshape(maker, slot, SHAPE(0, groups, -1, x.height, x.width));
+    slot = add_layer(graph, &op_transpose, IN(slot), WITH(INTS("perm", 0, 2, 1, 3, 4)));
+    slot = reshape(maker, slot, SHAPE(0, -1, x.height, x.width));
+    x.channels = pick(maker, 15, 20);
+    const int64_t bounds[] = {3, 3 + x.channels, 1};
+    return through(maker, x, &op_slice,
+                   IN(slot, add_ints(graph, bounds, 1), add_ints(graph, bounds + 1, 1),
+                      add_ints(graph, bounds + 2, 1)),
+                   NULL);
+}
+
+/* A pointwise convolution of many channels, next to a change of the image's size. */
+static struct image rescale_wide(struct maker *maker, struct image x)
+{
+    struct graph *graph = maker->graph;
+    struct image wide = convolve_to(maker, x, 40, 1, 1);
+    if (x.height > 3 && x.width > 3) {
+        x = convolve_to(maker, wide, pick(maker, 1, 9), 1, 1);
+        x.height /= 2;
+        x.width /= 2;
+        return through(maker, x, &op_average_pool, IN(x.slot),
+                       WITH(INTS("kernel_shape", 2, 2), INTS("strides", 2, 2)));
+    }
+    wide.height *= 2;
+    wide.width *= 2;
+    wide = through(maker, wide, &op_resize,
+                   IN(wide.slot, floats(maker, SHAPE(0), 0, 1), floats(maker, SHAPE(0), 0, 1),
+                      add_ints(graph, (int64_t[]){40, wide.height, wide.width}, 3)),
+                   WITH(INTS("axes", 1, 2, 3), {"mode", ATTR_STRING, .s = "linear"}));
+    return convolve_to(maker, wide, pick(maker, 1, 9), 1, 1);
+}
+
+/* Reads one channel of many. */
+static struct image pick_channel(struct maker *maker, struct image x)
+{
+    x = activate(maker, with_constant(maker, convolve_to(maker, x, 48, 1, 1)));
+    x.channels = 1;
+    return through(maker, x, &op_gather, IN(x.slot, add_ints(maker->graph, (int64_t[]){-2}, 1)),
+                   WITH(INT("axis", 1)));
 }
 
 /* Pixels as one row, by way of a Slice that may take them all in order. */
@@ -410,6 +462,9 @@ struct graph *random_graph(struct random *random, struct shape *image)
         spell_attention,
         mix_columns,
         unroll,
+        shuffle_channels,
+        rescale_wide,
+        pick_channel,
     };
     struct maker maker = {.random = random, .graph = new_graph(), .count = 1};
     struct image *x = maker.images;

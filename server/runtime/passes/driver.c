@@ -85,6 +85,7 @@ bool passes_optimize(struct pass_context *context)
         /* Folding. */
         PASS_ID_fold_constants,
         PASS_ID_fold_channel_affine,
+        PASS_ID_fold_layer_scale,
         PASS_ID_fold_pad,
         PASS_ID_remove_dead,
     };
@@ -130,12 +131,18 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_recognise_activation,
         PASS_ID_recognise_norm,
         PASS_ID_recognise_group_norm,
+        PASS_ID_combine_masks,
         PASS_ID_recognise_attention,
         PASS_ID_scale_integer_product,
+        /* Reorder layers, so that they do less work. */
+        PASS_ID_select_first,
+        PASS_ID_pool_first,
+        PASS_ID_resize_last,
         /* Layout. */
         PASS_ID_split_batch_norm,
         PASS_ID_channels_last,
         PASS_ID_remove_dead,
+        PASS_ID_merge_transposes,
         PASS_ID_transpose_to_view,
         PASS_ID_delay_view,
         PASS_ID_fold_constants,
@@ -155,6 +162,7 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_merge_converters,
         PASS_ID_remove_dead,
         /* Fusion across layers, which must know which tensors are rounded. */
+        PASS_ID_fuse_channel_moves,
         PASS_ID_fuse_conv_chain,
         PASS_ID_remove_dead,
         PASS_ID_store_in_bf16,

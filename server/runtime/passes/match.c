@@ -25,7 +25,7 @@ static bool computes_plainly(const struct node *n)
     for (int i = 0; i < n->input_count; i++)
         if (n->in[i] && n->in[i]->quant)
             return false;
-    return is_plain_fp32(n->out[0]) && tensor_count(n->out[0]) > 0;
+    return fits_fp32(n->out[0]) && tensor_count(n->out[0]) > 0;
 }
 
 struct layer *match_producer(struct match *match, const struct slot *slot, const struct op *op)

@@ -16,7 +16,8 @@ struct match {
 /* False if there is no room. A layer may be added twice. */
 bool match_add(struct match *match, struct layer *layer);
 
-/* Adds and returns the layer that makes a slot, if it has this operator and computes plain fp32.
+/* Adds and returns the layer that makes a slot, if it has this operator and computes on floats that
+ * fit fp32.
  * Otherwise NULL. Accepts NULL. */
 struct layer *match_producer(struct match *match, const struct slot *slot, const struct op *op);
 
@@ -34,13 +35,19 @@ static inline bool is_plain_fp32(const struct tensor *tensor)
     return tensor->type == DT_F32 && !tensor->quant;
 }
 
+/* Whether it holds floats of at most 32 bits. A backend computes all of these in fp32. */
+static inline bool fits_fp32(const struct tensor *tensor)
+{
+    return dtype_in(tensor->type, TYPES_HALF | TYPE_BIT(DT_F32));
+}
+
 /* If a slot is a constant with one element, stores it in `value`. Accepts NULL. */
 bool slot_scalar(const struct slot *slot, double *value);
 
 /* If a slot is some tensor times or over a finite constant number, that tensor; otherwise NULL. */
 struct slot *scaled_source(const struct slot *slot, double *factor);
 
-/* The only layer that reads a slot, if it has this operator and gives a plain fp32 tensor of the
+/* The only layer that reads a slot, if it has this operator and gives such floats in the
  * same shape. Otherwise NULL. */
 struct layer *sole_reader(const struct slot *slot, const struct op *op);
 

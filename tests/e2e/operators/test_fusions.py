@@ -5,6 +5,7 @@ import pytest
 
 from support.client import to_array
 from support.diagnosis import BACKENDS, compare, first_past_tolerance, tap
+from support.fusions import check
 from support.onnx_builder import Builder
 from support.onnx_models import make_model, run_onnxruntime
 
@@ -130,7 +131,24 @@ def einsum_attention(b):
     return b.Einsum(weights, v, equation="bhqk,bkhd->bqhd")
 
 
+def sliced_attention(b):
+    joined = b.Transpose(b.input(b.random(BATCH, TOKENS, 3, HEADS, SIZE)), perm=[2, 0, 3, 1, 4])
+    q, k, v = (b.Squeeze(b.Slice(joined, [i], [i + 1], [-5]), [0]) for i in (0, -2, 2))
+    return b.MatMul(b.Softmax(b.MatMul(q, b.Transpose(k, perm=[0, 1, 3, 2]))), v)
+
+
+def window_attention(b, images=1, bias_shape=(1, HEADS, TOKENS, TOKENS)):
+    q, k, v = (b.input(b.random(4 * images, HEADS, TOKENS, SIZE)) for _ in range(3))
+    scores = b.Add(b.MatMul(q, b.Transpose(k, perm=[0, 1, 3, 2])), b.random(*bias_shape))
+    mask = np.where(b.rng.random((1, 4, 1, TOKENS, TOKENS)) < 0.7, 0, -100).astype(np.float32)
+    scores = b.Add(b.Reshape(scores, [-1, 4, HEADS, TOKENS, TOKENS]), mask)
+    return b.MatMul(b.Softmax(b.Reshape(scores, [-1, HEADS, TOKENS, TOKENS])), v)
+
+
 ATTENTIONS = [
+    sliced_attention,
+    window_attention,
+    lambda b: window_attention(b, images=2),
     einsum_attention,
     bert_attention,
     guarded_attention,
@@ -138,18 +156,6 @@ ATTENTIONS = [
     tokens_first_attention,
     shared_keys_attention,
 ]
-
-
-def check(client, b, backend="tuned", outputs=None):
-    """Compares with ONNX Runtime, and returns the operators of the layers that do any work."""
-    model = make_model(b.nodes, b.inputs, b.constants, outputs)
-    client.load(model, "fused")
-    report = client.optimize("fused", backend=backend)
-    results = client.execute("fused", b.inputs)
-    for name, expected in run_onnxruntime(model, b.inputs).items():
-        np.testing.assert_allclose(results[name], expected, rtol=1e-5, atol=1e-5)
-    layers = [layer for layer in report.layers if layer.kernel != "view"]
-    return [layer.op for layer in layers]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -176,6 +182,46 @@ def test_attention_is_recognised(client, spell, backend):
     b = Builder()
     spell(b)
     assert check(client, b, backend) == ["FusedAttention"]
+
+
+def test_a_bias_that_varies_along_a_reshaped_axis_is_added_by_itself(client):
+    b = Builder()
+    window_attention(b, images=2, bias_shape=(8, 1, 1, TOKENS))
+    assert check(client, b).count("Add") == 2
+
+
+def cast_attention(b):
+    scores = b.MatMul(heads(b, tokens(b)), heads(b, tokens(b), [0, 2, 3, 1]))
+    weights = b.Cast(b.Softmax(b.Cast(b.Div(scores, 3.1), to=1)), to=10)
+    return merged(b, b.MatMul(weights, heads(b, tokens(b))))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    ("spell", "op"),
+    [
+        (unbound_attention, "FusedAttention"),
+        (cast_attention, "FusedAttention"),
+        (lambda b: erf_gelu(b, tokens(b)), "Gelu"),
+        (lambda b: tanh_gelu(b, tokens(b)), "Gelu"),
+        (lambda b: NORMS["layer"](b, tokens(b)), "LayerNormalization"),
+        (lambda b: NORMS["layer, bare"](b, tokens(b)), "LayerNormalization"),
+    ],
+)
+def test_formulas_are_recognised_in_an_fp16_file(client, spell, op, backend):
+    b = Builder()
+    spell(b)
+    for arrays in (b.inputs, b.constants):
+        arrays.update({k: v.astype(np.float16) for k, v in arrays.items() if v.dtype == np.float32})
+    ops = check(client, b, backend, tolerance=4 * np.finfo(np.float16).eps)
+    assert [name for name in ops if not name.startswith("Convert")] == [op]
+
+
+def test_an_fp32_model_that_rounds_its_attention_weights_still_does(client):
+    b = Builder()
+    weights = b.Softmax(b.MatMul(b.input(b.random(5, SIZE)), b.input(b.random(SIZE, 7))))
+    b.MatMul(b.Cast(b.Cast(weights, to=10), to=1), b.input(b.random(7, 4)))
+    assert check(client, b, tolerance=np.finfo(np.float16).eps).count("Cast") == 2
 
 
 @pytest.mark.parametrize("name", LOOKALIKES)

@@ -10,9 +10,16 @@ bool layer_infer(struct layer *layer, struct error *err);
  * costs little enough memory and time. */
 enum rewrite layer_fold(struct pass_context *context, struct layer *layer);
 
+/* Runs the reference on a node whose tensors have their data. */
+bool fold_run(struct pass_context *context, const struct node *n);
+
 /* Makes a constant before `before`, not yet filled. */
 struct slot *new_constant(struct pass_context *context, struct layer *before, const char *name,
                           enum dtype type, const struct shape *shape);
+
+/* A constant list of int64, named after `before`. */
+struct slot *ints_constant(struct pass_context *context, struct layer *before,
+                           const int64_t *values, int64_t count);
 
 /* Charges `bytes` of new constants to the folding allowance. False if too little is left. */
 bool allow_growth(struct pass_context *context, size_t bytes);

@@ -34,6 +34,16 @@ struct slot *new_constant(struct pass_context *context, struct layer *before, co
     return graph_place_constant(context->graph, before, name, &value, context->err);
 }
 
+struct slot *ints_constant(struct pass_context *context, struct layer *before,
+                           const int64_t *values, int64_t count)
+{
+    struct slot *list =
+        new_constant(context, before, before->node.name, DT_I64, &(struct shape){1, {count}});
+    for (int64_t i = 0; list && i < count; i++)
+        ((int64_t *)list->tensor.data)[i] = values[i];
+    return list;
+}
+
 void release_constant(struct graph *graph, struct slot *source)
 {
     if (slot_is_constant(source) && !source->uses && !source->layer->removed)
@@ -108,7 +118,7 @@ static bool afford(struct pass_context *context, const struct layer *layer)
     return true;
 }
 
-static bool run_reference(struct pass_context *context, const struct node *n)
+bool fold_run(struct pass_context *context, const struct node *n)
 {
     if (!context->tile_scratch)
         context->tile_scratch = aligned_alloc(CACHE_LINE, TILE_SCRATCH_BYTES);
@@ -151,7 +161,7 @@ static bool compute(struct pass_context *context, struct layer *layer)
         slot_redirect(from, to);
         n.out[i] = &to->tensor;
     }
-    return (n.op->flags & OP_VIEW) || run_reference(context, &n);
+    return (n.op->flags & OP_VIEW) || fold_run(context, &n);
 }
 
 enum rewrite layer_fold(struct pass_context *context, struct layer *layer)

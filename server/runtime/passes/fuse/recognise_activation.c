@@ -5,9 +5,6 @@
 
 enum { X_POWERS = 4, F_POWERS = 2, MOST_STEPS = 24 };
 
-/* A few roundings to fp32. A constant that is further off makes another function. */
-#define TOLERANCE 1e-6
-
 struct polynomial {
     double of[F_POWERS][X_POWERS];
 };
@@ -103,16 +100,20 @@ static bool expand(struct expansion *e, struct slot *slot, struct polynomial *re
     return e->x == slot;
 }
 
-static bool near(double value, double wanted)
+/* Within a few roundings to the model's type. A constant further off makes another function. */
+static bool near(const struct expansion *e, double value, double wanted)
 {
-    return fabs(value - wanted) <= TOLERANCE * fabs(wanted);
+    const enum dtype type = e->x->tensor.type;
+    const double tolerance = type == DT_F16 ? 0x1p-10 : type == DT_BF16 ? 0x1p-7 : 1e-6;
+    return fabs(value - wanted) <= tolerance * fabs(wanted);
 }
 
-static bool is_near(const struct polynomial *actual, struct polynomial wanted)
+static bool is_near(const struct expansion *e, const struct polynomial *actual,
+                    struct polynomial wanted)
 {
     for (int f = 0; f < F_POWERS; f++)
         for (int x = 0; x < X_POWERS; x++)
-            if (!near(actual->of[f][x], wanted.of[f][x]))
+            if (!near(e, actual->of[f][x], wanted.of[f][x]))
                 return false;
     return true;
 }
@@ -120,20 +121,20 @@ static bool is_near(const struct polynomial *actual, struct polynomial wanted)
 static bool is_gelu(const struct expansion *e, const struct polynomial *whole)
 {
     const double root = M_SQRT1_2 * M_2_SQRTPI; /* sqrt(2 / pi) */
-    if (!is_near(whole, (struct polynomial){{{0, 0.5}, {0, 0.5}}}))
+    if (!is_near(e, whole, (struct polynomial){{{0, 0.5}, {0, 0.5}}}))
         return false;
     if (e->function->node.op == &op_erf)
-        return is_near(&e->argument, (struct polynomial){{{0, M_SQRT1_2}}});
+        return is_near(e, &e->argument, (struct polynomial){{{0, M_SQRT1_2}}});
     return e->function->node.op == &op_tanh &&
-           is_near(&e->argument, (struct polynomial){{{0, root, 0, root * 0.044715}}});
+           is_near(e, &e->argument, (struct polynomial){{{0, root, 0, root * 0.044715}}});
 }
 
 /* The formula is `gain` x f(`offset` + `slope` x). */
 static bool is_gated(const struct expansion *e, const struct polynomial *whole, double gain,
                      double offset, double slope)
 {
-    return is_near(whole, (struct polynomial){.of[1][1] = gain}) &&
-           is_near(&e->argument, (struct polynomial){{{offset, slope}}});
+    return is_near(e, whole, (struct polynomial){.of[1][1] = gain}) &&
+           is_near(e, &e->argument, (struct polynomial){{{offset, slope}}});
 }
 
 static bool is_swish(const struct expansion *e, const struct polynomial *whole)
@@ -147,8 +148,8 @@ static bool is_hard_swish(const struct expansion *e, const struct polynomial *wh
 {
     const struct node *n = &e->function->node;
     if (n->op == &op_hard_sigmoid)
-        return near(attr_float(n, "alpha", 0.2F), 1 / 6.0) && attr_float(n, "beta", 0.5F) == 0.5F &&
-               is_gated(e, whole, 1, 0, 1);
+        return near(e, attr_float(n, "alpha", 0.2F), 1 / 6.0) &&
+               attr_float(n, "beta", 0.5F) == 0.5F && is_gated(e, whole, 1, 0, 1);
     double low;
     double high;
     return n->op == &op_clip && slot_scalar(layer_source(e->function, 1), &low) &&

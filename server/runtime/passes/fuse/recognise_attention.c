@@ -13,6 +13,7 @@ struct matched_attention {
     struct slot *inputs[FUSED_Y];
     struct shape scores;
     double scale;
+    enum dtype type; /* of the result */
 };
 
 static bool take_factor(struct matched_attention *a, struct slot **slot)
@@ -43,10 +44,18 @@ static struct slot *skip_nan_guard(struct matched_attention *a, struct slot *wei
                : NULL;
 }
 
-/* Old opsets flatten a tensor for Softmax. Accepts NULL. */
+/* A 16-bit model may take its Softmax in fp32, as the fused layer does anyway. */
+static bool changes_width(const struct matched_attention *a, const struct node *n)
+{
+    return n->op == &op_cast && fits_fp32(n->in[0]) && a->type != DT_F32 &&
+           (n->in[0]->type == a->type || n->out[0]->type == a->type);
+}
+
+/* Old opsets flatten a tensor for Softmax. Also skips such Casts. Accepts NULL. */
 static struct slot *skip_views(struct matched_attention *a, struct slot *slot)
 {
-    while (slot && (slot->layer->node.op->flags & OP_VIEW) &&
+    while (slot &&
+           ((slot->layer->node.op->flags & OP_VIEW) || changes_width(a, &slot->layer->node)) &&
            match_producer(&a->match, slot, slot->layer->node.op))
         slot = layer_source(slot->layer, 0);
     return slot;
@@ -75,9 +84,9 @@ static const struct layer *match_product(struct matched_attention *a, struct slo
         a->form.fill = (float)fill;
         scores = layer_source(where, a->form.masked_if ? 2 : 1);
     }
-    while (take_factor(a, &scores))
-        continue;
     scores = skip_views(a, scores);
+    while (take_factor(a, &scores))
+        scores = skip_views(a, scores);
     return shape_equal(&scores->tensor.shape, &a->scores)
                ? match_producer(&a->match, scores, &op_matmul)
                : NULL;
@@ -176,8 +185,8 @@ static bool match_core(struct matched_attention *a, struct layer *second,
     if (!match_producer(&a->match, second->outputs, &op_matmul))
         return false;
     struct slot *weights = layer_source(second, 0);
-    const struct layer *softmax =
-        match_producer(&a->match, skip_views(a, skip_nan_guard(a, weights)), &op_softmax);
+    const struct layer *softmax = match_producer(
+        &a->match, skip_views(a, skip_nan_guard(a, skip_views(a, weights))), &op_softmax);
     a->scores = weights->tensor.shape;
     if (!softmax || a->scores.rank < 2 || a->scores.rank > STRIDED_AXES)
         return false;
@@ -207,7 +216,7 @@ static enum rewrite recognise_attention(struct pass_context *context, struct lay
 {
     if (second->node.op != &op_matmul)
         return REWRITE_NO_MATCH;
-    struct matched_attention a = {.scale = 1};
+    struct matched_attention a = {.scale = 1, .type = second->outputs->tensor.type};
     const struct layer *first;
     if (!match_core(&a, second, &first))
         return REWRITE_NO_MATCH;

@@ -64,14 +64,30 @@ static struct axis_mapping transposition(const struct node *n, bool back)
     return mapping;
 }
 
-/* From `count` indices of the layer's axis to the whole of its input. */
-static struct axis_mapping part(const struct node *n, int64_t first, int64_t count)
+/* From `count` indices of an axis to the whole of the layer's input. */
+static struct axis_mapping part(const struct node *n, int axis, int64_t first, int64_t count)
 {
-    const struct around whole = around_axis(&n->in[0]->shape, axis_of(n, 0));
+    const struct around whole = around_axis(&n->in[0]->shape, axis);
     struct axis_mapping mapping = {.offset = first * whole.inner};
     add_outer_axis(&mapping, count * whole.inner, 1);
     add_outer_axis(&mapping, whole.outer, whole.size * whole.inner);
     return mapping;
+}
+
+/* A Slice of adjacent indices along one axis. */
+static bool map_slice(const struct node *n, struct axis_mapping *mapping)
+{
+    enum { STARTS = 1, AXES = 3, STEPS };
+    if (tensor_count(n->in[STARTS]) != 1 ||
+        (node_input(n, STEPS) && tensor_get_int(n->in[STEPS], 0) != 1))
+        return false;
+    const struct shape *whole = &n->in[0]->shape;
+    const int64_t named = node_input(n, AXES) ? tensor_get_int(n->in[AXES], 0) : 0;
+    const int axis = (int)((named + whole->rank) % whole->rank);
+    const int64_t start = tensor_get_int(n->in[STARTS], 0);
+    const int64_t first = start < 0 ? MAX(start + whole->dims[axis], 0) : start;
+    *mapping = part(n, axis, first, n->out[0]->shape.dims[axis]);
+    return true;
 }
 
 static bool map_back(const struct slot *slot, struct axis_mapping *mapping)
@@ -84,12 +100,12 @@ static bool map_back(const struct slot *slot, struct axis_mapping *mapping)
     } else if (n->op == &op_split) {
         for (const struct slot *earlier = layer->outputs; earlier < slot; earlier++)
             first += earlier->tensor.shape.dims[axis_of(n, 0)];
-        *mapping = part(n, first, slot->tensor.shape.dims[axis_of(n, 0)]);
+        *mapping = part(n, axis_of(n, 0), first, slot->tensor.shape.dims[axis_of(n, 0)]);
     } else if (n->op == &op_gather && tensor_is_constant(n->in[1]) && tensor_count(n->in[1]) == 1 &&
                index_read(n->in[1], 0, n->in[0]->shape.dims[axis_of(n, 0)], &first, IGNORE_ERROR)) {
-        *mapping = part(n, first, 1);
+        *mapping = part(n, axis_of(n, 0), first, 1);
     } else {
-        return false;
+        return n->op == &op_slice && map_slice(n, mapping);
     }
     return true;
 }
@@ -104,7 +120,7 @@ struct layer *trace_back(struct trace *trace)
     struct layer *layer = trace->slot->layer;
     struct slot *source = layer_source(layer, 0);
     struct axis_mapping mapping;
-    if (!source || !is_plain_fp32(&source->tensor))
+    if (!source || !fits_fp32(&source->tensor))
         return NULL;
     if (is_reshaping(layer->node.op))
         trace->slot = source;
@@ -118,7 +134,7 @@ struct layer *trace_forward(struct trace *trace)
     if (!slot_has_one_use(trace->slot) || use_index(trace->slot->uses) != 0)
         return NULL;
     struct layer *layer = trace->slot->uses->layer;
-    if (is_reshaping(layer->node.op) && is_plain_fp32(layer->node.out[0])) {
+    if (is_reshaping(layer->node.op) && fits_fp32(layer->node.out[0])) {
         trace->slot = layer->outputs;
         return layer;
     }

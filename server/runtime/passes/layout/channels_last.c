@@ -5,7 +5,10 @@
  * remains only where the layout really changes. Results are unchanged. */
 #include "ops/tensor/codec.h"
 #include "runtime/passes/fold/fold.h"
+#include "runtime/passes/layout/reordering.h"
 #include "runtime/passes/pads.h"
+
+enum { MOST_CHAINED = 8 };
 
 enum channels_last_direction { TO_LAST, TO_FIRST };
 
@@ -171,10 +174,7 @@ static bool turn_axis_attr(struct pass_context *context, struct layer *layer)
 static bool connect_ints(struct pass_context *context, struct layer *layer, int input,
                          const int64_t *values, int64_t count)
 {
-    struct slot *list =
-        new_constant(context, layer, layer->node.name, DT_I64, &(struct shape){1, {count}});
-    for (int64_t i = 0; list && i < count; i++)
-        tensor_set_int(&list->tensor, i, values[i]);
+    struct slot *list = ints_constant(context, layer, values, count);
     return list && layer_connect_more(context->graph, layer, input, list, context->err);
 }
 
@@ -223,6 +223,14 @@ static bool set_channels_last(struct pass_context *context, struct layer *layer)
     return layer_set_int(context->graph, layer, "channels_last", 1, context->err);
 }
 
+/* Whether the layer makes a graph's output from a much smaller tensor, which is cheaper to turn. */
+static bool enlarges_result(const struct layer *layer)
+{
+    const struct slot *out = layer->outputs;
+    return slot_has_one_use(out) && out->uses->layer->node.op == &op_output &&
+           tensor_count(&out->tensor) >= 4 * tensor_count(layer->node.in[0]);
+}
+
 /* turn_for gives the function that adapts a layer's parameters to channels-last, or NULL. Split,
  * Slice, Pad and Resize change only if their input did, and their parameters are constant. */
 typedef bool turn_fn(struct pass_context *context, struct layer *layer);
@@ -246,7 +254,7 @@ static turn_fn *turn_for(const struct layer *layer)
         return turn_sliced_axes;
     if (op == &op_pad)
         return turn_pads;
-    return op == &op_resize ? turn_resized_axes : NULL;
+    return op == &op_resize && !enlarges_result(layer) ? turn_resized_axes : NULL;
 }
 
 static bool turn_image(struct pass_context *context, struct layer *layer)
@@ -302,6 +310,53 @@ static bool reshapes_turned_pixels(const struct layer *layer)
            n->in[0]->shape.dims[1] == n->out[0]->shape.dims[1];
 }
 
+/* Composes the views and Transposes that end in `layer`, back to the first that starts from
+ * channels-last or to the first of all. False if the model has no Transpose among them. */
+static bool compose_back(struct layer *layer, struct reordering *reordering)
+{
+    struct layer *chain[MOST_CHAINED];
+    int count = 0;
+    bool transposes = false;
+    for (; count < MOST_CHAINED && only_reorders(layer); layer = layer_source(layer, 0)->layer) {
+        chain[count++] = layer;
+        if (layer->inserted && is_turn(layer, TO_FIRST))
+            break;
+        transposes |= layer->node.op == &op_transpose;
+    }
+    if (!transposes)
+        return false;
+    *reordering = reordering_of(layer_source(chain[count - 1], 0));
+    while (count-- > 0)
+        if (chain[count]->node.op == &op_transpose &&
+            !reordering_add(reordering, &chain[count]->node))
+            return false;
+    return true;
+}
+
+/* A view may end a chain that, with channels last, leaves every pixel in its place: a channel
+ * shuffle, or tokens that are made an image. The chain is then done in that layout. */
+static enum rewrite turn_chain(struct pass_context *context, struct layer *layer)
+{
+    const struct shape *shape = &layer->outputs->tensor.shape;
+    struct reordering chain;
+    if (!(layer->node.op->flags & OP_VIEW) || layer->inserted || shape->rank < 4 ||
+        shape->dims[1] == 1 || !compose_back(layer, &chain))
+        return REWRITE_NO_MATCH;
+    int64_t order[MAX_RANK];
+    for (int axis = 0; axis < shape->rank; axis++)
+        order[axis] = source_axis(TO_LAST, shape->rank, axis);
+    const int64_t pixels = shape_count(shape) / shape->dims[1];
+    if (!reordering_permute(&chain, shape, order) || chain.sizes[0] % pixels != 0 ||
+        chain.sizes[0] * chain.steps[0] != shape_count(shape))
+        return REWRITE_NO_MATCH;
+    const struct shape last = turned(shape, TO_LAST);
+    struct slot *twin = reordering_place(context, &chain, layer, &last);
+    if (!twin)
+        return REWRITE_FAILED;
+    layer_connect(layer, 0, twin);
+    return done_if(turn_slot(context, layer->outputs));
+}
+
 static enum rewrite channels_last(struct pass_context *context, struct layer *layer)
 {
     const struct node *n = &layer->node;
@@ -326,7 +381,7 @@ static enum rewrite channels_last(struct pass_context *context, struct layer *la
         return done_if(turn_all(context, layer));
     if (n->op == &op_concat && reads_turned_input(layer))
         return done_if(turn_axis_attr(context, layer) && turn_all(context, layer));
-    return REWRITE_NO_MATCH;
+    return turn_chain(context, layer);
 }
 
 const struct pass pass_channels_last = {.name = "channels-last", .rewrite = channels_last};
