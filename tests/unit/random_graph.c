@@ -407,7 +407,18 @@ static struct image quantised_stem(struct maker *maker, struct image x)
     struct image y = round_off(maker, convolve_quantised(maker, x));
     y.channels += x.channels;
     y = round_off(maker, through(maker, y, &op_concat, IN(x.slot, y.slot), WITH(INT("axis", 1))));
-    return round_off(maker, through(maker, y, &op_add, IN(y.slot, y.slot), NULL));
+    y = round_off(maker, through(maker, y, &op_add, IN(y.slot, y.slot), NULL));
+    if (pick(maker, 0, 1))
+        return y;
+    /* Layers that make a table, one without an integer kernel, a guard, and a bias in floats. */
+    struct image z = round_off(maker, through(maker, y, &op_abs, IN(y.slot), NULL));
+    z = round_off(maker, through(maker, y, &op_mul, IN(y.slot, z.slot), NULL));
+    z = round_off(maker, through(maker, z, &op_max_pool, IN(z.slot),
+                                 WITH(INTS("kernel_shape", 2, 2), INTS("pads", 0, 0, 1, 1))));
+    z = round_off(maker, through(maker, y, &op_max, IN(y.slot, z.slot), NULL));
+    struct slot *is_nan = add_layer(maker->graph, &op_is_nan, IN(z.slot), NULL);
+    z = through(maker, z, &op_where, IN(is_nan, number(maker, 0), z.slot), NULL);
+    return with_constant(maker, round_off(maker, z));
 }
 
 /* A dense layer along the width, as a dynamic quantiser writes it. It too must come first. */

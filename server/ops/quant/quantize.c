@@ -3,6 +3,7 @@
 
 #include "ops/polled.h"
 #include "ops/quant/convert.h"
+#include "ops/tensor/codec.h"
 
 static int row_axis(const struct node *n, int axis, int input)
 {
@@ -60,6 +61,27 @@ const struct op op_dequantize = {
     .infer = infer_like_input,
     .reference = reference_recode,
     .row_axis = row_axis,
+};
+
+static bool fused_dequantize_reference(const struct descriptor *d, struct error *err)
+{
+    (void)err;
+    const struct node *n = &d->node;
+    for (int64_t i = 0, count = tensor_count(n->out[0]); i < count; i++)
+        tensor_set(n->out[0], i, epilogue_apply(n, i, tensor_get(n->in[0], i)));
+    return true;
+}
+
+/* Dequantize with an epilogue. Its output may be quantised again. */
+const struct op op_fused_dequantize = {
+    .name = "FusedDequantize",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .flags = OP_INTERNAL | OP_EPILOGUE,
+    .types = TYPE_BIT(DT_F32),
+    .infer = infer_like_input,
+    .reference = fused_dequantize_reference,
+    .row_axis = rows_broadcast,
 };
 
 static bool reinterpret_check(struct node *n, struct error *err)

@@ -15,13 +15,15 @@ static const struct family *integer_family_of(const struct node *n)
 {
     static const struct family *const integer_families[] = {
         &family_integer_arithmetic, &family_integer_pool, &family_integer_product,
-        &family_integer_softmax};
+        &family_integer_softmax, &family_integer_fused_dequantize};
     const struct tensor *input = node_input(n, 0);
     if (!input)
         return NULL;
     if (family_covers(&family_integer_dynamic, n->op) &&
         (n->op != &op_cast || (input->type == DT_I32 && n->out[0]->type == DT_F32)))
         return &family_integer_dynamic;
+    if (family_covers(&family_integer_linear, n->op))
+        return &family_integer_linear;
     if (table_fits(n))
         return &family_integer_table;
     if (n->op == &op_resize && input->quant && !family_integer_resize.declines(n))

@@ -133,7 +133,9 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_recognise_group_norm,
         PASS_ID_combine_masks,
         PASS_ID_recognise_attention,
-        PASS_ID_scale_integer_product,
+        PASS_ID_drop_nan_guard,
+        PASS_ID_remove_dead,
+        PASS_ID_fold_qdq,
         /* Reorder layers, so that they do less work. */
         PASS_ID_select_first,
         PASS_ID_pool_first,
@@ -143,14 +145,21 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_channels_last,
         PASS_ID_remove_dead,
         PASS_ID_merge_transposes,
+        PASS_ID_move_quantised,
         PASS_ID_transpose_to_view,
         PASS_ID_delay_view,
         PASS_ID_fold_constants,
+        /* Quantised layers, before their neighbours in floats are fused in other ways. */
+        PASS_ID_scale_integer_product,
+        PASS_ID_tabulate,
+        PASS_ID_fuse_dequantize,
         /* Fusion, in the order of the epilogue. */
         PASS_ID_fuse_bias,
         PASS_ID_fuse_residual,
         PASS_ID_fuse_clamp,
         PASS_ID_fuse_activation,
+        PASS_ID_fuse_dequantize,
+        PASS_ID_wrap_in_quantisers,
         /* Precision. Pairs cancel first, so that backends see the constants as they will be. */
         PASS_ID_narrow,
         PASS_ID_cancel_converters,

@@ -69,12 +69,15 @@ def test_static(client, tmp_path, network, form, types, per_channel, options):
     client.load(cut_into_layers(model, inside), "cut")
     for backend in BACKENDS:
         report = client.optimize("whole", backend)
-        assert float_layers(report) == ["Dequantize"]
+        # The tuned kernels take 16 bits only with a zero point in the middle, and so use floats.
+        stays_quantised = backend == "reference" or not types.startswith("s16")
+        assert (float_layers(report) == ["Dequantize"]) == stays_quantised
         if network is vision_network:
             assert sum(each.op == "Transpose" for each in report.layers) == 1
         assert_agrees(client.execute("whole", inputs), run_onnxruntime(model, inputs))
 
-        assert float_layers(client.optimize("cut", backend)) == ["Dequantize"]
+        cut = client.optimize("cut", backend)
+        assert (float_layers(cut) == ["Dequantize"]) == stays_quantised
         actual = client.execute("cut", inputs | given)
         for name, expected in inside.items():
             assert actual[name].dtype == expected.dtype
@@ -95,7 +98,7 @@ def test_dynamic(client, tmp_path, network, weights, per_channel, op):
     client.load(model, "dynamic")
     for backend in BACKENDS:
         planned = [each.op for each in client.optimize("dynamic", backend).layers]
-        planned_op = "ScaledMatMulInteger" if op == "MatMulInteger" else op
+        planned_op = f"Scaled{op}"
         written = [node.op_type for node in model.graph.node]
         assert planned.count(planned_op) == written.count(op) > 0
         assert_agrees(client.execute("dynamic", image(9, 2)), run_onnxruntime(model, image(9, 2)))

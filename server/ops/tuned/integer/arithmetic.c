@@ -10,6 +10,8 @@
 /* Elements that wait in the first-level cache between the steps. */
 enum { CHUNK = 1024, BYTE_CHUNK = 8192 };
 
+enum { LEAST_UNCHECKED = 8192 }; /* elements, from which try_without_checks pays */
+
 struct arithmetic {
     const struct kernels *kernels;
     arithmetic_kernel *kernel;
@@ -168,6 +170,47 @@ static struct byte_arithmetic_job byte_job_of(const struct node *n,
     return job;
 }
 
+/* Whether two jobs give the same for every pair of bytes. */
+static bool always_agree(byte_arithmetic_kernel *kernel, struct byte_arithmetic_job one,
+                         struct byte_arithmetic_job other)
+{
+    enum { VALUES = 256, BLOCK = 16 * VALUES };
+    uint8_t a[BLOCK], b[BLOCK], results[2][BLOCK];
+    for (size_t i = 0; i < BLOCK; i++)
+        a[i] = (uint8_t)i;
+    one.a = other.a = a;
+    one.b = other.b = b;
+    one.count = other.count = BLOCK;
+    one.output = results[0];
+    other.output = results[1];
+    for (size_t first = 0; first < VALUES; first += BLOCK / VALUES) {
+        for (size_t row = 0; row < BLOCK / VALUES; row++)
+            memset(b + row * VALUES, (int)(first + row), VALUES);
+        kernel(&one);
+        kernel(&other);
+        if (memcmp(results[0], results[1], BLOCK) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* Checking each estimate takes as long as making it. Most often, with the scales as they are or
+ * moved by a last bit, the estimates of all 65,536 pairs are right, and then need no check. */
+static void try_without_checks(byte_arithmetic_kernel *kernel, struct byte_arithmetic_job *job)
+{
+    static const double nudges[] = {1, 1 + 0x1p-24, 1 - 0x1p-24, 1 + 0x1p-23, 1 - 0x1p-23};
+    for (size_t i = 0; job->doubt < 0.5F && i < COUNT_OF(nudges) * COUNT_OF(nudges); i++) {
+        struct byte_arithmetic_job unchecked = *job;
+        unchecked.doubt = 0;
+        unchecked.a_scale *= nudges[i % COUNT_OF(nudges)];
+        unchecked.b_scale *= nudges[i / COUNT_OF(nudges)];
+        if (always_agree(kernel, *job, unchecked)) {
+            *job = unchecked;
+            return;
+        }
+    }
+}
+
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,
                     const struct node *n, struct workload *workload, struct error *err)
 {
@@ -186,6 +229,8 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     if (has_byte_kernel(n)) {
         state.byte_kernel = n->op == &op_mul ? kernels->byte_product : kernels->byte_sum;
         state.byte_job = byte_job_of(n, &state.job);
+        if (state.count >= LEAST_UNCHECKED)
+            try_without_checks(state.byte_kernel, &state.byte_job);
     }
     for (int i = 0; i < 2; i++)
         state.walks[i] =

@@ -273,6 +273,8 @@ bool layer_prepare(struct integer_layer *layer, const struct tensor *bias,
         return fail(err, ERR_UNSUPPORTED,
                     "the tuned kernel takes only bytes whose sums fit 32 bits");
     layer->epilogue.output_step = output_channels(layer);
+    if (layout->phases.rows > 0)
+        phases_prepare(&layer->phase_copy, preparation->threads, workload);
     if (!plan_tiles(layer, preparation, n, err) ||
         !plan_columns(layer, bias, preparation->arena, n, workload, err) ||
         !panels_prepare(&layer->panels, preparation, n, workload, err))

@@ -6,6 +6,7 @@
 #include "ops/tuned/elementwise/activation.h"
 #include "ops/tuned/integer/panels.h"
 #include "ops/tuned/integer/patches.h"
+#include "ops/tuned/integer/phases.h"
 
 enum {
     MOST_TERMS = 1 << 16,         /* in one sum, padding included */
@@ -31,6 +32,7 @@ struct integer_layer {
     bool transposed;      /* the window is ConvTranspose's */
     struct matmul shape;
     struct activation activation;
+    struct phase_copy phase_copy; /* if the layout has phases */
 
     enum ending ending;
     requantize_kernel *end;

@@ -6,7 +6,7 @@
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/integer/products.h"
 
-static struct scale_sums_job float_ending(const struct integer_layer *layer, const struct node *n)
+static struct scale_sums_job float_ending(const struct integer_layer *layer, const struct node *n, void *output)
 {
     const struct kernel_epilogue epilogue = epilogue_of(n);
     struct scale_sums_job job = {
@@ -19,7 +19,7 @@ static struct scale_sums_job float_ending(const struct integer_layer *layer, con
         .activation = layer->activation.kernel,
         .alpha = layer->activation.alpha,
         .beta = layer->activation.beta,
-        .output = n->out[0]->data,
+        .output = output,
         .output_step = layer->epilogue.output_step,
     };
     if (!job.scales) {
@@ -38,21 +38,24 @@ bool layer_run(const void *state, const struct descriptor *d, struct error *err)
     const struct node *n = &d->node;
     const struct tensor *input = n->in[INTEGER_INPUT];
     const struct tensor *zero = input->quant ? NULL : node_input(n, INTEGER_INPUT_ZERO);
+    const bool has_phases = layer->panels.layout.phases.rows > 0;
     struct layer_call call = {
         .layer = layer,
         .input = input,
         .zero_point = zero ? (int32_t)tensor_get_int(zero, 0) : zero_point_of(input),
         .weights = panels_get(&layer->panels, layer->kernels, d),
         .columns = layer->columns,
-        .output = n->out[0]->data,
+        .output = has_phases ? (char *)d->scratch + layer->phase_copy.scratch_at : n->out[0]->data,
     };
     if (layer->ending == ENDING_FLOATS)
-        call.to_floats = float_ending(layer, n);
+        call.to_floats = float_ending(layer, n, call.output);
     if (!call.columns) {
         struct columns *columns = (void *)((char *)d->scratch + layer->columns_at);
         call.columns = memset(columns, 0, layer_panels(layer) * sizeof *columns);
         layer_zero_points(layer, n, columns);
     }
     team_run(d->team, layer->pixel_tiles * layer->panel_tiles, layer->tile, &call);
+    if (has_phases)
+        phases_copy(&layer->phase_copy, d);
     return true;
 }

@@ -11,14 +11,45 @@ static size_t packed_bytes(const struct panel_layout *layout)
     return layout->matrices * layout_panels(layout) * layout_panel_size(layout);
 }
 
+/* The source's weights for one tap of one column. The others of its channels are zeros. */
+struct tap_weights {
+    size_t start, step;
+    struct range channels;
+};
+
+static struct tap_weights phase_weights(const struct panel_layout *layout, size_t column, size_t tap)
+{
+    const struct phases p = layout->phases;
+    const size_t outputs = layout->columns / p.row_stride / p.column_stride;
+    const size_t phase = column / outputs;
+    const size_t across = divide_up(p.columns, p.column_stride);
+    const size_t reversed = layout->taps - 1 - tap;
+    const size_t y = phase / p.column_stride + reversed / across * p.row_stride;
+    const size_t x = phase % p.column_stride + reversed % across * p.column_stride;
+    return (struct tap_weights){(column % outputs * p.rows + y) * p.columns + x,
+                                outputs * p.rows * p.columns,
+                                {0, y < p.rows && x < p.columns ? layout->channels : 0}};
+}
+
+static struct tap_weights tap_weights(const struct panel_layout *layout, size_t column, size_t tap)
+{
+    if (layout->phases.rows)
+        return phase_weights(layout, column, tap);
+    if (layout->columns_last)
+        return (struct tap_weights){column * layout->taps + tap, layout->columns * layout->taps,
+                                    {0, layout->channels}};
+    const size_t merged = MAX(layout->merged, 1);
+    const size_t channels = layout->channels / merged;
+    const size_t first = column / (layout->columns / merged) * channels;
+    return (struct tap_weights){column * channels * layout->taps + tap, layout->taps,
+                                {first, first + channels}};
+}
+
 /* Fills a panel with some columns of the matrix at `source`. */
 static void pack_panel(struct panel_layout layout, const struct tensor *weights,
                        const uint8_t *source, struct range columns, uint8_t *panel)
 {
-    const size_t merged = MAX(layout.merged, 1);
-    const size_t channels = layout.channels / merged; /* of one source matrix */
-    const size_t column_step = layout.taps * (layout.columns_last ? 1 : channels);
-    const size_t channel_step = layout.taps * (layout.columns_last ? layout.columns : 1);
+    const size_t count = columns.end - columns.first;
     const size_t run_taps = layout.taps / layout.runs;
     const size_t group = layout_has_quads(&layout) ? 4 : 2;
     const uint8_t flip = (uint8_t)layout_shift(&layout, weights->type);
@@ -27,19 +58,20 @@ static void pack_panel(struct panel_layout layout, const struct tensor *weights,
     for (size_t tap = 0; tap < layout.taps; tap++) {
         if (tap % run_taps == 0)
             term = round_up(term, group);
-        const uint8_t *from = source + layout_tap(&layout, tap);
-        for (size_t matrix = 0; matrix < merged; matrix++) {
-            const size_t own = layout.columns / merged;
-            for (size_t channel = 0; channel < channels; channel++, term++) {
-                const size_t within = term & (group - 1);
-                uint8_t *to = panel + (term - within) * layout.width + within;
-                for (size_t column = columns.first; column < columns.end; column++, to += group)
-                    *to = column - matrix * own < own
-                              ? from[channel * channel_step + column * column_step] ^ flip
-                              : zero;
+        struct tap_weights from[MOST_PANEL_COLUMNS];
+        for (size_t i = 0; i < count; i++)
+            from[i] = tap_weights(&layout, columns.first + i, layout_tap(&layout, tap));
+        for (size_t channel = 0; channel < layout.channels; channel++, term++) {
+            const size_t within = term & (group - 1);
+            uint8_t *to = panel + (term - within) * layout.width + within;
+            for (size_t i = 0; i < count; i++) {
+                const struct range own = from[i].channels;
+                to[group * i] = channel >= own.first && channel < own.end
+                                    ? source[from[i].start + (channel - own.first) * from[i].step] ^ flip
+                                    : zero;
             }
         }
-        checkpoint_poll((int64_t)(layout.channels * (columns.end - columns.first)));
+        checkpoint_poll((int64_t)(layout.channels * count));
     }
 }
 
@@ -87,9 +119,9 @@ static void pack_all(const struct panel_layout *layout, const struct tensor *sou
 static void pack_constant(const struct packing *packing, const struct tensor *source, void *packed)
 {
     const int64_t *key = packing->geometry;
-    pack_all(&(struct panel_layout){key[0], key[1], key[2], key[3], key[4], key[5], key[6], key[7],
-                                    key[8], key[9]},
-             source, packed);
+    struct panel_layout layout = {key[0], key[1], key[2], key[3], key[4], key[5] % 2, key[6], key[5] / 2, key[7], key[8]};
+    memcpy(&layout.phases, &key[9], sizeof layout.phases);
+    pack_all(&layout, source, packed);
 }
 
 bool panels_prepare(struct panels *panels, struct preparation *preparation, const struct node *n,
@@ -102,14 +134,15 @@ bool panels_prepare(struct panels *panels, struct preparation *preparation, cons
             long_tiles_for((double)packed_bytes(layout), preparation->threads, layout->matrices);
         return true;
     }
-    const struct packing packing = {
+    struct packing packing = {
         .format = "byte panels",
         .geometry = {(int64_t)layout->matrices, (int64_t)layout->columns, (int64_t)layout->channels,
-                     (int64_t)layout->taps, (int64_t)layout->runs, layout->columns_last,
-                     (int64_t)layout->width, layout->form, (int64_t)layout->fold, (int64_t)layout->merged},
+                     (int64_t)layout->taps, (int64_t)layout->runs, 2 * (int64_t)layout->form + layout->columns_last,
+                     (int64_t)layout->width, (int64_t)layout->fold, (int64_t)layout->merged},
         .bytes = packed_bytes(layout),
         .pack = pack_constant,
     };
+    memcpy(&packing.geometry[9], &layout->phases, sizeof layout->phases);
     panels->packed = preparation->pack(preparation, n->in[WEIGHTS], &packing, err);
     workload->absorbed_inputs |= INPUT_BIT(WEIGHTS);
     return panels->packed != NULL;

@@ -12,6 +12,13 @@ enum panel_form {
     PANEL_LINES, /* quads, with a run for each column of a depthwise kernel */
 };
 
+/* The outputs of a ConvTranspose that lie a stride apart meet the same taps, and make a *phase*. The
+ * layer is an ordinary convolution with a smaller window, and a column for each phase and channel.
+ * These are its own kernel's sizes and its strides. */
+struct phases {
+    uint16_t rows, columns, row_stride, column_stride;
+};
+
 /* The source is [matrix][column][channel][tap], or [matrix][channel][column][tap] with
  * `columns_last`. A panel's terms go by tap and then by channel, in runs that are filled up to
  * whole pairs or quads. */
@@ -25,6 +32,7 @@ struct panel_layout {
     /* If above 1, each matrix has this many of the source's along its diagonal, and zeros elsewhere.
      * The sizes above are those of the merged matrices. */
     size_t merged;
+    struct phases phases; /* zeroed, unless a ConvTranspose is split into them */
 };
 
 static inline bool layout_has_quads(const struct panel_layout *layout)

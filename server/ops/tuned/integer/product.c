@@ -38,6 +38,14 @@ static struct image image_of_rows(int64_t matrices, int64_t rows, size_t channel
     return (struct image){{1, 1, 1, 1, 1}, {rows, rows, 1, 1, 1}, matrices, channels};
 }
 
+/* Under a pointwise window, all the pixels of a batch make one row. */
+static struct image flattened(struct image image)
+{
+    if (!axis_is_pointwise(&image.y) || !axis_is_pointwise(&image.x))
+        return image;
+    return image_of_rows(1, (int64_t)image.batch * image.y.input * image.x.input, image.channels);
+}
+
 /* Groups with few outputs would leave most of a panel empty, so several share half of one. Their
  * weights go along its diagonal. */
 static size_t groups_to_merge(const struct node *n, const struct conv *conv, size_t panel_width)
@@ -55,9 +63,11 @@ static bool describe_conv(const struct node *n, struct integer_layer *layer, str
     struct conv conv;
     if (!resolve_conv(n, &conv, err))
         return false;
-    struct image image = image_of(&conv.window);
-    if (axis_is_pointwise(&image.y) && axis_is_pointwise(&image.x))
-        image = image_of_rows(1, conv.window.batch * image.y.input * image.x.input, image.channels);
+    if (n->op == &op_conv_transpose && phases_describe(layer, n, &conv)) {
+        layer->image = flattened(layer->image);
+        return true;
+    }
+    const struct image image = flattened(image_of(&conv.window));
     layer->image = image;
     layer->transposed = n->op == &op_conv_transpose;
     if (conv.groups > 1 && conv.group_inputs == 1 && !layer->transposed) {

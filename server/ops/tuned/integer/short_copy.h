@@ -11,7 +11,7 @@ static inline void short_copy(void *to, const void *from, size_t size, size_t pi
         memcpy((char *)to + size - piece, (const char *)from + size - piece, piece);
 }
 
-/* For any size below 32. */
+/* For any size up to 32. */
 static inline __attribute__((always_inline)) void any_short_copy(void *to, const void *from,
                                                                  size_t size)
 {

@@ -1,14 +1,16 @@
-/* Softmax of quantised bytes. The float kernel gives an estimate, and a row with a result near a
+/* Softmax of quantised bytes. The float kernel gives an estimate, and a result near a
  * rounding tie is computed again exactly. An element is a whole number of steps below its row's
  * largest, so that takes only 256 exponentials, which are the reference's own. */
 #include <math.h>
 
 #include "ops/movement/operands.h"
+#include "ops/tensor/codec.h"
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/tiling.h"
 
 enum {
     ENTRIES = 256,
+    LONGEST_RUNNING_SUM = 64, /* in each lane of the float kernel */
     CHUNK = 4096,          /* elements that wait in the first-level cache between the steps */
     LONGEST_ROW = 1 << 18, /* that can be estimated, or transposed, in a tile's scratch */
 };
@@ -35,21 +37,36 @@ struct integer_softmax_work {
 };
 _Static_assert(sizeof(struct integer_softmax_work) <= TILE_SCRATCH_BYTES, "the rows must fit");
 
-static void exact_row(const struct softmax *softmax, const uint8_t *row,
-                      const struct tensor *output, size_t start, float *reals)
+/* What the results of a row share. */
+struct exact_row {
+    int largest;
+    double sum;
+};
+
+static struct exact_row measure_row(const struct softmax *softmax, const uint8_t *row)
 {
-    const uint8_t flip = softmax->flip;
+    struct exact_row exact = {0};
+    FOR_EACH_POLLED (i, softmax->shape.size)
+        exact.largest = MAX(exact.largest, row[i] ^ softmax->flip);
+    FOR_EACH_POLLED (i, softmax->shape.size)
+        exact.sum += softmax->exponentials[exact.largest - (row[i] ^ softmax->flip)];
+    return exact;
+}
+
+static float exact_result(const struct softmax *softmax, struct exact_row row, uint8_t input)
+{
+    return (float)(softmax->exponentials[row.largest - (input ^ softmax->flip)] / row.sum);
+}
+
+static void run_exactly(const struct softmax *softmax, const uint8_t *row,
+                        const struct tensor *output, size_t start, float *reals)
+{
     const size_t length = softmax->shape.size;
-    int largest = 0;
-    FOR_EACH_POLLED (i, (int64_t)length)
-        largest = MAX(largest, row[i] ^ flip);
-    double sum = 0;
-    FOR_EACH_POLLED (i, (int64_t)length)
-        sum += softmax->exponentials[largest - (row[i] ^ flip)];
+    const struct exact_row exact = measure_row(softmax, row);
     for (size_t first = 0; first < length; first += CHUNK) {
         const size_t count = MIN(CHUNK, length - first);
         for (size_t i = 0; i < count; i++)
-            reals[i] = (float)(softmax->exponentials[largest - (row[first + i] ^ flip)] / sum);
+            reals[i] = exact_result(softmax, exact, row[first + i]);
         encode_floats(softmax->kernels, output, start + first, count, reals);
         checkpoint_poll((int64_t)count);
     }
@@ -64,7 +81,7 @@ static void run_rows(const struct integer_softmax_call *call, const uint8_t *inp
     const struct tensor output = {call->output->type, .quant = call->output->quant, .data = to};
     if (!softmax->estimates) {
         for (size_t row = 0; row < rows; row++)
-            exact_row(softmax, input + row * length, &output, row * length, work->reals);
+            run_exactly(softmax, input + row * length, &output, row * length, work->reals);
         return;
     }
     size_t doubtful;
@@ -77,10 +94,12 @@ static void run_rows(const struct integer_softmax_call *call, const uint8_t *inp
     decode_bytes(softmax->kernels, call->input, input, job.count, work->reals);
     softmax->kernels->softmax(&(struct rows_job){work->reals, work->reals, rows, length});
     softmax->kernels->round_estimates(&job);
+    struct exact_row exact = {0};
     for (size_t i = 0; i < doubtful; i++) {
         const size_t start = work->doubtful[i] / length * length;
         if (i == 0 || work->doubtful[i - 1] < start)
-            exact_row(softmax, input + start, &output, start, work->reals);
+            exact = measure_row(softmax, input + start);
+        tensor_set(&output, work->doubtful[i], exact_result(softmax, exact, input[work->doubtful[i]]));
     }
 }
 
@@ -141,8 +160,9 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         .flip = input->type == DT_I8 ? 0x80 : 0,
     };
     /* In roundings: those of the exponents, of the longest running sum, and of all the rest. */
+    const size_t running = MIN(divide_up(shape.size, kernels->panel_width), LONGEST_RUNNING_SUM);
     softmax.rounding.relative_doubt =
-        0x1p-24F * (6 * UINT8_MAX * scale_of(input) + (float)MIN(shape.size, LONGEST_SUM) / 4 + 32);
+        0x1p-24F * (4 * UINT8_MAX * scale_of(input) + (float)running + 28);
     softmax.chunks = shape.inner > 1 ? shape.outer * divide_up(shape.inner, softmax.chunk_rows)
                                      : divide_up(shape.outer, softmax.chunk_rows);
     for (int steps = 0; steps < ENTRIES; steps++)

@@ -4,7 +4,7 @@
 static bool takes_activation(const struct op *op)
 {
     return op == &op_matmul || op == &op_gemm || op == &op_scaled_matmul_integer ||
-           op == &op_conv || op == &op_group_normalization || op == &op_instance_normalization;
+           op == &op_conv || op == &op_scaled_conv_integer || op == &op_fused_dequantize || op == &op_group_normalization || op == &op_instance_normalization;
 }
 
 /* An activation that has a tuned kernel goes into the epilogue of the layer before it, on either
@@ -16,7 +16,7 @@ static enum rewrite fuse_activation(struct pass_context *context, struct layer *
         return REWRITE_NO_MATCH;
     struct layer *producer = fusible_producer(activation, 0);
     /* A quantised product has no step between its sums and their conversion. */
-    if (!producer || !takes_activation(producer->node.op) || producer->node.in[0]->quant)
+    if (!producer || !takes_activation(producer->node.op) || producer->node.out[0]->quant)
         return REWRITE_NO_MATCH;
     producer->node.epilogue.activation = n;
     return done_if(graph_absorb(context->graph, producer, activation, context->err));

@@ -17,7 +17,8 @@ static enum rewrite fuse_bias(struct pass_context *context, struct layer *add)
     for (int side = 0; side < 2; side++) {
         struct layer *product = fusible_producer(add, side);
         if (product &&
-            (product->node.op == &op_matmul || product->node.op == &op_scaled_matmul_integer) &&
+            (product->node.op == &op_matmul || product->node.op == &op_scaled_matmul_integer ||
+             product->node.op == &op_scaled_conv_integer) &&
             !product->node.epilogue.bias && is_bias_for(add->node.in[!side], add->node.out[0]))
             return done_if(fuse_addend(context, product, add, side, &product->node.epilogue.bias));
     }

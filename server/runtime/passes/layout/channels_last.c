@@ -227,6 +227,8 @@ static bool set_channels_last(struct pass_context *context, struct layer *layer)
 static bool enlarges_result(const struct layer *layer)
 {
     const struct slot *out = layer->outputs;
+    if (slot_has_one_use(out) && out->uses->layer->node.op == &op_dequantize)
+        out = out->uses->layer->outputs;
     return slot_has_one_use(out) && out->uses->layer->node.op == &op_output &&
            tensor_count(&out->tensor) >= 4 * tensor_count(layer->node.in[0]);
 }

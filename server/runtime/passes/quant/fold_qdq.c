@@ -1,5 +1,6 @@
 /* Dequantize -> layer (-> Relu or Clip) -> Quantize becomes a layer on quantised tensors. Results
- * change by rounding, and so by at most one step. */
+ * change by rounding, and so by at most one step. A product of bytes needs no Quantize after it: its
+ * integer sums are then scaled to fp32. */
 #include "ops/nn/weighted.h"
 #include "ops/tensor/codec.h"
 #include "runtime/passes/fold/fold.h"
@@ -178,6 +179,24 @@ static enum rewrite fold_weights(struct pass_context *context, struct layer *lay
                    skip_dequantize(context, layer, WEIGHTS));
 }
 
+/* Weights that are not constant stay in floats, where the layer may be a part of attention. */
+static enum rewrite fold_operands(struct pass_context *context, struct layer *layer)
+{
+    const struct node *n = &layer->node;
+    if (n->op != &op_conv && n->op != &op_conv_transpose && n->op != &op_gemm && n->op != &op_matmul)
+        return REWRITE_NO_MATCH;
+    const struct slot *input = dequantised_from(layer_source(layer, 0));
+    const struct slot *weights = dequantised_from(layer_source(layer, WEIGHTS));
+    if (!slot_is_constant(weights) || attr_float(n, "alpha", 1) != 1 ||
+        attr_float(n, "beta", 1) != 1 || attr_int(n, "transA", 0))
+        return REWRITE_NO_MATCH;
+    const struct quant *quant = weights->tensor.quant;
+    if (dtype_size(input->tensor.type) != 1 || dtype_size(weights->tensor.type) != 1 ||
+        (quant_is_per_axis(quant) && quant->axis != weight_axis(n, &weights->tensor)))
+        return REWRITE_NO_MATCH;
+    return done_if(skip_dequantize(context, layer, 0) && skip_dequantize(context, layer, WEIGHTS));
+}
+
 static enum rewrite fold_qdq(struct pass_context *context, struct layer *layer)
 {
     const struct node *n = &layer->node;
@@ -187,11 +206,11 @@ static enum rewrite fold_qdq(struct pass_context *context, struct layer *layer)
     struct layer *clamp = clamp_after(layer->outputs);
     const struct tensor *result = quantised_as(clamp ? clamp->outputs : layer->outputs);
     if (!result)
-        return REWRITE_NO_MATCH;
+        return fold_operands(context, layer);
     enum rewrite weights =
         n->op->flags & OP_WEIGHTED ? fold_weights(context, layer, result) : REWRITE_DONE;
     if (weights != REWRITE_DONE)
-        return weights;
+        return weights == REWRITE_FAILED ? weights : fold_operands(context, layer);
     for (int i = 0; i < n->input_count; i++)
         if (is_activation(n, i) && !skip_dequantize(context, layer, i))
             return REWRITE_FAILED;

@@ -41,14 +41,6 @@ static const struct tensor *common_source(const struct layer *layer)
     return first;
 }
 
-static struct layer *place(struct pass_context *context, struct layer *before, const struct op *op,
-                           struct slot *source)
-{
-    const char *name = arena_printf(&context->graph->arena, "%s-%s",
-                                    op == &op_quantize ? "quantize" : "dequantize", source->name);
-    return graph_place_unary(context->graph, before, op, name, source, context->err);
-}
-
 /* move(Dequantize(x)) becomes Dequantize(move(x)). */
 static bool dequantize_later(struct pass_context *context, struct layer *layer,
                              const struct tensor *like)
@@ -57,7 +49,7 @@ static bool dequantize_later(struct pass_context *context, struct layer *layer,
         if (is_moved(&layer->node, i) && !skip_dequantize(context, layer, i))
             return false;
     for (int i = 0; i < layer->node.output_count; i++) {
-        struct layer *after = place(context, layer->next, &op_dequantize, &layer->outputs[i]);
+        struct layer *after = place_quantiser(context, layer->next, &op_dequantize, &layer->outputs[i]);
         if (!after)
             return false;
         layer_interpose(after);
@@ -73,7 +65,7 @@ static bool quantize_sooner(struct pass_context *context, struct layer *layer,
     for (int i = 0; i < layer->node.input_count; i++) {
         if (!is_moved(&layer->node, i))
             continue;
-        struct layer *before = place(context, layer, &op_quantize, layer_source(layer, i));
+        struct layer *before = place_quantiser(context, layer, &op_quantize, layer_source(layer, i));
         if (!before)
             return false;
         store_like(before->outputs, like);

@@ -20,6 +20,10 @@ bool skip_dequantize(struct pass_context *context, struct layer *layer, int inpu
 /* Makes the slot's layer quantise its output, and removes the Quantizes. Needs quantised_as. */
 bool absorb_quantize(struct pass_context *context, struct slot *slot);
 
+/* Inserts a Quantize or a Dequantize, whose output starts out stored like its input. */
+struct layer *place_quantiser(struct pass_context *context, struct layer *before,
+                              const struct op *op, struct slot *source);
+
 static inline void store_like(struct slot *slot, const struct tensor *like)
 {
     slot->tensor.type = like->type;

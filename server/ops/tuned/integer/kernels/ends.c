@@ -158,8 +158,23 @@ INLINE void scale_columns(const struct scale_sums_job *job, size_t columns, floa
     }
 }
 
+/* A panel's rows lie too far apart for the processor to foresee. `rows` may be past the end. */
+INLINE void prefetch_rows(const float *rows, size_t first, size_t count, size_t step)
+{
+    for (size_t row = first; rows && row < first + count; row++) {
+        UNROLL
+        for (size_t at = 0; at < PANEL_COLUMNS * sizeof(float); at += CACHE_LINE)
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+            __builtin_prefetch((const void *)((uintptr_t)rows + row * step * sizeof(float) + at), 0, 2);
+    }
+}
+
 void KERNEL(scale_sums)(const struct scale_sums_job *job)
 {
+    if (job->pixels <= QUAD_PIXELS) { /* one tile, and the next is multiplied meanwhile */
+        prefetch_rows(job->output, job->pixels, job->pixels, job->output_step);
+        prefetch_rows(job->residual, job->pixels, job->pixels, job->output_step);
+    }
     float *to = job->activation ? job->sums : job->output;
     const size_t step = job->activation ? PANEL_COLUMNS : job->output_step;
     if (job->columns == PANEL_COLUMNS)

@@ -50,43 +50,66 @@ OUT_OF_LINE quads exact_bytes(const struct byte_arithmetic_job *job, enum operat
 
 /* A sum is estimated as a * a_factor + b * b_factor + offset, and a product as
  * (a - its zero point) * (b - its zero point) * a_factor. */
+struct estimator {
+    vec a_factor, b_factor, offset;
+    vec a_zero_point, b_zero_point;
+    struct byte_range range;
+    float safe; /* the distance from a whole step below which an estimate rounds rightly */
+};
+
+INLINE quads combine_bytes(const struct byte_arithmetic_job *job, const struct estimator *e,
+                           const uint8_t *a_bytes, const uint8_t *b_bytes, enum operation operation,
+                           bool are_signed, bool checks)
+{
+    vec steps[4];
+    vec farthest = vec_zero();
+    UNROLL
+    for (size_t v = 0; v < 4; v++) {
+        const vec a = vec_from_ints(load_bytes(a_bytes + v * LANES, are_signed));
+        const vec b = vec_from_ints(load_bytes(b_bytes + v * LANES, are_signed));
+        steps[v] = operation == ADD ? vec_fma(a, e->a_factor, vec_fma(b, e->b_factor, e->offset))
+                                    : (a - e->a_zero_point) * (b - e->b_zero_point) * e->a_factor;
+        const vec distance = distance_from_whole(steps[v]);
+        farthest = v == 0 ? distance : vec_at_least(farthest, distance);
+    }
+    if (checks && __builtin_expect(!all_lanes(farthest < e->safe), 0))
+        return exact_bytes(job, operation, a_bytes, b_bytes);
+    return steps_to_bytes(steps, e->range, true);
+}
+
 INLINE void byte_arithmetic(const struct byte_arithmetic_job *whole, enum operation operation,
                             bool are_signed)
 {
     const struct byte_arithmetic_job job = *whole;
-    const struct byte_range range =
-        byte_range_of(job.is_unsigned, job.zero_point, job.low, job.high);
     const double a_steps = job.a_scale / job.output_scale;
     const double b_steps = job.b_scale / job.output_scale;
-    const vec a_factor = vec_splat((float)(operation == ADD ? a_steps : a_steps * job.b_scale));
-    const vec b_factor = vec_splat((float)b_steps);
-    const vec offset = vec_splat((float)-(job.a_zero_point * a_steps + job.b_zero_point * b_steps));
-    const float safe = 0.5F - job.doubt;
+    const struct estimator estimator = {
+        .a_factor = vec_splat((float)(operation == ADD ? a_steps : a_steps * job.b_scale)),
+        .b_factor = vec_splat((float)b_steps),
+        .offset = vec_splat((float)-(job.a_zero_point * a_steps + job.b_zero_point * b_steps)),
+        .a_zero_point = vec_splat((float)job.a_zero_point),
+        .b_zero_point = vec_splat((float)job.b_zero_point),
+        .range = byte_range_of(job.is_unsigned, job.zero_point, job.low, job.high),
+        .safe = job.doubt > 0 ? 0.5F - job.doubt : INFINITY,
+    };
     size_t at = 0;
-    for (; at + VECTOR_BYTES <= job.count; at += VECTOR_BYTES) {
-        vec steps[4];
-        vec farthest = vec_zero();
-        UNROLL
-        for (size_t v = 0; v < 4; v++) {
-            const vec a = vec_from_ints(load_bytes(job.a + at + v * LANES, are_signed));
-            const vec b = vec_from_ints(load_bytes(job.b + at + v * LANES, are_signed));
-            steps[v] = operation == ADD ? vec_fma(a, a_factor, vec_fma(b, b_factor, offset))
-                                        : (a - (float)job.a_zero_point) *
-                                              (b - (float)job.b_zero_point) * a_factor;
-            const vec distance = distance_from_whole(steps[v]);
-            farthest = v == 0 ? distance : vec_at_least(farthest, distance);
+    for (; job.doubt == 0 && at + VECTOR_BYTES <= job.count; at += VECTOR_BYTES)
+        quads_store(job.output + at, combine_bytes(whole, &estimator, job.a + at, job.b + at,
+                                                   operation, are_signed, false));
+    for (; at < job.count; at += VECTOR_BYTES) {
+        const size_t rest = job.count - at;
+        const uint8_t *a = job.a + at;
+        const uint8_t *b = job.b + at;
+        quads last[2];
+        if (rest < VECTOR_BYTES) {
+            last[0] = quads_load_up_to(a, rest);
+            last[1] = quads_load_up_to(b, rest);
+            a = (const uint8_t *)&last[0];
+            b = (const uint8_t *)&last[1];
         }
-        quads_store(job.output + at, __builtin_expect(all_lanes(farthest < safe), 1)
-                                         ? steps_to_bytes(steps, range, true)
-                                         : exact_bytes(whole, operation, job.a + at, job.b + at));
+        quads_store_up_to(job.output + at,
+                          combine_bytes(whole, &estimator, a, b, operation, are_signed, true), rest);
     }
-    if (at == job.count)
-        return;
-    const size_t rest = job.count - at;
-    const quads a = quads_load_up_to(job.a + at, rest);
-    const quads b = quads_load_up_to(job.b + at, rest);
-    quads_store_up_to(job.output + at,
-                      exact_bytes(whole, operation, (const uint8_t *)&a, (const uint8_t *)&b), rest);
 }
 
 void KERNEL(byte_sum)(const struct byte_arithmetic_job *job)

@@ -69,7 +69,7 @@ INLINE void pack_some_pixels(const struct packer *packer, struct packed_columns 
     uint8_t *output = packer->output + first * packer->output_step;
     UNROLL
     for (size_t p = 0; p < pixels; p++)
-        if ((ptrdiff_t)p < wanted)
+        if (__builtin_expect((ptrdiff_t)p < wanted, 1))
             short_copy(output + p * packer->output_step, bytes + p * vectors * LANES, columns.count,
                        columns.piece);
 }

@@ -14,9 +14,10 @@ INLINE ivec load_from(enum source source, const void *input, size_t at, bool sin
     return single ? (ivec){i16[at]} : ivec_load_i16(i16 + at);
 }
 
-/* Takes `vectors` of channels from `channel` on, or a single channel if that is 0. */
+/* Takes `vectors` of channels from `channel` on, or a single channel if that is 0.
+ * `factor` stands for the scale and the divisor, unless it is 0. */
 INLINE void reduce_channels(const struct window_job *job, enum source source, size_t channel,
-                            size_t vectors, bool maximum)
+                            size_t vectors, bool maximum, float factor)
 {
     const size_t count = MAX(vectors, 1);
     ivec totals[4];
@@ -38,10 +39,10 @@ INLINE void reduce_channels(const struct window_job *job, enum source source, si
     UNROLL
     for (size_t v = 0; v < count; v++) {
         const ivec centred = totals[v] - job->zero_point * (maximum ? 1 : terms);
-        dvec real = __builtin_convertvector(centred, dvec) * job->scale;
-        if (job->divisor != 1)
-            real /= job->divisor;
-        const vec result = __builtin_convertvector(real, vec);
+        const vec result =
+            factor != 0 ? vec_from_ints(centred) * factor
+                        : __builtin_convertvector(
+                              __builtin_convertvector(centred, dvec) * job->scale / job->divisor, vec);
         if (vectors == 0)
             *output = result[0];
         else
@@ -50,27 +51,31 @@ INLINE void reduce_channels(const struct window_job *job, enum source source, si
     checkpoint_poll(terms);
 }
 
-INLINE void reduce_window(const struct window_job *job, enum source source, bool maximum)
+INLINE void reduce_window(const struct window_job *job, enum source source, bool maximum, float factor)
 {
     size_t next = 0;
     for (; job->channels < LANES && next < job->channels; next++)
-        reduce_channels(job, source, next, 0, maximum);
+        reduce_channels(job, source, next, 0, maximum, factor);
     for (; !maximum && next + 4 * LANES <= job->channels; next += 4 * LANES)
-        reduce_channels(job, source, next, 4, maximum);
+        reduce_channels(job, source, next, 4, maximum, factor);
     for (; next < job->channels; next += LANES)
-        reduce_channels(job, source, MIN(next, job->channels - LANES), 1, maximum);
+        reduce_channels(job, source, MIN(next, job->channels - LANES), 1, maximum, factor);
 }
 
 INLINE void window(const struct window_job *whole, enum source source)
 {
     struct window_job job = *whole;
+    /* If the totals and this factor are exact in fp32, their product rounds as doubles would. */
+    float factor = (float)(job.scale / job.divisor);
+    if ((double)factor * job.divisor != job.scale || job.height * job.width > 256)
+        factor = 0;
     for (size_t pixel = 0; pixel < job.pixels; pixel++) {
         job.input = (const char *)whole->input + pixel * job.pixel_step * (source == FROM_16 ? 2 : 1);
         job.output = (float *)whole->output + pixel * job.channels;
         if (job.maximum)
-            reduce_window(&job, source, true);
+            reduce_window(&job, source, true, factor);
         else
-            reduce_window(&job, source, false);
+            reduce_window(&job, source, false, factor);
     }
 }
 
