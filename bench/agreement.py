@@ -15,11 +15,13 @@ from pathlib import Path
 import grpc
 import numpy as np
 import onnx
+from onnx.numpy_helper import to_array as to_numpy
 from PIL import Image
 
 import inputs
 from cache import export_missing, model_path
-from engines import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, OnnxRuntime, largest_error, serve
+from cases import WIDE
+from engines import FLOAT_TOLERANCE, OnnxRuntime, largest_error, mean_error, serve
 from images import IMAGENET_MEAN, IMAGENET_STD, SIDE, to_tensor
 from inputs import Arrays, Rng
 from support import SOURCE_ROOT
@@ -33,7 +35,8 @@ TEST_DATA = Path(os.environ.get("INFERD_TEST_DATA", SOURCE_ROOT.parent / "shared
 PORTRAIT = TEST_DATA / "samples" / "grace_hopper.bmp"
 
 LEAST_COSINE = 0.999
-QUANTISED_OPERATORS = {"DynamicQuantizeLinear", "MatMulInteger", "DequantizeLinear"}
+QUANTISED_OPERATORS = {"DynamicQuantizeLinear", "MatMulInteger", "ConvInteger", "DequantizeLinear"}
+MOST_DISTANCE = 1.5  # of a dynamically quantised model from its float one, over the peer's
 
 Draw = Callable[[Rng], Arrays]
 
@@ -63,11 +66,13 @@ CASES = {
     "dense": Case(at_batches(inputs.dense_rows, 1, 2, 7, 32)),
     "minilm": Case(SENTENCES),
     "minilm_fp16": Case(SENTENCES),
-    "minilm_quantized": Case(SENTENCES, QUANTIZED_TOLERANCE),
     "vit": Case(at_batches(inputs.photographs, 1, 1, 3, name="pixel_values")),
     "distilgpt2": Case(at_sizes(inputs.gpt2_text, range(1, 4), [1, 9, 64])),
     "whisper_encoder": Case(at_batches(inputs.spectrograms, 1, 1, 2)),
 }
+
+# Dynamically quantised models. Those of the wide benchmark are made here.
+DYNAMIC = ["minilm_quantized", *(name for name in WIDE if name.endswith("_dynamic"))]
 
 Verdict = tuple[str, str]
 
@@ -142,21 +147,49 @@ def check_taps(model: Path) -> Verdict:
     return verdict(error <= FLOAT_TOLERANCE, f"{len(ours)} tensors, largest error {error:.1e}")
 
 
-def check_quantised_layers(model: Path) -> Verdict:
-    """Each quantised layer by itself, on the very inputs that it had in inferd's run."""
-    sample = inputs.minilm_text(np.random.default_rng(0), batch=2, length=33)
-    with serve(model, THREADS) as inferd:
-        taps = tap(inferd.client, inferd.name, sample).taps
-    graph = onnx.load(model).graph
-    known = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
-    known |= {each.tensor.name: to_array(each.tensor) for each in taps}
-    nodes = [node for node in graph.node if node.op_type in QUANTISED_OPERATORS]
-    worst = 0.0
+def peer_tensors(model: onnx.ModelProto, names: set[str], sample: Arrays) -> Arrays:
+    exposed = onnx.ModelProto()
+    exposed.CopyFrom(model)
+    del exposed.graph.output[:]
+    exposed.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names - sample.keys())
+    return sample | run_onnxruntime(exposed, sample)
+
+
+def check_quantised_layers(model: Path, sample: Arrays) -> Verdict:
+    """Each quantised layer by itself, on the very operands that it had in ONNX Runtime's run."""
+    whole = onnx.load(model)
+    nodes = [node for node in whole.graph.node if node.op_type in QUANTISED_OPERATORS]
+    read = {name for node in nodes for name in node.input if name}
+    made = [name for node in nodes for name in node.output]
+    weights = {x.name: to_numpy(x) for x in whole.graph.initializer if x.name in read}
+    operands = read - weights.keys()
+    theirs = peer_tensors(whole, operands.union(made), sample)
     for node in nodes:
-        operands = {name: known[name] for name in node.input}
-        for name, theirs in run_onnxruntime(make_model([node], operands), operands).items():
-            worst = max(worst, float(np.abs(known[name].astype(np.float64) - theirs).max()))
-    return verdict(bool(nodes) and worst == 0, f"{len(nodes)} layers, largest difference {worst}")
+        node.input[:] = [f"given {name}" if name in operands else name for name in node.input]
+    given = {f"given {name}": theirs[name] for name in operands}
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(make_model(nodes, given, weights, made), file.name)
+        with serve(Path(file.name), THREADS) as inferd:
+            ours = inferd.run(given).outputs
+    differ = [name for name in made if not np.array_equal(ours[name], theirs[name])]
+    detail = f"{len(differ)} tensors differ, first {differ[0]}" if differ else "all are exact"
+    return verdict(bool(nodes) and not differ, f"{len(nodes)} layers; {detail}")
+
+
+def check_distance(model: Path, float_model: Path, samples: list[Arrays]) -> Verdict:
+    """A last bit of a float can move a dynamically quantised value by a whole step, and each layer
+    magnifies that. So two engines cannot agree closely, but can be as near the float model."""
+    exact, peer = OnnxRuntime(float_model, THREADS), OnnxRuntime(model, THREADS)
+    with serve(model, THREADS) as inferd:
+        wanted = [exact.run(sample).outputs for sample in samples]
+        ours, theirs = ([e.run(sample).outputs for sample in samples] for e in (inferd, peer))
+    worst = max(
+        mean_error([a], [y]) / mean_error([b], [y])
+        for a, b, y in zip(ours, theirs, wanted, strict=True)
+    )
+    detail = f"{len(samples)} inputs; from the float model {mean_error(ours, wanted):.4f}, "
+    detail += f"the peer {mean_error(theirs, wanted):.4f}; at worst {worst:.2f} times as far"
+    return verdict(worst <= MOST_DISTANCE, detail)
 
 
 def embeddings(sample: Arrays, outputs: Arrays) -> np.ndarray:
@@ -184,16 +217,35 @@ def report(title: str, model: Path, check: Callable[[Path], Verdict]) -> str:
         outcome, detail = check(model) if model.exists() else ("skipped", "it did not download")
     except grpc.RpcError as error:
         outcome, detail = verdict(False, error.details())
-    print(f"{title:<20} {outcome:<8} {detail}", flush=True)
+    print(f"{title:<26} {outcome:<8} {detail}", flush=True)
     return outcome
+
+
+def report_dynamic(name: str) -> list[str]:
+    if name in WIDE:
+        with WIDE[name]() as case:
+            assert case.float_path
+            model, float_model, samples = case.path, case.float_path, case.samples
+    else:
+        export_missing([name, "minilm"])
+        rng = np.random.default_rng(0)
+        model, float_model = model_path(name), model_path("minilm")
+        samples = [draw(rng) for draw in SENTENCES]
+    typical = samples[len(samples) // 2]
+    return [
+        report(f"{name} layers", model, partial(check_quantised_layers, sample=typical)),
+        report(name, model, partial(check_distance, float_model=float_model, samples=samples)),
+    ]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/bench agreement", description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of: {', '.join(CASES)}")
-    names = parser.parse_args().models or list(CASES)
-    if unknown := [name for name in names if name not in CASES]:
-        parser.error(f"no model {unknown[0]}; there are {', '.join(CASES)}")
+    known = [*CASES, *DYNAMIC]
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of: {', '.join(known)}")
+    chosen = parser.parse_args().models or known
+    if unknown := [name for name in chosen if name not in known]:
+        parser.error(f"no model {unknown[0]}; there are {', '.join(known)}")
+    names = [name for name in chosen if name in CASES]
     export_missing(names)
 
     print("\nErrors are shares of the largest value in ONNX Runtime's output.\n")
@@ -201,9 +253,8 @@ def main() -> int:
     if "resnet18" in names:
         outcomes.append(report("resnet18 top five", model_path("resnet18"), check_top_five))
         outcomes.append(report("resnet18 taps", model_path("resnet18"), check_taps))
-    if "minilm_quantized" in names:
-        quantised = model_path("minilm_quantized")
-        outcomes.append(report("quantised layers", quantised, check_quantised_layers))
+    for name in chosen:
+        outcomes += report_dynamic(name) if name in DYNAMIC else []
     for precision in PRECISIONS if "minilm" in names else []:
         check = partial(check_embeddings, precision=precision)
         outcomes.append(report(f"minilm {precision}", model_path("minilm"), check))
