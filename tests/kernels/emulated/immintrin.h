@@ -83,6 +83,41 @@ static inline void emulated_mask_storeu_epi8(uint8_t *to, simde__mmask64 mask, s
 #define _mm512_maskz_loadu_epi8 emulated_maskz_loadu_epi8
 #undef _mm512_mask_storeu_epi8
 #define _mm512_mask_storeu_epi8 emulated_mask_storeu_epi8
+
+static inline float flushed(float x)
+{
+    return fabsf(x) < 0x1p-126F ? copysignf(0, x) : x;
+}
+
+/* The later term of a pair is added first. */
+static inline simde__m512 emulated_dpbf16_ps(simde__m512 sum, simde__m512 a, simde__m512 b)
+{
+    float sums[16];
+    uint16_t as[32], bs[32];
+    memcpy(sums, &sum, sizeof sums);
+    memcpy(as, &a, sizeof as);
+    memcpy(bs, &b, sizeof bs);
+    for (int i = 31; i >= 0; i--)
+        sums[i / 2] = flushed(fmaf(flushed(bf16_to_float(as[i])), flushed(bf16_to_float(bs[i])),
+                                   flushed(sums[i / 2])));
+    return simde_mm512_loadu_ps(sums);
+}
+
+static inline simde__m512 emulated_cvtne2ps_pbh(simde__m512 high, simde__m512 low)
+{
+    const simde__m512 both[] = {low, high};
+    float floats[32];
+    uint16_t halves[32];
+    memcpy(floats, both, sizeof floats);
+    for (int i = 0; i < 32; i++)
+        halves[i] = bf16_from_float(flushed(floats[i]));
+    memcpy(&low, halves, sizeof halves);
+    return low;
+}
+
+#define __m512bh simde__m512
+#define _mm512_dpbf16_ps emulated_dpbf16_ps
+#define _mm512_cvtne2ps_pbh emulated_cvtne2ps_pbh
 #undef _mm512_cvtepu8_epi16
 #define _mm512_cvtepu8_epi16 emulated_cvtepu8_epi16
 #undef _mm512_cvtepu8_epi32
