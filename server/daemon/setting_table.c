@@ -86,10 +86,11 @@ const struct setting setting_table[] = {
      "While requests come more often than this, workers that help with them stay awake for this "
      "long after each. That makes small models faster, and uses more CPU time; 0 turns it off.",
      "1ms, or 0 under a cgroup CPU quota"},
-    {"isa", STRING("NAME", isa, NULL),
-     "Use no instruction set above this: portable, avx2, avx512 or avx512vnni on x86-64; portable, "
-     "neon or neondot on Arm.",
-     "the best that the processor has"},
+    {"isa", STRING("NAMES", isa, NULL),
+     "Use only these instruction sets, separated by commas, and those that they need: portable, avx2, "
+     "avxvnni, avx512, avx512vnni or avx512bf16 on x86-64; portable, neon, neondot, neoni8mm or "
+     "neonbf16 on Arm.",
+     "all that the processor has"},
     {"drain-delay", DURATION(drain_delay_ns),
      "After SIGTERM, how long to go on taking calls while readiness fails, so that load balancers "
      "can notice."},

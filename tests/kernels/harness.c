@@ -31,29 +31,42 @@ struct kernels spy_on(size_t level)
     return spy;
 }
 
-static bool adds_bf16(size_t level)
+/* Which kernels a level has of its own. It shares the rest with a level before it. */
+enum own_kernels { OWN_ALL, OWN_DOT, OWN_BF16 };
+
+static enum own_kernels own_kernels(size_t level)
 {
-    return isa_level(level)->gemm_pairs != NULL;
+    if (isa_level(level)->gemm_pairs)
+        return OWN_BF16;
+    return isa_level(level)->quad_depthwise ? OWN_DOT : OWN_ALL;
 }
 
 bool level_takes(size_t level, const struct trial *t)
 {
-    return adds_bf16(level) == (t->node.rounded_inputs != 0);
+    const enum own_kernels own = own_kernels(level);
+    if (t->node.rounded_inputs)
+        return own == OWN_BF16;
+    return own == OWN_ALL || (own == OWN_DOT && !dtype_in(t->in[0]->type, TYPES_FLOAT));
 }
 
-/* `place` is the kernel's offset in a table, where it may be NULL. */
-static void require_called(atomic_bool *called, const char *kernel, size_t place, bool is_bf16,
-                           const char *by)
+/* Checks the levels that have such kernels of their own. `place` is the kernel's offset in a table,
+ * where it may be NULL. */
+static void require_called(atomic_bool *called, const char *kernel, size_t place,
+                           enum own_kernels kind, const char *by)
 {
     typedef void any_kernel(const void *job);
-    for (size_t level = first_level; isa_level(level); level++)
-        if (adds_bf16(level) == is_bf16 && KERNEL_AT(any_kernel, isa_level(level), place) &&
+    for (size_t level = first_level; isa_level(level); level++) {
+        const enum own_kernels own = own_kernels(level);
+        const bool is_own = own == kind || (own == OWN_ALL && kind == OWN_DOT);
+        if (is_own && KERNEL_AT(any_kernel, isa_level(level), place) &&
             !atomic_exchange(&called[level], false))
             STOP("%s on %s is not reached by %s", kernel, isa_level(level)->isa, by);
+    }
 }
 
-#define REQUIRE_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), false, by);
-#define REQUIRE_BF16_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), true, by);
+#define REQUIRE_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), OWN_ALL, by);
+#define REQUIRE_DOT_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), OWN_DOT, by);
+#define REQUIRE_BF16_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), OWN_BF16, by);
 
 void require_float_kernels_called(const char *by)
 {
@@ -68,7 +81,7 @@ void require_bf16_kernels_called(const char *by)
 void require_integer_kernels_called(const char *by)
 {
     FOR_EACH_INTEGER_KERNEL(REQUIRE_CALLED)
-    FOR_EACH_DOT_KERNEL(REQUIRE_CALLED)
+    FOR_EACH_DOT_KERNEL(REQUIRE_DOT_CALLED)
 }
 
 static void *help(void *opaque)

@@ -25,7 +25,8 @@ extern const struct kernels *under_test;
 /* A table that notes each kernel that is called, and passes the call on to the level under test. */
 struct kernels spy_on(size_t level);
 
-/* Whether a level is to run the trial. One that adds only bf16 kernels takes only cases in bf16. */
+/* Whether a level is to run the trial. One that adds only bf16 kernels takes only cases in bf16,
+ * and one that adds only dot products of integers takes only integers. */
 bool level_takes(size_t level, const struct trial *t);
 
 /* Each stops unless all such kernels were called at every level that brings them, and then forgets

@@ -297,6 +297,15 @@ static void pointwise_conv(struct trial *t, const struct kernel_case *c)
                   SHAPE(1, 1), 1, pick(t, 1, 50));
 }
 
+/* Its channels come in eights, as Arm's matrix instructions take them. */
+static void octet_conv(struct trial *t, const struct kernel_case *c)
+{
+    const struct shape kernel = one_in(t, 2) ? SHAPE(1, 1) : any_kernel(t, 3);
+    const int64_t channels = 8 * pick(t, 1, 8);
+    const struct shape image = add_window(t, &kernel, channels, t->large ? 20 : 10);
+    epilogue_conv(t, c, image, kernel, 1, one_in(t, 2) ? 16 * pick(t, 1, 2) : pick(t, 9, 40));
+}
+
 /* Its rows are cut into several patches, some of which may see only padding. */
 static void long_conv(struct trial *t, const struct kernel_case *c)
 {
@@ -336,6 +345,14 @@ static void gemm(struct trial *t, const struct kernel_case *c)
     trial_int(t, "transB", transposed);
     epilogue_product(t, c, one_in(t, 4) ? SHAPE(2, m, k) : SHAPE(m, k),
                      transposed ? SHAPE(n, k) : SHAPE(k, n), !transposed);
+}
+
+/* Large ones are shared out by their panels. */
+static void one_row(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t n = pick(t, 1, t->large ? 600 : 100);
+    const int64_t k = pick(t, 1, t->large ? 600 : 100);
+    epilogue_product(t, c, SHAPE(1, k), SHAPE(k, n), 1);
 }
 
 static void matmul(struct trial *t, const struct kernel_case *c)
@@ -543,6 +560,9 @@ const struct kernel_case integer_cases[] = {
     {"conv", conv, &op_conv, 48, .type = DT_I16},
     {"conv", conv, &op_conv_integer, 32},
     {"pointwise", pointwise_conv, &op_conv, 32},
+    {"octets", octet_conv, &op_conv, 24},
+    {"octets", octet_conv, &op_conv_integer, 8},
+    {"one row", one_row, &op_matmul, 48},
     {"long", long_conv, &op_conv, 16},
     {"depthwise", depthwise_conv, &op_conv, 80},
     {"depthwise", depthwise_conv, &op_conv, 24, .type = DT_I16},

@@ -4,9 +4,7 @@
  *     test_kernels --levels
  *
  * Named levels must be the highest, and only they are checked. --half is for a slow emulator, and
- * takes half of each case's seeds. --levels only lists them.
- *
- * It needs no test library, so that it can be cross-compiled. */
+ * takes half of each case's seeds. --levels only lists them. */
 #include <string.h>
 
 #include "bounds.h"

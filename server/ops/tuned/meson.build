@@ -31,6 +31,7 @@ if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma', '-mf16c']
   avx512 = avx2 + ['-DISA_AVX512', '-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
   isa_flags += {'avx2': avx2 + ['-DISA_AVX2']}
+  isa_flags += {'avxvnni': avx2 + ['-DISA_AVX2', '-DISA_DOT', '-mavxvnni']}
   # A sanitizer build is only for this machine, so it leaves out what cannot run here.
   if get_option('b_sanitize') == 'none' or cc.get_define('__AVX512BW__', args: '-march=native') != ''
     isa_flags += {'avx512': avx512, 'avx512vnni': avx512 + ['-DISA_DOT', '-mavx512vnni']}
@@ -43,6 +44,7 @@ elif host_machine.cpu_family() == 'aarch64'
   # GCC's early scheduling moves loads up until the sums no longer fit the registers.
   neon = ['-DISA_NEON'] + cc.get_supported_arguments('-fno-schedule-insns')
   isa_flags += {'neon': neon, 'neondot': neon + ['-DISA_DOT', '-march=armv8.2-a+dotprod']}
+  isa_flags += {'neoni8mm': neon + ['-DISA_DOT', '-DISA_I8MM', '-march=armv8.2-a+dotprod+i8mm']}
   isa_flags += {'neonbf16': neon + ['-DISA_BF16', '-march=armv8.2-a+bf16']}
 endif
 
@@ -58,6 +60,8 @@ kernel_libraries = []
 foreach isa, flags : isa_flags
   if '-DISA_BF16' in flags
     isa_sources = bf16_kernel_sources
+  elif '-DISA_I8MM' in flags
+    isa_sources = files('integer/kernels/quads.c')
   elif '-DISA_DOT' in flags
     isa_sources = dot_kernel_sources
   else

@@ -1,6 +1,7 @@
 """Flags, variables and the config file, read back through --show-settings."""
 
 import os
+import platform
 import re
 import resource
 import subprocess
@@ -183,6 +184,17 @@ def test_the_generated_files_are_current(tmp_path):
     for path in ("deploy/inferd.conf", "deploy/man/options.roff", "docs/settings.md"):
         stored, fresh = (SOURCE_ROOT / path).read_text(), (tmp_path / path).read_text()
         assert stored == fresh, "stale; run: ninja -C build settings-doc"
+
+
+def test_isa_takes_a_list_and_refuses_a_wrong_name(start_daemon):
+    lowest = "neon" if platform.machine() == "aarch64" else "avx2"
+    assert "and portable kernels" in start_daemon("--isa", "portable").log()
+    for names in (f"portable,{lowest}", f"{lowest},portable"):
+        assert f"and {lowest} kernels" in start_daemon("--isa", names).log()
+
+    refusal = run_inferd("--isa", f"{lowest},mmx")
+    assert refusal.returncode != 0
+    assert f'"mmx" is not an instruction set of this build, which has: portable, {lowest}' in refusal.stderr
 
 
 def test_one_cpu_gives_one_worker():

@@ -53,6 +53,8 @@ static void start_work(struct integer_quad_work *work, const struct layer_call *
         .job = {&work->rows, call->zero_point - offset, layout->taps * layout->channels},
     };
     work->job.sums = scratch_take(scratch, pixels * layout->width * sizeof(int32_t));
+    if (layer->kernels->dot_product == DOT_SIGNED)
+        work->job.spare = scratch_take(scratch, depth * layout->width);
 }
 
 static void run_panel(const struct layer_call *call, struct quad_job job, const int8_t *weights,
@@ -78,6 +80,21 @@ static void run_panel(const struct layer_call *call, struct quad_job job, const 
     poll_products(job.rows->pixels * panel_size);
 }
 
+/* One pixel goes through all its panels in one call, as a call for each would take as long as the
+ * products. */
+static void run_row(const struct layer_call *call, struct quad_job job, const int8_t *weights,
+                    struct range pixel, struct range panels)
+{
+    const struct panel_layout *layout = &call->layer->panels.layout;
+    const struct panel_place first = panel_place(call->layer, panels.first);
+    const struct requantize_job to_bytes = layer_ending(call, &first, pixel);
+    job.columns = MIN(panels.end * layout->width, layout->columns) - first.column;
+    job.weights = weights + panels.first * layout_panel_size(layout);
+    job.parameters = &call->columns[panels.first];
+    job.to_bytes = &to_bytes;
+    call->layer->kernels->quad_row(&job);
+}
+
 /* `pixels` are all in one image. */
 static void run_block(const struct layer_call *call, struct integer_quad_work *work,
                       struct range pixels, struct range panels)
@@ -98,6 +115,10 @@ static void run_block(const struct layer_call *call, struct integer_quad_work *w
             work->rows.bytes = stages ? work->stage.output : work->stage.input;
             if (stages)
                 layer->kernels->stage_quads(&work->stage);
+        }
+        if (work->rows.pixels == 1 && layer->groups == 1 && layer->ending == ENDING_BYTES) {
+            run_row(call, work->job, operands.weights, pixels, panels);
+            return;
         }
         run_panel(call, work->job, operands.weights, &place, pixels);
     }
@@ -170,7 +191,7 @@ static void patches_tile(const void *context, size_t tile, void *scratch)
 static bool may_take_patches(const struct integer_layer *layer, const struct node *n)
 {
     const size_t channels = layer->panels.layout.channels;
-    return layer->kernels->dot_product != DOT_NARROW && !layer->transposed &&
+    return layer->kernels->dot_product != DOT_NARROW && !layer->transposed && layer_pixels(layer) > 1 &&
            has_symmetric_weights(n) &&
            !windows_are_rows(&layer->image, channels, round_up(channels, QUAD_TERMS));
 }

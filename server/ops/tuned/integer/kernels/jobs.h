@@ -110,7 +110,8 @@ struct pack_quads_job {
     uint8_t *output;
 };
 
-/* As panel_job. Past `terms`, rows and weights are filled with zeros. */
+/* As panel_job. Past `terms`, rows and weights are filled with zeros. quad_row takes one row, whose
+ * quads adjoin, to bytes. Its columns may run on through many panels. */
 struct quad_job {
     const struct quad_rows *rows; /* with totals, unless the weights' zero points are all 0 */
     int32_t zero_point;           /* of the rows */
@@ -118,6 +119,7 @@ struct quad_job {
     const int8_t *weights; /* followed by the int32_t total of each column */
     const struct columns *parameters;
     int32_t *sums;
+    int8_t *spare; /* with DOT_SIGNED, room for a copy of the weights */
     /* With one of these, `sums` is only scratch, and the results go to its output. */
     const struct requantize_job *to_bytes;
     const struct scale_sums_job *to_floats;
@@ -322,6 +324,7 @@ struct extremes_job {
     X(sliding_i16, sliding_job)                                                                    \
     X(stage_quads, stage_quads_job)                                                                \
     X(pack_quads, pack_quads_job)                                                                  \
+    X(quad_row, quad_job) \
     X(quad_gemm, quad_job)                                                                         \
     FOR_EACH_FAST_DOT_KERNEL(X)
 

@@ -1,9 +1,13 @@
 #pragma once
 
-#define LEVEL_NAME "avx2"
+#ifdef ISA_DOT
+#define DOT_KERNEL(name) avxvnni_##name
+#define DOT_PRODUCT DOT_UNSIGNED_INPUT
+#else
 #define DOT_KERNEL(name) KERNEL(name)
 #define DOT_PRODUCT DOT_NARROW
 #define HAS_OUTLIERS
+#endif
 
 /* Twelve sums, two weights, one input and one product take all 16 registers. Quads need one more
  * for a constant. */
@@ -17,17 +21,6 @@ INLINE pairs pairs_load_u8(const uint8_t *from)
 INLINE pairs pairs_load_i8(const int8_t *from)
 {
     return (pairs)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)from));
-}
-
-/* The order is pinned. Left to itself the compiler runs out of registers, and Zen 3 loses a quarter
- * of its speed if multiplications and additions take turns one by one. */
-INLINE void pairs_dot(uvec *sums, pairs a, pairs b, uvec *other_sums, pairs c, pairs d)
-{
-    uvec first, second;
-    __asm__ volatile("vpmaddwd %2, %1, %0" : "=x"(first) : "x"(a), "x"(b));
-    __asm__ volatile("vpmaddwd %2, %1, %0" : "=x"(second) : "x"(c), "x"(d));
-    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(*sums) : "x"(first));
-    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(*other_sums) : "x"(second));
 }
 
 INLINE void pairs_zip(pairs a, pairs b, pairs zipped[2])
@@ -62,6 +55,38 @@ INLINE uvec lane_products(pairs a, pairs b)
     return (uvec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
+#ifdef ISA_DOT
+INLINE void pairs_dot(uvec *sums, pairs a, pairs b, uvec *other_sums, pairs c, pairs d)
+{
+    *sums = (uvec)_mm256_dpwssd_avx_epi32((__m256i)*sums, (__m256i)a, (__m256i)b);
+    *other_sums = (uvec)_mm256_dpwssd_avx_epi32((__m256i)*other_sums, (__m256i)c, (__m256i)d);
+}
+
+INLINE void zipped_dot(uvec sums[2], const pairs a[2], const pairs b[2])
+{
+    pairs_dot(&sums[0], a[0], b[0], &sums[1], a[1], b[1]);
+}
+
+INLINE void quads_dot(uvec *sums, quads input, const quads *weights, size_t vectors,
+                      bool signed_input)
+{
+    (void)signed_input;
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        sums[v] = (uvec)_mm256_dpbusd_avx_epi32((__m256i)sums[v], (__m256i)input, (__m256i)weights[v]);
+}
+#else
+/* The order is pinned. Left to itself the compiler runs out of registers, and Zen 3 loses a quarter
+ * of its speed if multiplications and additions take turns one by one. */
+INLINE void pairs_dot(uvec *sums, pairs a, pairs b, uvec *other_sums, pairs c, pairs d)
+{
+    uvec first, second;
+    __asm__ volatile("vpmaddwd %2, %1, %0" : "=x"(first) : "x"(a), "x"(b));
+    __asm__ volatile("vpmaddwd %2, %1, %0" : "=x"(second) : "x"(c), "x"(d));
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(*sums) : "x"(first));
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(*other_sums) : "x"(second));
+}
+
 INLINE void zipped_dot(uvec sums[2], const pairs a[2], const pairs b[2])
 {
     sums[0] += lane_products(a[0], b[0]);
@@ -90,6 +115,7 @@ INLINE void quads_dot(uvec *sums, quads input, const quads *weights, size_t vect
     else
         sums[0] += lane_products(halves[0], ones);
 }
+#endif
 
 /* The first two bytes of each lane, each in the high half of 16 bits. */
 INLINE pairs quads_spread(quads bytes)

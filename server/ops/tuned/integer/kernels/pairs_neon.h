@@ -1,10 +1,10 @@
 #pragma once
 
-#ifdef ISA_DOT
-#define LEVEL_NAME "neondot"
+#if defined(ISA_I8MM)
+#define DOT_KERNEL(name) neoni8mm_##name
+#elif defined(ISA_DOT)
 #define DOT_KERNEL(name) neondot_##name
 #else
-#define LEVEL_NAME "neon"
 #define DOT_KERNEL(name) KERNEL(name)
 #endif
 #define DOT_PRODUCT DOT_SIGNED

@@ -6,6 +6,10 @@
  * in which everything may wrap. */
 #include "ops/tuned/integer/kernels/packer.h"
 
+#ifdef ISA_I8MM
+#include "ops/tuned/integer/kernels/quads_i8mm.h"
+#endif
+
 #ifdef HAS_OUTLIERS
 /* Adds the outliers' products. Each one's weights are two bytes per lane, from `weights_at`. */
 INLINE void add_outliers(const struct quad_job *job, bool signed_input)
@@ -51,9 +55,25 @@ struct integer_quads_product {
     size_t ahead_step;
 };
 
-INLINE struct integer_quads_product product_of(const struct quad_job *job)
+INLINE void start_columns(const struct quad_job *job, uvec start[COLUMN_VECTORS],
+                          uvec per_total[COLUMN_VECTORS])
 {
     const struct columns *parameters = job->parameters;
+    const int8_t *column_totals = job->weights + job->rows->depth * PANEL_COLUMNS;
+    UNROLL
+    for (size_t v = 0; v < COLUMN_VECTORS; v++) {
+        const uvec zero_points =
+            (uvec)((ivec)pairs_load(parameters->zero_points + v * HALF_LANES) >> 16);
+        const uvec centred_totals =
+            (uvec)vec_load(column_totals + v * sizeof(uvec)) - zero_points * (uint32_t)job->terms;
+        start[v] = (uvec)vec_load(parameters->bias + v * LANES) -
+                   centred_totals * (uint32_t)job->zero_point;
+        per_total[v] = -zero_points;
+    }
+}
+
+INLINE struct integer_quads_product product_of(const struct quad_job *job)
+{
     const int8_t *column_totals = job->weights + job->rows->depth * PANEL_COLUMNS;
     const uint32_t tiles = (uint32_t)MAX(job->rows->pixels / QUAD_PIXELS, 1);
     struct integer_quads_product product;
@@ -63,16 +83,7 @@ INLINE struct integer_quads_product product_of(const struct quad_job *job)
     product.to_floats = HAS_LATE_TERMS ? NULL : job->to_floats;
     product.ahead = (uintptr_t)column_totals + QUAD_STEP;
     product.ahead_step = MIN((QUAD_STEP + tiles - 1) / tiles, CACHE_LINE);
-    UNROLL
-    for (size_t v = 0; v < COLUMN_VECTORS; v++) {
-        const uvec zero_points =
-            (uvec)((ivec)pairs_load(parameters->zero_points + v * HALF_LANES) >> 16);
-        const uvec centred_totals =
-            (uvec)vec_load(column_totals + v * sizeof(uvec)) - zero_points * (uint32_t)job->terms;
-        product.start[v] = (uvec)vec_load(parameters->bias + v * LANES) -
-                           centred_totals * (uint32_t)job->zero_point;
-        product.per_total[v] = -zero_points;
-    }
+    start_columns(job, product.start, product.per_total);
     const bool packs = !HAS_LATE_TERMS && job->to_bytes && can_pack_in_registers(job->to_bytes);
     product.packer = packs ? packer_of(job->to_bytes) : (struct packer){0};
     return product;
@@ -167,6 +178,35 @@ INLINE void multiply_tile(size_t pixels, struct integer_quads_product *product, 
     store_tile(product, sums, first, pixels, vectors);
 }
 
+#ifdef ISA_I8MM
+/* Multiplies whole tiles of pixels from `done` on, if they suit smmla. Returns where it stopped. */
+INLINE size_t multiply_by_octets(const struct integer_quads_product *product, size_t done,
+                                 int8_t *zipped)
+{
+    const struct quad_rows *all = &product->rows;
+    if (done + OCTET_PIXELS > all->pixels || !suits_octets(all))
+        return done;
+    zip_panel(product->weights, all->depth, zipped);
+    for (; done + OCTET_PIXELS <= all->pixels; done += OCTET_PIXELS) {
+        const uint8_t *rows[OCTET_PIXELS];
+        UNROLL
+        for (size_t p = 0; p < OCTET_PIXELS; p++)
+            rows[p] = all->bytes + (all->origins ? all->origins[done + p] : (done + p) * all->depth);
+        uvec sums[OCTET_PIXELS][COLUMN_VECTORS];
+        multiply_octets(rows, all->offsets, all->depth, zipped, sums);
+        UNROLL
+        for (size_t p = 0; p < OCTET_PIXELS; p++) {
+            const uint32_t total = all->totals ? (uint32_t)all->totals[done + p] : 0;
+            UNROLL
+            for (size_t v = 0; v < COLUMN_VECTORS; v++)
+                sums[p][v] += product->start[v] + product->per_total[v] * total;
+        }
+        store_tile(product, sums, done, OCTET_PIXELS, COLUMN_VECTORS);
+    }
+    return done;
+}
+#endif
+
 /* Multiplies the pixels from `done` on by the whole panel. */
 INLINE void multiply_wide(struct integer_quads_product *product, size_t done, bool signed_input)
 {
@@ -204,6 +244,9 @@ INLINE void multiply(const struct quad_job *job, bool signed_input)
         packed = MIN(packed, done);
         product.packer.output = NULL;
     }
+#ifdef ISA_I8MM
+    done = multiply_by_octets(&product, done, job->spare);
+#endif
     multiply_wide(&product, done, signed_input);
     add_outliers(job, signed_input);
 
@@ -225,3 +268,99 @@ void DOT_KERNEL(quad_gemm)(const struct quad_job *job)
     else
         multiply(job, false);
 }
+
+#ifdef ISA_I8MM
+void neoni8mm_install(struct kernels *kernels);
+
+void neoni8mm_install(struct kernels *kernels)
+{
+    kernels->quad_gemm = neoni8mm_quad_gemm;
+}
+#else
+/* A single row's products would each wait for the one before, so its quads go to several sums in
+ * turn. */
+enum { ROW_CHAINS = 8 / COLUMN_VECTORS };
+
+INLINE void add_row_quad(uvec *sums, const struct quad_job *job, size_t term, size_t vectors,
+                         bool signed_input)
+{
+    quads weights[COLUMN_VECTORS];
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        weights[v] = quads_load(job->weights + term * PANEL_COLUMNS + v * VECTOR_BYTES);
+    quads_dot(sums, (quads)lanes_broadcast(job->rows->bytes + term), weights, vectors,
+              signed_input);
+}
+
+/* Adds one row's products with a panel, or with the first half of one. */
+INLINE void add_row_products(uvec sums[COLUMN_VECTORS], const struct quad_job *job, size_t vectors,
+                             bool signed_input)
+{
+    const size_t depth = job->rows->depth;
+    uvec chains[ROW_CHAINS][COLUMN_VECTORS] = {0};
+    size_t term = 0;
+    for (; term + (size_t)ROW_CHAINS * QUAD <= depth; term += (size_t)ROW_CHAINS * QUAD) {
+        UNROLL
+        for (size_t c = 0; c < ROW_CHAINS; c++)
+            add_row_quad(chains[c], job, term + c * QUAD, vectors, signed_input);
+    }
+    for (; term < depth; term += QUAD)
+        add_row_quad(sums, job, term, vectors, signed_input);
+    UNROLL
+    for (size_t c = 0; c < ROW_CHAINS; c++) {
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            sums[v] += chains[c][v];
+    }
+}
+
+INLINE void multiply_row(struct quad_job job, bool signed_input)
+{
+    const struct quad_rows row = *job.rows; /* copies, so that stores cannot alias them */
+    const struct requantize_job ending = *job.to_bytes;
+    const struct byte_range range =
+        byte_range_of(ending.is_unsigned, ending.zero_point, ending.low, ending.high);
+    const size_t panel_size = (row.depth + sizeof(int32_t)) * PANEL_COLUMNS;
+    const uint32_t total = row.totals ? (uint32_t)*row.totals : 0;
+    job.rows = &row;
+    for (size_t first = 0; first < job.columns; first += PANEL_COLUMNS) {
+        const size_t count = job.columns - first;
+        uvec sums[COLUMN_VECTORS], per_total[COLUMN_VECTORS];
+        start_columns(&job, sums, per_total);
+        if (vectors_for(count) == COLUMN_VECTORS)
+            add_row_products(sums, &job, COLUMN_VECTORS, signed_input);
+        else
+            add_row_products(sums, &job, COLUMN_VECTORS / 2, signed_input);
+        if (HAS_LATE_TERMS && row.outlier_count > 0) {
+            memcpy(job.sums, sums, sizeof sums);
+            add_outliers(&job, signed_input);
+            memcpy(sums, job.sums, sizeof sums);
+        }
+
+        vec steps[4];
+        UNROLL
+        for (size_t i = 0; i < 4; i++) {
+            const size_t v = i % COLUMN_VECTORS;
+            steps[i] = vec_from_ints((ivec)(sums[v] + per_total[v] * total)) *
+                       vec_load(job.parameters->scales + v * LANES);
+        }
+        uint8_t bytes[VECTOR_BYTES];
+        quads_spill(bytes, steps_to_bytes(steps, range, false));
+        if (count >= PANEL_COLUMNS)
+            memcpy((uint8_t *)ending.output + first, bytes, PANEL_COLUMNS);
+        else
+            any_short_copy((uint8_t *)ending.output + first, bytes, count);
+        job.weights += panel_size;
+        job.parameters++;
+        poll_products(panel_size);
+    }
+}
+
+void DOT_KERNEL(quad_row)(const struct quad_job *job)
+{
+    if (has_signed_rows(job->rows))
+        multiply_row(*job, true);
+    else
+        multiply_row(*job, false);
+}
+#endif
