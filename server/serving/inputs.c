@@ -71,7 +71,17 @@ static bool check_bools(const struct tensor *tensor, struct error *err)
 {
     const uint8_t *bytes = tensor->data;
     size_t count = tensor_bytes(tensor);
-    for (size_t i = 0; i < count; i++)
+    /* Blocks of a fixed length let the compiler use vectors. */
+    enum { BLOCK = 256 };
+    size_t sound = 0;
+    for (; sound + BLOCK <= count; sound += BLOCK) {
+        uint8_t seen = 0;
+        for (size_t i = 0; i < BLOCK; i++)
+            seen |= bytes[sound + i];
+        if (seen > 1)
+            break;
+    }
+    for (size_t i = sound; i < count; i++)
         if (bytes[i] > 1)
             return fail(err, ERR_INVALID, "expected 0 or 1 for a BOOL, got %d at element %zu",
                         bytes[i], i);

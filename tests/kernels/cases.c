@@ -350,7 +350,7 @@ static void unary(struct trial *t, const struct kernel_case *c)
     trial_infer(t, c->op);
 }
 
-static struct shape broadcast_part(struct trial *t, const struct shape *whole)
+struct shape broadcast_part(struct trial *t, const struct shape *whole)
 {
     if (one_in(t, 3))
         return *whole;
@@ -374,38 +374,10 @@ static void binary(struct trial *t, const struct kernel_case *c)
         t->tolerance.terms = 3;
 }
 
-/* Whole numbers from a small range, so that many are equal. */
-static void comparison(struct trial *t, const struct kernel_case *c)
-{
-    static const enum dtype types[] = {DT_F32, DT_I32, DT_I64};
-    const enum dtype type = PICK_FROM(t, types);
-    const struct shape whole = any_shape(t, 0);
-    for (int i = 0; i < 2; i++) {
-        const struct tensor *x = trial_input(t, i, type, broadcast_part(t, &whole), 0);
-        for (int64_t at = tensor_count(x) - 1; at >= 0; at--)
-            tensor_set(x, at, (double)pick(t, -2, 2));
-        if (type == DT_F32)
-            maybe_plant_faults(t, x);
-    }
-    trial_infer(t, c->op);
-}
-
-static void cast_to_float(struct trial *t, const struct kernel_case *c)
-{
-    static const enum dtype types[] = {DT_BOOL, DT_U8, DT_I32};
-    const enum dtype type = PICK_FROM(t, types);
-    const struct tensor *x = trial_input(t, 0, type, any_shape(t, 0), 0);
-    for (int64_t at = tensor_count(x) - 1; at >= 0; at--)
-        tensor_set_int(x, at,
-                       type == DT_BOOL ? pick(t, 0, 1) : pick(t, dtype_min(type), dtype_max(type)));
-    trial_int(t, "to", DT_F32);
-    trial_infer(t, c->op);
-}
-
 static void transpose(struct trial *t, const struct kernel_case *c)
 {
     const struct shape shape = any_shape(t, 0);
-    static const enum dtype types[] = {DT_F32, DT_F32, DT_I8, DT_I16};
+    static const enum dtype types[] = {DT_F32, DT_F32, DT_I8, DT_I16, DT_I64};
     int64_t order[MAX_RANK] = {0, 1, 2, 3};
     for (int i = shape.rank - 1; i > 0; i--) {
         const int64_t other = pick(t, 0, i);
@@ -545,12 +517,6 @@ const struct kernel_case checked_cases[] = {
     {"prelu", binary, &op_prelu, 16},
     {"sub", binary, &op_sub, 16},
     {"sum", binary, &op_sum, 8},
-    {"equal", comparison, &op_equal, 24},
-    {"less", comparison, &op_less, 16},
-    {"greater", comparison, &op_greater, 16},
-    {"less or equal", comparison, &op_less_or_equal, 16},
-    {"greater or equal", comparison, &op_greater_or_equal, 16},
-    {"cast to float", cast_to_float, &op_cast, 16},
     {"transpose", transpose, &op_transpose, 100},
     {"fp16 to fp32", converter, &op_convert_fp16_to_fp32, 8},
     {"bf16 to fp32", converter, &op_convert_bf16_to_fp32, 8},

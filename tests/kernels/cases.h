@@ -16,13 +16,14 @@ struct kernel_case {
 
 /* Each ends with a row that has no name. */
 extern const struct kernel_case chain_cases[], checked_cases[], composite_cases[], integer_cases[],
-    long_run_cases[], long_sum_cases[], timed_cases[];
+    long_run_cases[], long_sum_cases[], timed_cases[], typed_cases[];
 
 /* Parts that the files of checked cases share. */
 
 #define PICK_FROM(t, array) ((array)[pick((t), 0, COUNT_OF(array) - 1)])
 
 struct shape any_shape(struct trial *t, int least_rank);
+struct shape broadcast_part(struct trial *t, const struct shape *whole);
 struct shape any_kernel(struct trial *t, int64_t longest);
 
 /* Sets a window's attributes, and returns the shape of an image that it fits. */

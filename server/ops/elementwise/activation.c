@@ -72,7 +72,8 @@ static double sigmoid(double x, const double *settings)
 static double hyperbolic_tangent(double x, const double *settings)
 {
     (void)settings;
-    return tanh(x);
+    /* Away from 0 nothing cancels, and exp is much quicker than tanh. */
+    return fabs(x) > 0.5 ? copysign(1 - 2 / (exp(2 * fabs(x)) + 1), x) : tanh(x);
 }
 
 static double softplus(double x, const double *settings)

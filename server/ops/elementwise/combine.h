@@ -1,6 +1,7 @@
 /* Operations on two numbers, as loops that elementwise operators, reductions and scatters share. */
 #pragma once
 
+#include "base/checked.h"
 #include "ops/elementwise/number.h"
 
 /* With step 1, into[i] = into[i] op with[i]. With step 0, which only the combiners below take, all
@@ -33,6 +34,10 @@ struct combiner {
     double identity;
     scan_fn *scan[DOMAIN_COUNT]; /* of the combiners that have a running total */
 };
+
+/* For numbers of any type. NaN wins, and b wins a tie. */
+#define MAX_OR_NAN(a, b) ((a) != (a) ? (a) : MAX(a, b))
+#define MIN_OR_NAN(a, b) ((a) != (a) ? (a) : MIN(a, b))
 
 /* Integers wrap. NaN wins a maximum or a minimum. The last is log(exp(a) + exp(b)), for floats. */
 extern const struct combiner combine_add, combine_multiply, combine_max, combine_min,

@@ -43,10 +43,12 @@ union number number_get(const struct tensor *tensor, enum domain domain, int64_t
     return (union number){.whole = tensor_get_int(tensor, index)};
 }
 
-ALWAYS_INLINE uint64_t key_of_real(double value)
+ALWAYS_INLINE uint64_t key_of_real(const void *real)
 {
+    double value;
     uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    memcpy(&value, real, sizeof value);
+    memcpy(&bits, real, sizeof bits);
     const uint64_t key = value < 0 ? ~bits : bits | SIGN_BIT;
     return isnan(value) ? ORDER_KEY_NAN : key;
 }
@@ -59,12 +61,13 @@ void order_keys(const struct tensor *tensor, int64_t start, int64_t count, union
 
 VECTORISED void numbers_to_keys(enum domain domain, int64_t count, union number *keys)
 {
+    uint64_t *bits = (uint64_t *)keys;
     if (domain == DOMAIN_REAL)
         FOR_EACH_POLLED (i, count)
-            keys[i].bits = key_of_real(keys[i].real);
+            bits[i] = key_of_real(bits + i);
     if (domain == DOMAIN_SIGNED)
         FOR_EACH_POLLED (i, count)
-            keys[i].bits ^= SIGN_BIT;
+            bits[i] ^= SIGN_BIT;
 }
 
 void whole_mean_add(struct whole_mean *mean, enum domain domain, union number term, int64_t total)

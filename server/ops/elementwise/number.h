@@ -10,6 +10,8 @@ enum domain {
     DOMAIN_COUNT,
 };
 
+/* GCC seldom vectorises a loop that changes a member in place, so such loops go through a pointer
+ * to the member's type. */
 union number {
     double real;
     int64_t whole;

@@ -121,7 +121,7 @@ ALWAYS_INLINE void add_row(union number *restrict sums, int64_t sum_step,
 {
     FOR_EACH_POLLED (i, count)
         if (real)
-            sums[i * sum_step].real += values[i * value_step].real;
+            ((double *)sums)[i * sum_step] += ((const double *)values)[i * value_step];
         else
             sums[i * sum_step].bits += values[i * value_step].bits;
 }

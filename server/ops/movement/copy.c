@@ -36,6 +36,13 @@ ALWAYS_INLINE void move_pieces(struct pieces p, size_t size, size_t move)
     }
 }
 
+ALWAYS_INLINE void move_spaced(char *restrict to, const char *restrict from, int64_t count,
+                               int64_t size, int64_t step)
+{
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * size, from + i * step * size, size);
+}
+
 /* Pieces of one move, into a dense row. With these steps as constants, the loops use vectors. */
 ALWAYS_INLINE void move_elements(struct pieces p, int64_t size)
 {
@@ -47,11 +54,13 @@ ALWAYS_INLINE void move_elements(struct pieces p, int64_t size)
         for (int64_t i = 0; i < p.count; i++)
             memcpy(to + i * size, value, size);
     } else if (p.to_step == size && p.from_step == -size) {
-        for (int64_t i = 0; i < p.count; i++)
-            memcpy(to + i * size, from - i * size, size);
+        move_spaced(to, from, p.count, size, -1);
     } else if (p.to_step == size && p.from_step == 2 * size) {
-        for (int64_t i = 0; i < p.count; i++)
-            memcpy(to + i * size, from + 2 * i * size, size);
+        move_spaced(to, from, p.count, size, 2);
+    } else if (p.to_step == size && p.from_step == 3 * size) {
+        move_spaced(to, from, p.count, size, 3);
+    } else if (p.to_step == size && p.from_step == 4 * size) {
+        move_spaced(to, from, p.count, size, 4);
     } else {
 #pragma GCC unroll 4
         for (int64_t i = 0; i < p.count; i++)
@@ -206,28 +215,43 @@ void copy_scattering(const struct copier *copier, const struct scattered *to, in
     copy_indexed(copier, to, from, false);
 }
 
-ALWAYS_INLINE void double_elements(char *restrict to, const char *restrict from, int64_t count,
-                                   int64_t size)
+/* Takes an element from each of `ways` rows in turn. The rows start `from_step` bytes apart. */
+ALWAYS_INLINE void interleave(struct pieces p, int64_t size, int64_t ways)
 {
-    FOR_EACH_POLLED (i, count) {
-        char value[sizeof(uint32_t)];
-        memcpy(value, from + i * size, size);
-        memcpy(to + 2 * i * size, value, size);
-        memcpy(to + (2 * i + 1) * size, value, size);
-    }
+    char *restrict to = p.to;
+    const char *restrict from = p.from;
+    FOR_EACH_POLLED (i, p.count)
+#pragma GCC unroll 4
+        for (int64_t way = 0; way < ways; way++)
+            memcpy(to + (i * ways + way) * size, from + way * p.from_step + i * size, size);
 }
 
-VECTORISED void copy_doubling(const struct copier *copier, int64_t to, int64_t from, int64_t count)
+ALWAYS_INLINE void interleave_sized(struct pieces p, int64_t size, int64_t ways)
 {
-    const struct pieces p = pieces_at(copier, to, 1, from, 1, count);
-    if (copier->size == 4) {
-        double_elements(p.to, p.from, count, 4);
-    } else if (copier->size == 1) {
-        double_elements(p.to, p.from, count, 1);
-    } else {
-        copy_stepped(copier, to, 2, from, 1, count);
-        copy_stepped(copier, to + 1, 2, from, 1, count);
-    }
+    if (ways == 2)
+        interleave(p, size, 2);
+    else if (ways == 3)
+        interleave(p, size, 3);
+    else
+        interleave(p, size, 4);
+}
+
+VECTORISED void copy_interleaving(const struct copier *copier, int64_t to, int64_t from,
+                                  int64_t from_step, int64_t ways, int64_t count)
+{
+    const struct pieces p = pieces_at(copier, to, 1, from, from_step, count);
+    const size_t size = ways >= 2 && ways <= 4 ? copier->size : 0;
+    if (size == 1)
+        interleave_sized(p, 1, ways);
+    else if (size == 2)
+        interleave_sized(p, 2, ways);
+    else if (size == 4)
+        interleave_sized(p, 4, ways);
+    else if (size == 8)
+        interleave_sized(p, 8, ways);
+    else
+        for (int64_t way = 0; way < ways; way++)
+            copy_stepped(copier, to + way, ways, from + way * from_step, 1, count);
 }
 
 enum { STAGED = 256 };
@@ -318,10 +342,18 @@ static void copy_plane(const struct copier *copier, const struct broadcast *walk
                     (size_t)walk->dims[0] * copier->size);
         return;
     }
+    if (walk->dims[0] <= 4 && run[TO] == 1 && row[TO] == walk->dims[0] && row[FROM] == 1) {
+        copy_interleaving(copier, to, from, run[FROM], walk->dims[0], walk->dims[1]);
+        return;
+    }
     if (walk->dims[0] > SHORT_RUN || walk->dims[0] >= walk->dims[1]) {
-        for (int64_t i = 0; i < walk->dims[1]; i++)
-            copy_stepped(copier, to + i * row[TO], run[TO], from + i * row[FROM], run[FROM],
-                         walk->dims[0]);
+        /* In a transposition, the next rows read the same cache lines. */
+        const int64_t most = row[FROM] == 1 && run[FROM] > 1 ? CACHED_ROWS : walk->dims[0];
+        for (int64_t first = 0; first < walk->dims[0]; first += most)
+            for (int64_t i = 0; i < walk->dims[1]; i++)
+                copy_stepped(copier, to + i * row[TO] + first * run[TO], run[TO],
+                             from + i * row[FROM] + first * run[FROM], run[FROM],
+                             MIN(most, walk->dims[0] - first));
         return;
     }
     for (int64_t first = 0; first < walk->dims[1]; first += CACHED_ROWS)
@@ -329,6 +361,21 @@ static void copy_plane(const struct copier *copier, const struct broadcast *walk
             copy_stepped(copier, to + first * row[TO] + i * run[TO], row[TO],
                          from + first * row[FROM] + i * run[FROM], row[FROM],
                          MIN(CACHED_ROWS, walk->dims[1] - first));
+}
+
+/* A plane is the walk's first two axes. If it is tiny, a longer axis takes the second place. */
+static void choose_plane(struct broadcast *walk)
+{
+    enum { TINY_PLANE = 32 };
+    int best = 1;
+    for (int axis = 2; axis < walk->rank; axis++)
+        if (walk->dims[0] * walk->dims[best] < TINY_PLANE && walk->dims[axis] > walk->dims[best])
+            best = axis;
+    const struct broadcast old = *walk;
+    walk->dims[1] = old.dims[best];
+    walk->dims[best] = old.dims[1];
+    memcpy(walk->strides[1], old.strides[best], sizeof *old.strides);
+    memcpy(walk->strides[best], old.strides[1], sizeof *old.strides);
 }
 
 void view_copy(struct view to, struct view from, const struct shape *extent)
@@ -345,6 +392,7 @@ void view_copy(struct view to, struct view from, const struct shape *extent)
                      count);
         return;
     }
+    choose_plane(&walk);
     struct broadcast planes = walk;
     planes.dims[0] = planes.dims[1] = 1;
     struct broadcast_cursor at = broadcast_seek(&planes, 0);

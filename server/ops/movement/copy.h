@@ -33,8 +33,10 @@ struct scattered {
 void copy_gathering(const struct copier *copier, int64_t to, const struct scattered *from);
 void copy_scattering(const struct copier *copier, const struct scattered *to, int64_t from);
 
-/* `count` elements, each twice in a row. */
-void copy_doubling(const struct copier *copier, int64_t to, int64_t from, int64_t count);
+/* Takes an element from each of `ways` rows in turn. They have `count` elements, and start
+ * `from_step` apart; with a step of 0, each element is repeated. */
+void copy_interleaving(const struct copier *copier, int64_t to, int64_t from, int64_t from_step,
+                       int64_t ways, int64_t count);
 
 /* numbers_read and numbers_write for elements that are `step` apart. */
 void read_stepped(const struct tensor *tensor, enum domain domain, int64_t start, int64_t step,

@@ -32,11 +32,21 @@ static double draw_uniform(uint64_t key, uint64_t index, double low, double high
     return low + (high - low) * unit(key, index);
 }
 
+/* cos(2 pi turn) for a turn from 0 to 1, to FP32's precision, by the series for the sine. libm's
+ * branches would be mispredicted, and take most of the time. */
+static double cosine_of_turn(double turn)
+{
+    const double x = 2 * M_PI * (fabs(turn - 0.5) - 0.25);
+    const double s = x * x;
+    const double tail = -1 / 5040.0 + s * (1 / 362880.0 - s * (1 / 39916800.0));
+    return x + x * s * (-1 / 6.0 + s * (1 / 120.0 + s * tail));
+}
+
 /* The Box-Muller transform, in fp32, as its arguments have no more bits. */
 static double draw_normal(uint64_t key, uint64_t index, double mean, double scale)
 {
     const float radius = sqrtf(-2 * logf((float)(1 - unit(key, 2 * index))));
-    return mean + scale * radius * cosf((float)(2 * M_PI * unit(key, 2 * index + 1)));
+    return mean + scale * radius * cosine_of_turn(unit(key, 2 * index + 1));
 }
 
 static bool random_check(struct node *n, struct error *err)

@@ -29,6 +29,8 @@ struct scatter {
     union number *totals;
     struct scatter_group *groups;
     struct copier copier;
+    uint8_t *visited; /* for each run of the data */
+    bool *repeats;    /* set if one is visited twice */
 };
 
 /* The runs are places in the data, and go with the updates from `at` on. */
@@ -104,12 +106,40 @@ static void combine(const struct scatter *s, const struct scattered *runs, int64
     for (int64_t start = 0, run = 0, within = 0; start < count; start += NUMBER_BLOCK) {
         const int64_t size = MIN(NUMBER_BLOCK, count - start);
         numbers_read(s->node->in[UPDATES], s->domain, at + start, size, updates);
-        for (int64_t done = 0; done < size;) {
+        for (int64_t i = 0; runs->length == 1 && i < size; i++)
+            combine_run(s->totals + runs->offsets[start + i], 1, updates + i, 1);
+        for (int64_t done = 0; runs->length > 1 && done < size;) {
             const int64_t some = MIN(runs->length - within, size - done);
             combine_run(s->totals + runs->offsets[run] + within, 1, updates + done, some);
             done += some;
             within = within + some < runs->length ? within + some : 0;
             run += within == 0;
+        }
+    }
+}
+
+static void find_repeats(const struct scatter *s, const struct scattered *runs, int64_t at)
+{
+    (void)at;
+    for (int64_t run = 0; run < runs->count; run++) {
+        uint8_t *visited = &s->visited[runs->offsets[run] / runs->length];
+        *s->repeats |= *visited;
+        *visited = true;
+    }
+}
+
+/* Where each element has one update at most, no total need be kept. */
+static void combine_once(const struct scatter *s, const struct scattered *runs, int64_t at)
+{
+    union number values[NUMBER_BLOCK];
+    union number updates[NUMBER_BLOCK];
+    for (int64_t run = 0; run < runs->count; run++, at += runs->length) {
+        for (int64_t done = 0; done < runs->length; done += NUMBER_BLOCK) {
+            const int64_t size = MIN(NUMBER_BLOCK, runs->length - done);
+            numbers_read(s->node->in[DATA], s->domain, runs->offsets[run] + done, size, values);
+            numbers_read(s->node->in[UPDATES], s->domain, at + done, size, updates);
+            s->combiner->in[s->domain](values, 1, updates, size);
+            numbers_write(s->node->out[0], s->domain, runs->offsets[run] + done, size, values);
         }
     }
 }
@@ -160,6 +190,24 @@ static bool touches_little(const struct node *n)
     return updates + updates / addressing->run_length(n) * RUN_COST < tensor_count(n->in[DATA]);
 }
 
+static bool update_copy(struct scatter scatter, struct error *err)
+{
+    struct scatter *s = &scatter;
+    const struct node *n = s->node;
+    const struct addressing *addressing = n->op->detail;
+    bool repeats = false;
+    s->repeats = &repeats;
+    s->visited =
+        polled_fill(s->totals, 0, (size_t)(tensor_count(n->in[DATA]) / addressing->run_length(n)));
+    if (!visit_runs(s, find_repeats, err))
+        return false;
+    copy_whole(n->out[0], n->in[DATA]);
+    if (!repeats)
+        return visit_runs(s, combine_once, err);
+    return visit_runs(s, load_totals, err) && visit_runs(s, combine, err) &&
+           visit_runs(s, store_totals, err);
+}
+
 static bool scatter_reference(const struct descriptor *d, struct error *err)
 {
     const struct node *n = &d->node;
@@ -170,11 +218,8 @@ static bool scatter_reference(const struct descriptor *d, struct error *err)
         copy_whole(n->out[0], n->in[DATA]);
         return visit_runs(&s, replace, err);
     }
-    if (mode != MEAN && touches_little(n)) {
-        copy_whole(n->out[0], n->in[DATA]);
-        return visit_runs(&s, load_totals, err) && visit_runs(&s, combine, err) &&
-               visit_runs(&s, store_totals, err);
-    }
+    if (mode != MEAN && touches_little(n))
+        return update_copy(s, err);
     const int64_t count = tensor_count(n->out[0]);
     numbers_read(n->in[DATA], s.domain, 0, count, s.totals);
     if (!(mode == MEAN ? average(&s, count, err) : visit_runs(&s, combine, err)))

@@ -12,12 +12,15 @@ VECTORISED static int64_t read_flags(const struct tensor *tensor, int64_t start,
                                      union number *flags)
 {
     const enum domain domain = domain_of(tensor);
-    const int sign_bits = domain == DOMAIN_REAL; /* shifted out, as -0 is zero too */
+    const uint64_t ignored = domain == DOMAIN_REAL ? UINT64_C(1) << 63 : 0; /* -0 is zero too */
+    uint64_t *bits = (uint64_t *)flags;
     numbers_read(tensor, domain, start, count, flags);
     int64_t found = 0;
     for (int64_t i = 0; i < count; i++) {
-        flags[i].whole = flags[i].bits << sign_bits != 0;
-        found += flags[i].whole;
+        uint64_t element;
+        memcpy(&element, bits + i, sizeof element);
+        bits[i] = (element & ~ignored) != 0;
+        found += (int64_t)bits[i];
     }
     return found;
 }

@@ -40,7 +40,7 @@ VECTORISED static void read_centred(const struct mean_variance_job *job,
     numbers_read(job->node->in[0], DOMAIN_REAL, block->start, block->count, values);
     totals_spread(block, job->means, means);
     for (int64_t i = 0; i < block->count; i++)
-        values[i].real -= means[i].real;
+        ((double *)values)[i] -= ((double *)means)[i];
 }
 
 static void normalise_part(const void *context, const struct totals_part *part)

@@ -42,7 +42,8 @@ struct gather {
     int last;
     int64_t pixel, height;
     int64_t bands, band_rows; /* an item is a band of a plane */
-    bool crops, doubles;      /* whether a row has pixels outside, and each element twice */
+    bool crops;               /* a row has pixels outside the input */
+    int64_t repeats;          /* if not 0, a row has each element of the input's this many times */
 };
 
 /* Where the input of an output plane begins, or -1. */
@@ -63,8 +64,9 @@ static void gather_row(const struct gather *job, int64_t to, int64_t from)
 {
     const int64_t *sources = job->sources[job->last];
     const int64_t width = job->resize->axes[job->last].output;
-    if (from >= 0 && job->doubles) {
-        copy_doubling(&job->copier, to, from, width / 2);
+    if (from >= 0 && job->repeats) {
+        copy_interleaving(&job->copier, to, from, 0, job->repeats,
+                          job->resize->axes[job->last].input);
     } else if (from >= 0 && !job->crops) {
         copy_gathering(&job->copier, to, &(struct scattered){from, sources, width, job->pixel});
     } else {
@@ -124,10 +126,12 @@ static void resize_by_gathering(const struct descriptor *d, const struct resize 
             *sources++ = source < 0 ? -1 : source * stride;
         }
     }
-    job.doubles = job.pixel == 1 && length % 2 == 0;
+    const int64_t width = resize->axes[last].input;
+    job.repeats = job.pixel == 1 && length % width == 0 && length / width <= 4 ? length / width : 0;
     FOR_EACH_POLLED (i, resize->axes[last].output) {
         job.crops |= job.sources[last][i] < 0;
-        job.doubles &= job.sources[last][i] == i / 2;
+        if (job.repeats && job.sources[last][i] != i / job.repeats)
+            job.repeats = 0;
     }
     spread_items(d->team, tensor_count(y) / length / job.height * job.bands,
                  (double)(MIN(job.band_rows, job.height) * length), gather_band, &job);

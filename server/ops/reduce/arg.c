@@ -32,16 +32,19 @@ VECTORISED static void read_keys(const struct arg_job *job, int64_t start, int64
 {
     const bool has_nan = tensor_is_real(job->node->in[0]);
     order_keys(job->node->in[0], start, count, keys);
-    for (int64_t i = 0; job->search->smallest && i < count; i++)
-        keys[i].bits = has_nan && keys[i].bits == ORDER_KEY_NAN ? ORDER_KEY_NAN : ~keys[i].bits;
+    uint64_t *bits = (uint64_t *)keys;
+    if (job->search->smallest)
+        for (int64_t i = 0; i < count; i++)
+            bits[i] = has_nan && bits[i] == ORDER_KEY_NAN ? ORDER_KEY_NAN : ~bits[i];
 }
 
 ALWAYS_INLINE void challenge(uint64_t key, int64_t index, bool takes_last, uint64_t *best,
                              int64_t *best_index)
 {
-    const bool wins = takes_last ? key >= *best : key > *best;
-    *best_index = wins ? index : *best_index;
-    *best = wins ? key : *best;
+    /* By a mask, as a branch would often be mispredicted. */
+    const uint64_t wins = 0 - (uint64_t)(takes_last ? key >= *best : key > *best);
+    *best_index ^= (*best_index ^ index) & (int64_t)wins;
+    *best ^= (*best ^ key) & wins;
 }
 
 /* Searches `rows` keys of one lane, of which the first has the index `first`. */
@@ -87,8 +90,8 @@ static void search_narrow(const void *context, const struct lane_group *group)
     for (int64_t first = 0; first < in.size; first += most_rows) {
         const int64_t rows = MIN(most_rows, in.size - first);
         read_keys(&job, lane_group_row(group, first), slabs * rows * in.inner, keys);
-        for (int64_t slab = 0; slab < slabs; slab++)
-            for (int64_t lane = 0; lane < in.inner; lane++)
+        for (int64_t lane = 0; lane < in.inner; lane++)
+            for (int64_t slab = 0; slab < slabs; slab++)
                 search_lane(&job, keys + slab * rows * in.inner + lane, first, rows, &leaders,
                             slab * in.inner + lane);
     }
@@ -107,7 +110,7 @@ VECTORISED static void search_wide(const void *context, const struct lane_group 
     for (int64_t row = 0; row < in.size; row++) {
         read_keys(&job, lane_group_row(group, row), lanes, keys);
         for (int64_t lane = 0; lane < lanes; lane++)
-            challenge(keys[lane].bits, row, job.takes_last, &leaders.keys[lane],
+            challenge(((uint64_t *)keys)[lane], row, job.takes_last, &leaders.keys[lane],
                       &leaders.indices[lane]);
     }
     job.search->record(job.node->out[0], &in, group->first_slab * in.inner + group->first_lane,

@@ -103,18 +103,22 @@ VECTORISED void totals_divide(const struct totals_block *block, const union numb
     union number divisors[NUMBER_BLOCK];
     totals_spread(block, totals, divisors);
     for (int64_t i = 0; i < block->count; i++)
-        values[i].real /= divisors[i].real; /* NOLINT(clang-analyzer-core.uninitialized.Assign) */
+        ((double *)values)[i] /=
+            ((double *)divisors)[i]; /* NOLINT(clang-analyzer-core.uninitialized.Assign) */
 }
 
 VECTORISED void take_terms(enum total_term term, enum domain domain, union number *values,
                            int64_t count)
 {
-    if (term == TERM_OF_SQUARE)
-        combine_multiply.in[domain](values, 1, values, count);
-    if (term == TERM_OF_MAGNITUDE && domain == DOMAIN_REAL)
+    double *reals = (double *)values;
+    uint64_t *bits = (uint64_t *)values;
+    const bool squares = term == TERM_OF_SQUARE;
+    if (term == TERM_OF_VALUE)
+        return;
+    if (domain == DOMAIN_REAL)
         for (int64_t i = 0; i < count; i++)
-            values[i].real = fabs(values[i].real);
-    if (term == TERM_OF_MAGNITUDE && domain == DOMAIN_SIGNED)
+            reals[i] = squares ? reals[i] * reals[i] : fabs(reals[i]);
+    else if (squares || domain == DOMAIN_SIGNED)
         for (int64_t i = 0; i < count; i++)
-            values[i].bits = values[i].whole < 0 ? 0 - values[i].bits : values[i].bits;
+            bits[i] = squares ? bits[i] * bits[i] : (int64_t)bits[i] < 0 ? 0 - bits[i] : bits[i];
 }

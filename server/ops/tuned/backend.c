@@ -4,11 +4,11 @@
 #include "ops/tuned/isa/isa.h"
 
 static const struct family *const families[] = {
-    &family_attention,      &family_binary,  &family_conv,       &family_conv_chain,
-    &family_conv_transpose, &family_convert, &family_group_norm, &family_map_channels,
-    &family_matmul,         &family_pool,    &family_recurrent,  &family_reduce,
-    &family_resize,         &family_rows,    &family_transpose,  &family_unary,
-    &family_quantize_rows,
+    &family_attention,      &family_binary,     &family_conv,       &family_conv_chain,
+    &family_conv_transpose, &family_convert,    &family_group_norm, &family_map_channels,
+    &family_matmul,         &family_pool,       &family_recurrent,  &family_reduce,
+    &family_resize,         &family_rows,       &family_transpose,  &family_unary,
+    &family_quantize_rows,  &family_cumulative, &family_plane_norm, &family_typed,
 };
 
 static const struct family *integer_family_of(const struct node *n)
@@ -35,18 +35,20 @@ static const struct family *integer_family_of(const struct node *n)
     return NULL;
 }
 
+/* The first family that takes the node, or else the first that is for its operator. */
 static const struct family *family_of(const struct node *n)
 {
-    const struct family *integer = integer_family_of(n);
-    if (integer)
-        return integer;
-    const struct family *logic = logic_family_of(n);
-    if (logic)
-        return logic;
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        if (family_covers(families[i], n->op))
+    const struct family *first = integer_family_of(n);
+    if (first && !first->declines(n))
+        return first;
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        if (!family_covers(families[i], n->op))
+            continue;
+        if (!families[i]->declines(n))
             return families[i];
-    return NULL;
+        first = first ? first : families[i];
+    }
+    return first;
 }
 
 const char *tuned_declines(const struct node *n)

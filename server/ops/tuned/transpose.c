@@ -84,6 +84,16 @@ static struct broadcast walk_of(const struct node *n)
     return broadcast_strided(out, (const int64_t *[]){from, to}, 2);
 }
 
+/* The copiers are quicker where runs are short, a matrix is thin, or elements are large. */
+static bool suits_copiers(const struct tuned_transpose *state)
+{
+    enum { SHORT_RUN_BYTES = 512, THIN = 4 };
+    const struct transpose_job *matrix = &state->matrix;
+    if (matrix->columns == 1)
+        return matrix->rows * state->element_size <= SHORT_RUN_BYTES;
+    return MIN(matrix->rows, matrix->columns) <= THIN || state->element_size > sizeof(float);
+}
+
 static bool prepare(const struct kernels *kernels, struct preparation *preparation,
                     const struct node *n, struct workload *workload, struct error *err)
 {
@@ -100,6 +110,12 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         matrix->columns = stack->dims[axis];
         matrix->output_step = stack->strides[axis][TO];
         stack->dims[axis] = 1;
+    }
+
+    if (suits_copiers(&state)) {
+        *workload = workload_reference(n);
+        workload->kernel = "transpose";
+        return true;
     }
 
     const size_t count = tensor_count(n->out[0]);
@@ -119,9 +135,6 @@ static const char *declines(const struct node *n)
         return "a tensor is empty";
     if (n->in[0]->type != n->out[0]->type)
         return "the tuned kernel does not change the type";
-    const struct broadcast walk = walk_of(n);
-    if (dtype_size(n->in[0]->type) > sizeof(float) && broadcast_step(&walk, FROM) > 1)
-        return "the tuned kernel moves the last axis only for elements of up to four bytes";
     return NULL;
 }
 

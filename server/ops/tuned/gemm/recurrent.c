@@ -23,6 +23,8 @@ struct recurrent {
     struct weights state_weights;
     struct recurrence size;
     void (*step)(const struct sequence *s);
+    /* A GRU without linear_before_reset, which has a matrix of state weights for each gate. */
+    bool resets_first;
     size_t gates_at; /* in descriptor scratch, as [way][token][gate unit] */
     size_t groups;   /* of sequences, in each direction */
 };
@@ -52,16 +54,24 @@ static void rnn_step(const struct sequence *s)
     memcpy(s->h, gate(s, 0), s->hidden * sizeof(float));
 }
 
-static void gru_step(const struct sequence *s)
+enum { GRU_UPDATE, GRU_RESET, GRU_CANDIDATE, GRU_GATES };
+
+/* The rest of a step, once the candidate's sums have met the reset gate. */
+static void gru_update(const struct sequence *s)
 {
-    enum { UPDATE, RESET, CANDIDATE };
-    const float *update = gate(s, UPDATE);
-    float *candidate = gate(s, CANDIDATE);
-    activate(s, s->kernels->sigmoid, UPDATE, 2);
-    combine(s->kernels->multiply, candidate, gate(s, RESET), candidate, s->hidden);
-    activate(s, s->kernels->hyperbolic_tangent, CANDIDATE, 1);
+    const float *update = gate(s, GRU_UPDATE);
+    const float *candidate = gate(s, GRU_CANDIDATE);
+    activate(s, s->kernels->hyperbolic_tangent, GRU_CANDIDATE, 1);
     for (size_t i = 0; i < s->hidden; i++)
         s->h[i] = (1 - update[i]) * candidate[i] + update[i] * s->h[i];
+}
+
+static void gru_step(const struct sequence *s)
+{
+    float *candidate = gate(s, GRU_CANDIDATE);
+    activate(s, s->kernels->sigmoid, GRU_UPDATE, 2);
+    combine(s->kernels->multiply, candidate, gate(s, GRU_RESET), candidate, s->hidden);
+    gru_update(s);
 }
 
 static void lstm_step(const struct sequence *s)
@@ -132,27 +142,60 @@ static struct recurrent_group begin_group(const struct recurrent_call *call, siz
     return group;
 }
 
-static void multiply_states(const struct recurrent_call *call, const struct recurrent_group *group)
+/* Multiplies each sequence's state by one of its direction's matrices. A GRU that resets first
+ * keeps the candidate's factor in `c`. */
+static void multiply_states(const struct recurrent_call *call, const struct recurrent_group *group,
+                            size_t matrix)
 {
     const struct weights *weights = &call->state->state_weights;
     const size_t units = call->state->size.gate_units;
+    const size_t columns = weights->layout.columns;
     const float *bias = input_floats(call->node, RNN_BIAS);
     const float *states[GROUP_ROWS];
     for (size_t i = 0; i < group->rows; i++)
-        states[i] = group->sequences[i].h;
+        states[i] = matrix == GRU_CANDIDATE ? group->sequences[i].c : group->sequences[i].h;
     struct gemm_job job = {
         .rows = group->rows,
-        .columns = units,
+        .columns = columns,
         .runs = 1,
         .depth = call->state->size.hidden,
         .a = states,
-        .b = call->state_weights + group->way * weights->panels * weights->panel_size,
-        .c = group->sequences[0].from_state,
+        .b = call->state_weights +
+             (group->way * (units / columns) + matrix) * weights->panels * weights->panel_size,
+        .c = group->sequences[0].from_state + matrix * columns,
         .c_step = units,
         .epilogue = EPILOGUE_NONE,
     };
-    job.epilogue.bias = bias ? bias + (2 * group->way + 1) * units : NULL;
+    job.epilogue.bias = bias ? bias + (2 * group->way + 1) * units + matrix * columns : NULL;
     weights->kernels->gemm_f32(&job);
+}
+
+/* Points a sequence that has not ended at its next input, and returns that step. */
+static int64_t take_input(const struct recurrent_call *call, struct recurrent_group *group,
+                          size_t index, int64_t done)
+{
+    const struct recurrence *size = &call->state->size;
+    const int64_t step = recurrence_step(size, group->way, group->lengths[index], done);
+    const int64_t token = group->way * size->steps * size->batch +
+                          recurrence_token(size, group->first_row + (int64_t)index, step);
+    group->sequences[index].from_input = call->from_input + token * size->gate_units;
+    return step;
+}
+
+/* After the product for the update gate. */
+static void reset_states(const struct recurrent_call *call, struct recurrent_group *group,
+                         int64_t done)
+{
+    multiply_states(call, group, GRU_RESET);
+    for (size_t i = 0; i < group->rows; i++) {
+        const struct sequence *s = &group->sequences[i];
+        if (done >= group->lengths[i])
+            continue;
+        take_input(call, group, i, done);
+        activate(s, s->kernels->sigmoid, GRU_UPDATE, 2);
+        combine(s->kernels->multiply, s->h, gate(s, GRU_RESET), s->c, s->hidden);
+    }
+    multiply_states(call, group, GRU_CANDIDATE);
 }
 
 /* Steps past a sequence's end are zeros. */
@@ -165,13 +208,9 @@ static void advance(const struct recurrent_call *call, struct recurrent_group *g
         put(call, RNN_OUT_Y, recurrence_result(size, group->way, row, done), NULL);
         return;
     }
-    struct sequence *s = &group->sequences[index];
-    const int64_t step = recurrence_step(size, group->way, group->lengths[index], done);
-    const int64_t token =
-        group->way * size->steps * size->batch + recurrence_token(size, row, step);
-    s->from_input = call->from_input + token * size->gate_units;
-    call->state->step(s);
-    put(call, RNN_OUT_Y, recurrence_result(size, group->way, row, step), s->h);
+    const int64_t step = take_input(call, group, index, done);
+    call->state->step(&group->sequences[index]);
+    put(call, RNN_OUT_Y, recurrence_result(size, group->way, row, step), group->sequences[index].h);
 }
 
 static void run_group(const void *context, size_t tile, void *scratch)
@@ -180,7 +219,9 @@ static void run_group(const void *context, size_t tile, void *scratch)
     const struct recurrence *size = &call->state->size;
     struct recurrent_group group = begin_group(call, tile, scratch);
     for (int64_t done = 0; done < size->steps; done++) {
-        multiply_states(call, &group);
+        multiply_states(call, &group, 0);
+        if (call->state->resets_first)
+            reset_states(call, &group, done);
         for (size_t i = 0; i < group.rows; i++)
             advance(call, &group, i, done);
     }
@@ -231,13 +272,15 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
                 .gather = product_gather_adjoining,
             },
         .size = size,
-        .step = rnn_step,
+        .step = n->op == &op_rnn ? rnn_step : lstm_step,
+        .resets_first = n->op == &op_gru && !attr_int(n, "linear_before_reset", 0),
         .groups = divide_up(size.batch, MIN(GROUP_ROWS, kernels->tile_rows)),
     };
-    if (n->op != &op_rnn)
-        state.step = n->op == &op_gru ? gru_step : lstm_step;
+    if (n->op == &op_gru)
+        state.step = state.resets_first ? gru_update : gru_step;
+    const int64_t parts = state.resets_first ? GRU_GATES : 1;
     const struct weights_layout w = {size.ways, size.gate_units, 1, size.features};
-    const struct weights_layout r = {size.ways, size.gate_units, 1, size.hidden};
+    const struct weights_layout r = {size.ways * parts, size.gate_units / parts, 1, size.hidden};
     if (!weights_prepare_from(RNN_W, &state.input.weights, kernels, w, preparation, n, workload,
                               err) ||
         !weights_prepare_from(RNN_R, &state.state_weights, kernels, r, preparation, n, workload,
@@ -254,8 +297,6 @@ static const char *declines(const struct node *n)
 {
     if (!recurrence_has_usual_gates(n))
         return "the tuned kernel takes only the usual gates, without clips or peepholes";
-    if (n->op == &op_gru && !attr_int(n, "linear_before_reset", 0))
-        return "the tuned kernel needs linear_before_reset";
     if (recurrence_of(n).hidden > MOST_HIDDEN)
         return "the state is too large";
     return unless_fp32(n, INPUT_BIT(RNN_LENGTHS));

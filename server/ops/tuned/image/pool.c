@@ -1,6 +1,7 @@
 /* Max and average pooling over a sliding window. */
 #include <math.h>
 
+#include "ops/movement/copy.h"
 #include "ops/tuned/family.h"
 #include "ops/tuned/image/image.h"
 
@@ -10,6 +11,7 @@ struct tuned_pool {
     struct window_axis z; /* a volume is a stack of images */
     struct range interior;
     bool counts_padding;
+    bool is_separated;
     float of_nothing; /* the result of a window that is all padding */
     size_t tiles;
 };
@@ -60,15 +62,81 @@ static void run_row(const struct pool_call *call, size_t row)
     }
 }
 
+/* The elements of a row of the input with its padding, as far as any window reaches. */
+static size_t padded_row_length(const struct image *image)
+{
+    return MAX(axis_reach(&image->x, image->x.output),
+               (size_t)(image->x.pad_before + image->x.input)) *
+           image->channels;
+}
+
+/* A maximum down the window's rows, and then across. Each treats a whole row as one pixel's
+ * channels, so vectors are full however few the channels are. */
+static void run_separated_row(const struct pool_call *call, size_t row, float *scratch)
+{
+    const struct image *image = &call->pool->image;
+    const size_t channels = image->channels;
+    const size_t length = image->x.input * channels;
+    const size_t before = image->x.pad_before * channels;
+    const size_t padded = padded_row_length(image);
+    const struct taps down = window_axis_taps(&image->y, (int64_t)row % image->y.output);
+    const size_t filled = down.first < down.end ? length : 0;
+    for (size_t i = 0; i < before; i++)
+        scratch[i] = -INFINITY;
+    for (size_t i = before + filled; i < padded; i++)
+        scratch[i] = -INFINITY;
+    if (filled)
+        call->pool->kernel(&(struct pool_job){
+            .input = call->input + row / image->y.output * image_size(image) +
+                     (down.origin + down.first * image->y.dilation) * length,
+            .height = 1,
+            .width = down.end - down.first,
+            .column_step = length * image->y.dilation,
+            .channels = length,
+            .pixels = 1,
+            .output = scratch + before,
+        });
+    float *output = call->output + row * image->x.output * channels;
+    const int64_t pixel_step = image->x.stride * (int64_t)channels;
+    call->pool->kernel(&(struct pool_job){
+        .input = scratch,
+        .height = 1,
+        .width = image->x.kernel,
+        .column_step = channels * image->x.dilation,
+        .channels = (image->x.output - 1) * pixel_step + channels,
+        .pixels = 1,
+        .output = image->x.stride == 1 ? output : scratch + padded,
+    });
+    if (image->x.stride > 1)
+        view_copy(
+            (struct view){&(struct tensor){DT_F32, .data = output}, 0, {(int64_t)channels, 1}},
+            (struct view){&(struct tensor){DT_F32, .data = scratch + padded}, 0, {pixel_step, 1}},
+            &(struct shape){2, {image->x.output, (int64_t)channels}});
+}
+
+static bool pays_to_separate(const struct window *window, const struct image *image)
+{
+    enum { FEW_CHANNELS = 8, LARGE_WINDOW = 25 };
+    const double length = (double)(image->x.pad_before + image->x.input + image->x.pad_after +
+                                   image->x.kernel * image->x.dilation + image->x.stride) *
+                          (double)image->channels;
+    if (window->rank > 2 || 2 * length * sizeof(float) > TILE_SCRATCH_BYTES)
+        return false;
+    return image->channels < FEW_CHANNELS || (image->x.stride == 1 && image->y.kernel > 1 &&
+                                              image->y.kernel * image->x.kernel >= LARGE_WINDOW);
+}
+
 static void run_tile(const void *context, size_t tile, void *scratch)
 {
-    (void)scratch;
     const struct pool_call *call = context;
     const struct image *image = &call->pool->image;
     struct range rows =
         range_part(image->batch * call->pool->z.output * image->y.output, call->pool->tiles, tile);
     for (size_t row = rows.first; row < rows.end; row++)
-        run_row(call, row);
+        if (call->pool->is_separated)
+            run_separated_row(call, row, scratch);
+        else
+            run_row(call, row);
 }
 
 static bool run(const void *state, const struct descriptor *d, struct error *err)
@@ -93,6 +161,7 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         .z = window.axes[AXIS_DEPTH],
         .interior = axis_interior(&image.x),
         .counts_padding = attr_int(n, "count_include_pad", 0) != 0,
+        .is_separated = maximum && pays_to_separate(&window, &image),
         .of_nothing = maximum ? -INFINITY : 0,
         .tiles = tiles_for(node_flops(n) * ELEMENT_WORK / 2, preparation->threads,
                            image.batch * window.axes[AXIS_DEPTH].output * image.y.output),

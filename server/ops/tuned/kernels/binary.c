@@ -7,13 +7,14 @@ struct row {
     const float *a, *b, *residual;
     float *output;
     bool a_varies, b_varies;
+    float only_a, only_b; /* of an operand that does not vary */
     float low, high;
 };
 
 INLINE void combine_lanes(const struct row *row, size_t at, size_t lanes, formula *apply)
 {
-    vec value = apply(row->a_varies ? vec_load_up_to(row->a + at, lanes) : vec_splat(*row->a),
-                      row->b_varies ? vec_load_up_to(row->b + at, lanes) : vec_splat(*row->b));
+    vec value = apply(row->a_varies ? vec_load_up_to(row->a + at, lanes) : vec_splat(row->only_a),
+                      row->b_varies ? vec_load_up_to(row->b + at, lanes) : vec_splat(row->only_b));
     if (row->residual)
         value += vec_load_up_to(row->residual + at, lanes);
     vec_store_up_to(row->output + at, vec_clamp(value, row->low, row->high), lanes);
@@ -30,6 +31,8 @@ INLINE void combine_rows(const struct binary_job *job, bool a_varies, bool b_var
             .output = job->output + r * count,
             .a_varies = a_varies,
             .b_varies = b_varies,
+            .only_a = job->a.data[r * job->a.row_step],
+            .only_b = job->b.data[r * job->b.row_step],
             .low = job->epilogue.low,
             .high = job->epilogue.high,
         };
