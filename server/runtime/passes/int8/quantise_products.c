@@ -57,7 +57,7 @@ static enum rewrite quantise_product(struct pass_context *context, struct layer 
 {
     if (!is_float_product(layer) || !gets_int8(context, layer))
         return REWRITE_NO_MATCH;
-    struct slot *inputs[(INTEGER_SCALE + 1) + 1] = {0};
+    struct slot *inputs[INTEGER_ROW_SCALE + 1] = {0};
     const enum rewrite placed = place_int8_weights(context, layer, &inputs[INTEGER_WEIGHTS]);
     if (placed != REWRITE_DONE)
         return placed;
@@ -67,14 +67,14 @@ static enum rewrite quantise_product(struct pass_context *context, struct layer 
     if (!rows || !inputs[INTEGER_INPUT_ZERO] || !inputs[INTEGER_SCALE])
         return REWRITE_FAILED;
     inputs[INTEGER_INPUT] = &rows->outputs[ROW_VALUES];
-    inputs[(INTEGER_SCALE + 1)] = &rows->outputs[ROW_SCALES];
+    inputs[INTEGER_ROW_SCALE] = &rows->outputs[ROW_SCALES];
 
     struct slot *addend = layer_source(layer, GEMM_C);
     if (addend && !add_afterwards(context, layer, addend))
         return REWRITE_FAILED;
     layer->node.op = &op_scaled_matmul_integer;
     layer->node.attr_count = 0;
-    for (int i = (INTEGER_SCALE + 1); i >= 0; i--)
+    for (int i = INTEGER_ROW_SCALE; i >= 0; i--)
         if (!layer_connect_more(context->graph, layer, i, inputs[i], context->err))
             return REWRITE_FAILED;
     return REWRITE_DONE;
