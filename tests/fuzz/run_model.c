@@ -98,7 +98,7 @@ void run_imported(struct graph *graph, struct error *err, size_t choice)
     if (tuned) {
         run_program(tuned, graph, choice);
         options.backend = choice % 3 ? BACKEND_REFERENCE : BACKEND_TUNED;
-        options.precision = (enum precision)(choice % (PRECISION_FP16 + 1));
+        options.precision = (enum precision)(choice % (PRECISION_INT8 + 1));
         struct program *other = program_derive(tuned, &options, err);
         other ? run_program(other, graph, choice) : check_refusal(err);
         program_free(other);

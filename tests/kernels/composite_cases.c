@@ -3,6 +3,9 @@
 
 #include "ops/movement/map_channels.h"
 #include "ops/nn/fused_attention.h"
+#include "ops/quant/integer.h"
+#include "ops/quant/rows.h"
+#include "ops/tensor/codec.h"
 
 static void maybe_constant(struct trial *t, struct tensor *tensor)
 {
@@ -234,6 +237,34 @@ static void map_channels(struct trial *t, const struct kernel_case *c)
     }
 }
 
+static void quantize_rows(struct trial *t, const struct kernel_case *c)
+{
+    static const double ranges[] = {0, 1e-37, 1, 3, 1e30};
+    static const double outliers[] = {NAN, -INFINITY, 127, -254};
+    const struct tensor *x = trial_input(t, 0, DT_F32, any_shape(t, 1), PICK_FROM(t, ranges));
+    if (one_in(t, 2))
+        tensor_set(x, pick(t, 0, tensor_count(x) - 1), PICK_FROM(t, outliers));
+    t->node.output_count = 2;
+    trial_infer(t, c->op);
+}
+
+/* As --precision int8 makes it of a MatMul. */
+static void row_scaled_product(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t matrices = pick(t, 1, 3), rows = pick(t, 1, t->large ? 150 : 20);
+    const int64_t depth = pick(t, 1, 130), columns = pick(t, 1, 140);
+    trial_input(t, INTEGER_INPUT, DT_U8, SHAPE(matrices, rows, depth), UINT8_MAX);
+    trial_make_constant(trial_input(t, INTEGER_WEIGHTS, DT_I8, SHAPE(depth, columns), INT8_MAX));
+    struct tensor *zero = trial_input(t, INTEGER_INPUT_ZERO, DT_U8, (struct shape){0}, 0);
+    tensor_set_int(zero, 0, ROW_ZERO_POINT);
+    trial_make_constant(zero);
+    trial_make_constant(trial_input(t, INTEGER_SCALE, DT_F32, SHAPE(columns), 0.01));
+    trial_input(t, INTEGER_ROW_SCALE, DT_F32, SHAPE(matrices, rows, 1), 0.01);
+    trial_infer(t, c->op);
+    if (one_in(t, 2))
+        trial_input(t, t->node.epilogue.bias = INTEGER_ROW_SCALE + 1, DT_F32, SHAPE(columns), 1);
+}
+
 const struct kernel_case composite_cases[] = {
     {"3-d conv", convolution, &op_conv, 24},
     {"conv transpose", convolution, &op_conv_transpose, 48},
@@ -249,5 +280,7 @@ const struct kernel_case composite_cases[] = {
     {"instance norm", group_norm, &op_instance_normalization, 16, {.absolute = 2e-6}},
     {"bilinear resize", bilinear, &op_resize, 40, {.absolute = 4e-7}},
     {"map channels", map_channels, &op_map_channels, 48},
+    {"quantize rows", quantize_rows, &op_quantize_rows, 48},
+    {"row scaled", row_scaled_product, &op_scaled_matmul_integer, 32},
     {0},
 };

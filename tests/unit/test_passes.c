@@ -4,6 +4,8 @@
 #include "unit/random_graph.h"
 
 #include "ops/tensor/codec.h"
+#include "runtime/diagnosis/calibrate.h"
+#include "runtime/diagnosis/difference.h"
 #include "runtime/diagnosis/tap_log.h"
 #include "runtime/passes/pass.h"
 
@@ -156,6 +158,55 @@ START_TEST(a_precision_means_the_same_on_both_backends_whatever_cancels)
 }
 END_TEST
 
+/* int8, with the ranges of the subject's own input. */
+static struct program_options in_int8(const struct subject *subject, struct arena *arena)
+{
+    struct error err;
+    struct int8_survey survey;
+    struct program_options options = {.precision = PRECISION_INT8};
+    struct program *exact = new_program(subject->graph, (struct program_options){0});
+    const struct tensor *input = &subject->input;
+    const struct calibration calibration = {&survey, {&input, 1}, .arena = arena};
+    ASSERT_OK(survey_for_int8(program_optimised_graph(exact), arena, &survey, &err), &err);
+    ASSERT_OK(calibrate(&(struct trial_context){lone_team()}, exact, &calibration, &options, &err),
+              &err);
+    program_free(exact);
+    return options;
+}
+
+/* Takes every layer out of any quantisation that the graph came with. */
+static struct program_options all_kept(const struct subject *subject, struct arena *arena)
+{
+    const char **names = arena_array(arena, subject->graph->layer_count, sizeof *names);
+    ck_assert_ptr_nonnull(names);
+    struct program_options options = {.keep_fp32 = names};
+    FOR_EACH_LAYER (layer, subject->graph)
+        names[options.keep_fp32_count++] = layer->node.name;
+    return options;
+}
+
+/* Both change the rounding, which a few graphs magnify without bound. */
+START_TEST(most_answers_stay_near_as_layers_enter_and_leave_integers)
+{
+    int near = 0;
+    for (int seed = 0; seed < SEEDS; seed++) {
+        struct subject subject = subject_new(seed, PRECISION_DEFAULT);
+        struct arena arena = {0};
+        struct tensor outputs[MAX_RANDOM_OUTPUTS];
+        run_once(&subject, (_i ? all_kept : in_int8)(&subject, &arena), outputs, NULL);
+        double error = 0;
+        for (size_t i = 0; i < subject.graph->output_count; i++)
+            error = fmax(error, distance_between(&outputs[i], &subject.expected[i]).relative_error);
+        ck_assert_msg(isfinite(error), "seed %d", seed);
+        near += error < 0.1;
+        release_tensors(outputs, subject.graph->output_count);
+        arena_free(&arena);
+        subject_free(&subject);
+    }
+    ck_assert_int_gt(near, SEEDS * 9 / 10);
+}
+END_TEST
+
 static struct tensor row_of(struct tensor tensor, int row)
 {
     tensor.shape.dims[0] = 1;
@@ -226,6 +277,10 @@ START_TEST(the_graphs_exercise_every_pass)
         struct subject subject = subject_new(seed, PRECISION_DEFAULT);
         seen |= passes_used(subject.graph, (struct program_options){.debug = seed == 0});
         seen |= passes_used(subject.graph, (struct program_options){.precision = PRECISION_FP16});
+        struct arena arena = {0};
+        seen |= passes_used(subject.graph, in_int8(&subject, &arena));
+        seen |= passes_used(subject.graph, all_kept(&subject, &arena));
+        arena_free(&arena);
         seen |= passes_used(subject.graph, (struct program_options){.precision = PRECISION_BF16});
         subject_free(&subject);
     }
@@ -242,6 +297,7 @@ void add_tests(TCase *tests)
                         BACKEND_TUNED, BACKEND_REFERENCE + 1);
     tcase_add_loop_test(tests, a_precision_means_the_same_on_both_backends_whatever_cancels,
                         PRECISION_FP16_WEIGHTS, PRECISION_FP16 + 1);
+    tcase_add_loop_test(tests, most_answers_stay_near_as_layers_enter_and_leave_integers, 0, 2);
     tcase_add_test(tests, rows_that_are_proven_independent_are);
     tcase_add_test(tests, a_range_taken_over_the_batch_ties_its_rows);
     tcase_add_test(tests, the_graphs_exercise_every_pass);

@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#include "runtime/diagnosis/compare.h"
+#include "runtime/diagnosis/calibrate.h"
+#include "runtime/diagnosis/ranking.h"
 #include "runtime/exec/pool.h"
 #include "support/allocations.h"
 
@@ -126,9 +127,31 @@ static bool diagnose(struct graph *graph, const struct tensor *input, struct err
     return ok;
 }
 
+/* Calibrates, quantises and ranks. */
+static bool quantise(struct graph *graph, const struct tensor *input, struct error *err)
+{
+    const struct trial_context context = {lone_team()};
+    struct program_options options = {.precision = PRECISION_INT8};
+    struct ranking ranking = {0};
+    struct int8_survey survey;
+    const struct calibration calibration = {&survey, {&input, 1}, .arena = &ranking.arena};
+    struct program *exact = program_new(graph, &(struct program_options){0}, err);
+    const bool calibrated =
+        exact && survey_for_int8(program_optimised_graph(exact), &ranking.arena, &survey, err) &&
+        calibrate(&context, exact, &calibration, &options, err);
+    struct program *program = calibrated ? program_derive(exact, &options, err) : NULL;
+    const struct compare_request request = {.model = {program, {&input, 1}}};
+    const bool ok = program && rank_layers(&context, &request, &ranking, err);
+    arena_free(&ranking.arena);
+    program_free(program);
+    program_free(exact);
+    return ok;
+}
+
 /* Leaks and double frees on these paths are for the sanitizer build to find. */
 START_TEST(any_allocation_may_fail)
 {
+    bool (*work)(struct graph *, const struct tensor *, struct error *) = _i ? quantise : diagnose;
     struct graph *graph = residual_network(1, 2);
     struct slot *found =
         add_layer(graph, &op_non_zero, IN(graph->outputs[0]->inputs->source), NULL);
@@ -136,7 +159,7 @@ START_TEST(any_allocation_may_fail)
     struct tensor input = images(1, 2, 2);
     struct error err;
     allocations->made = 0;
-    ASSERT_OK(diagnose(graph, &input, &err), &err);
+    ASSERT_OK(work(graph, &input, &err), &err);
     long total = allocations->made;
     /* Under AddressSanitizer each arena allocation is a real one, and there are far more. */
     long stride = total / 1500 + 1;
@@ -144,7 +167,7 @@ START_TEST(any_allocation_may_fail)
     for (long failing = 0; failing < total; failing += stride) {
         allocations->made = 0;
         allocations->failing = failing;
-        bool ok = diagnose(graph, &input, &err);
+        bool ok = work(graph, &input, &err);
         allocations->failing = -1;
         ck_assert_msg(ok || err.code == ERR_EXHAUSTED, "allocation %ld: %s", failing, err.message);
         refused += !ok;
@@ -203,6 +226,6 @@ void add_tests(TCase *tests)
                         BACKEND_REFERENCE + 1);
     tcase_add_test(tests, a_deeper_network_needs_no_larger_arena);
     tcase_add_test(tests, a_run_stops_when_it_is_cancelled_or_late);
-    tcase_add_test(tests, any_allocation_may_fail);
+    tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
     tcase_add_test(tests, concurrent_runs_of_many_shapes_get_their_own_answers);
 }

@@ -16,7 +16,9 @@
 enum {
     LEAST_TO_HOLD_OUT = 8, /* samples */
     RANKING_SAMPLES = 4,
-    MOST_RANKED_TRIALS = 48, /* the layers that are then undecided are those that gain least */
+    /* Ranked layers that are still undecided after either of these are those that gain least. */
+    MOST_RANKED_TRIALS = 48,
+    MOST_KEPT_IN_A_ROW = 4,
 };
 
 /* A variant must be this much faster to be worth its error. Less could be noise. */
@@ -40,7 +42,8 @@ struct search_state {
     /* With every layer narrow, and for `auto` in bf16. They keep the weights packed for trials. */
     struct program *narrowed, *bf16;
     bool has_passed;   /* the present choices have been measured, and gave guard->error */
-    size_t last_trial; /* after which no more are begun */
+    size_t last_trial; /* after which no more are begun; 0 unless the layers are ranked */
+    size_t kept_in_a_row;
 
     /* For `auto`: the fastest choices so far. */
     struct choice *best;
@@ -48,11 +51,12 @@ struct search_state {
 };
 
 /* The worst of n samples understates the worst of other inputs, and by less as n grows. Errors
- * vary from input to input by about a third. For such a spread, this margin leaves about one input
- * in a thousand past the tolerance, whatever n is. */
+ * vary from input to input by a factor of about 1.5. For such a spread, 1 + 3 / sqrt(n) leaves
+ * about one input in a thousand past the tolerance, whatever n is. The further quarter is for the
+ * search itself, which favours the variants that were lucky on the samples. */
 static double target_for(double tolerance, size_t samples)
 {
-    return tolerance / (1 + 2 / sqrt((double)samples));
+    return tolerance / (1.25 + 3 / sqrt((double)samples));
 }
 
 static bool time_variant(struct search_state *search, struct program *program, int column,
@@ -98,6 +102,7 @@ static bool report_settled(struct search_state *search, size_t count, bool passe
     struct progress *progress = &search->guard->progress;
     progress->settled += count;
     progress->kept += passes ? 0 : count;
+    search->kept_in_a_row = passes ? 0 : search->kept_in_a_row + count;
     return progress_report(progress, STAGE_SEARCHING, 0, 0, err);
 }
 
@@ -134,7 +139,8 @@ static bool narrow_halves(struct search_state *search, const struct move *moves,
 static bool narrow_range(struct search_state *search, const struct move *moves, size_t count,
                          enum precision to, struct error *err)
 {
-    if (search->guard->progress.trials >= search->last_trial)
+    if (search->last_trial && (search->guard->progress.trials >= search->last_trial ||
+                               search->kept_in_a_row >= MOST_KEPT_IN_A_ROW))
         return report_settled(search, count, false, err);
     bool passes;
     apply_moves(moves, count, to);
@@ -202,6 +208,8 @@ static bool rank_moves(struct search_state *search, struct move *moves, size_t c
     const bool ok = measure_harm(&probe, choices, count, err);
     undo_moves(moves, count);
     qsort(moves, count, sizeof *moves, by_harm_for_time);
+    search->last_trial = search->guard->progress.trials + MOST_RANKED_TRIALS;
+    search->kept_in_a_row = 0;
     return ok;
 }
 
@@ -216,7 +224,6 @@ static bool narrow_best_first(struct search_state *search, struct move *moves, s
     if (passes)
         return report_settled(search, count, true, err);
     undo_moves(moves, count);
-    search->last_trial = search->guard->progress.trials + MOST_RANKED_TRIALS;
     return rank_moves(search, moves, count, to, err) &&
            narrow_halves(search, moves, count, to, err);
 }
@@ -251,11 +258,8 @@ static bool keep_within_target(struct search_state *search, struct error *err)
         guard->ns = guard->unguarded_ns;
         return report_settled(search, count, true, err);
     }
-    if (precision == PRECISION_INT8) {
-        search->last_trial = guard->progress.trials + MOST_RANKED_TRIALS;
-        if (!rank_moves(search, moves, count, precision, err))
-            return false;
-    }
+    if (precision == PRECISION_INT8 && !rank_moves(search, moves, count, precision, err))
+        return false;
     return narrow_halves(search, moves, count, precision, err) && check_all_kept(search, err) &&
            time_choices(search, &guard->ns, err);
 }
@@ -413,7 +417,6 @@ bool guard_search(const struct trial_context *context, const struct program *bas
         .guard = guard,
         .judge = {context, guard->samples},
         .mixture = {*options, &guard->arena},
-        .last_trial = SIZE_MAX,
     };
     guard->target = guard->tolerance;
     search.mixture.base.keep_bf16_count = 0;

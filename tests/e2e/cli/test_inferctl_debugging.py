@@ -404,3 +404,28 @@ def test_diff_names_the_outputs_that_only_one_side_has(inferctl):
     inferctl.serve(make_model(nodes[:1], image()), "part")
     for names in ("whole", "part"), ("part", "whole"):
         assert 'part has no output "z"' in inferctl("diff", *names).stderr
+
+
+def test_int8_reports_progress_speed_and_error_and_diff_ranks_its_layers(inferctl):
+    inferctl.serve(small_network())
+    save_all(inferctl.folder / "samples", {str(seed): image(seed)["x"] for seed in range(8)})
+    assert "int8 needs samples" in inferctl.error("optimize", "cli", "--precision", "int8")
+    assert "--tolerance" in inferctl.error("optimize", "cli", "--precision", "auto")
+
+    result = inferctl("optimize", "cli", "--precision", "int8", "--samples", "samples")
+    assert "Calibrating: sample 8 of 8" in result.stderr
+    assert re.search(r"^fp32 +0 +[\d.]+ ms +1.00x\nas served +0.0\d+ ", result.stdout, re.M)
+
+    diff = ["diff", "cli", "--samples", "samples", "--tolerance", "1"]
+    ranking = inferctl.json(*diff)["ranking"]
+    assert {each["layer"] for each in ranking} == {"conv1", "conv2", "conv3", "conv4", "dense"}
+    last_line = inferctl(*diff, "--html", "page.html").stdout.splitlines()[-1]
+    assert last_line.endswith(f"--keep-fp32 first: {ranking[0]['layer']} ({ranking[0]['op']})")
+    assert "The error that each layer adds" in Page(inferctl.folder / "page.html").texts
+    assert "takes the place" in inferctl.error(*diff, "--input", "x.npy")
+
+    auto = ["--precision", "auto", "--samples", "samples", "--tolerance", "0.05"]
+    report = inferctl.json("optimize", "cli", *auto)
+    assert report["model"]["precision"] == "auto" and "keep_bf16" in report["model"]
+    assert report["guard"]["error"] <= report["guard"]["target_error"] < 0.05
+    assert 0 < report["guard"]["served_ns"] <= report["guard"]["fp32_ns"]

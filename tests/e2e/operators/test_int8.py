@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
 
-from support.client import refused, to_array
+from support.client import Client, refused, to_array
 from support.diagnosis import BACKENDS, as_samples, image, layer, small_network, tap
 from support.onnx_models import make_model, run_onnxruntime
 from support.quantised_models import (
@@ -16,6 +16,7 @@ from support.quantised_models import (
     random_weights,
     vision_network,
 )
+from support.repositories import NO_POLL, index, write
 from support.stubs import graph_pb2, runtime_pb2
 
 INVALID = grpc.StatusCode.INVALID_ARGUMENT
@@ -60,7 +61,9 @@ def dense(shape=("batch", 37)):
 
 def convolution(weights):
     node = layer("Conv", ["x", "w"], "conv")
-    return make_model([node], image(), {"w": weights}, shapes={"x": [1, weights.shape[1], "h", "w"]})
+    return make_model(
+        [node], image(), {"w": weights}, shapes={"x": [1, weights.shape[1], "h", "w"]}
+    )
 
 
 @both_backends
@@ -191,7 +194,7 @@ def test_what_cannot_be_quantised_stays_in_fp32_with_a_warning(client):
     spoilt = image()
     spoilt["x"][0, 0, 0, 0] = np.inf
     report = client.optimize("m", precision="int8", samples=as_samples([spoilt, image()]))
-    assert not integer_layers(report) and "no finite range" in report.model.warnings[0]
+    assert not integer_layers(report) and "input is finite" in report.model.warnings[0]
 
     weights[0, 0] = np.nan
     client.load(convolution(weights), "m")
@@ -229,6 +232,24 @@ def test_requests_that_make_no_sense_are_refused(client, tmp_path):
         client.optimize("m", precision="int8", samples=images(1))
 
 
+def test_a_config_can_ask_for_what_needs_no_samples(start_daemon, tmp_path):
+    files = {}
+    for name, model, precision in [
+        ("dense", dense()[0], "int8"),
+        ("convolutions", small_network(), "int8"),
+        ("auto", dense()[0], "auto"),
+    ]:
+        value = f'value {{ string_value: "{precision}" }}'
+        files[f"{name}/config.pbtxt"] = f'parameters {{ key: "inferd.precision" {value} }}'
+        files[f"{name}/1/model.onnx"] = model.SerializeToString()
+    daemon = start_daemon("--model-repository", write(tmp_path, files), *NO_POLL)
+    with Client(daemon.address) as client:
+        (served,) = client.list()
+    assert (served.name, served.options.precision) == ("dense", runtime_pb2.PRECISION_INT8)
+    reasons = " ".join(reason for _, reason in index(daemon).values())
+    assert "int8 needs samples" in reasons and "auto needs samples" in reasons
+
+
 def chain_with_a_weak_link(length, weak):
     """Rotations, of which the weak one reads a channel that is a thousand times the others."""
     rng = np.random.default_rng(0)
@@ -247,7 +268,7 @@ def some_rows(count):
     return as_samples(rows(8, 16, seed=seed) for seed in range(count))
 
 
-@pytest.mark.parametrize(("length", "tolerance"), [(6, 0.1), (140, 0.6)])
+@pytest.mark.parametrize(("length", "tolerance"), [(6, 0.1), (140, 0.8)])
 def test_the_search_keeps_the_layer_that_does_the_harm(client, length, tolerance):
     model = chain_with_a_weak_link(length, weak=3)
     client.load(model, "m")
@@ -258,7 +279,7 @@ def test_the_search_keeps_the_layer_that_does_the_harm(client, length, tolerance
     *events, last = client.stub.Optimize(request)
     guard = last.report.guard
     assert last.report.model.options.keep_fp32 == ["layer3"]
-    assert guard.target_error == pytest.approx(tolerance / (1 + 2 / 3))
+    assert guard.target_error == pytest.approx(tolerance / 2.25)
     assert guard.error <= guard.target_error < guard.unguarded_error
     assert max(error_of(client, "m", model, rows(8, 16, seed=s)) for s in range(50, 60)) < tolerance
 

@@ -27,8 +27,11 @@ from support.quantised_models import (
     random_weights,
     vision_network,
 )
+from support.stubs import graph_pb2
 from support.tflite_models import run_litert
 
+FP32 = graph_pb2.DATA_TYPE_FP32
+WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 SAMPLES = as_samples(image(seed) for seed in range(4))
 QUANTISERS = {
     "qdq": lambda model, folder: quantise(model, folder, QDQ, per_channel=True),
@@ -40,7 +43,10 @@ each_quantiser = pytest.mark.parametrize("quantiser", QUANTISERS)
 
 def rms_error(client, name, model):
     inputs = image(0, 3)
-    (expected,), (got,) = run_onnxruntime(model, inputs).values(), client.execute(name, inputs).values()
+    (expected,), (got,) = (
+        run_onnxruntime(model, inputs).values(),
+        client.execute(name, inputs).values(),
+    )
     return np.sqrt(np.mean((got - expected) ** 2) / np.mean(expected**2))
 
 
@@ -127,7 +133,7 @@ def test_any_layer_of_a_file_can_be_kept(client, tmp_path, quantiser, network):
         assert rms_error(client, "m", model) < 2 * before, name
     for backend in BACKENDS:
         report = client.optimize("m", backend, keep_fp32=names)
-        assert not [each.name for each in report.layers if each.kernel.startswith("integer_")]
+        assert {each.type for each in report.layers if each.op in WEIGHTED} == {FP32}
         assert rms_error(client, "m", model) < before
 
 
@@ -151,11 +157,11 @@ def test_layers_of_a_tflite_file_can_be_kept(client, test_data):
     client.load(published.content, "m")
     sample = published.inputs[0]
     (expected,) = run_litert(published.content, sample).values()
-    weighted = [each.name for each in client.optimize("m").layers if each.op in ("Conv", "Gemm")]
+    weighted = [each.name for each in client.optimize("m").layers if each.op in WEIGHTED]
     for kept in [*([name] for name in weighted), weighted]:
         report = client.optimize("m", keep_fp32=kept)
-        types = {each.name: each.kernel for each in report.layers}
-        assert not [name for name in kept if types.get(name, "").startswith("integer_")]
+        holders = [each for each in report.layers if {each.name, *each.replaced} & set(kept)]
+        assert {each.type for each in holders} == {FP32}
         (got,) = client.execute("m", sample).values()
         assert got.dtype == expected.dtype
         assert_allclose(got.astype(int), expected.astype(int), atol=25)

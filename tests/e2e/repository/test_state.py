@@ -17,6 +17,7 @@ from onnx.helper import make_node
 
 from support.client import Client, data_type, refused
 from support.daemon import program, run_inferd
+from support.diagnosis import as_samples, image, small_network
 from support.onnx_models import make_model
 from support.repositories import (
     NO_POLL,
@@ -85,6 +86,22 @@ def test_uploads_and_their_options_survive(start, state):
         for model in before:
             client.unload(model.name)
     assert list((state / "models").iterdir()) == []
+
+
+def test_ranges_and_mixtures_survive_without_their_samples(start):
+    samples = as_samples(image(seed) for seed in range(8))
+    with Client(start().address) as client:
+        client.load(small_network(), "m")
+        exact = client.execute("m", image(9))["dense_out"]
+        client.optimize("m", precision="auto", samples=samples, tolerance=0.02, publish_as="mixed")
+        client.optimize("m", precision="int8", samples=samples)
+        before = client.list()
+        answers = {name: client.execute(name, image(9))["dense_out"] for name in ("m", "mixed")}
+        assert not np.array_equal(answers["m"], exact)
+    with Client(start().address) as client:
+        assert client.list() == before
+        for name, answer in answers.items():
+            assert_array_equal(client.execute(name, image(9))["dense_out"], answer)
 
 
 def test_a_native_graph_survives(start):

@@ -4,6 +4,7 @@
 #include "ops/tensor/codec.h"
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/int8/layers.h"
+#include "runtime/passes/quant/qdq.h"
 
 const struct tensor_range *range_of(const struct pass_context *context, const struct slot *slot)
 {
@@ -38,14 +39,11 @@ enum rewrite place_int8_weights(struct pass_context *context, struct layer *laye
 struct layer *place_conversion(struct pass_context *context, struct layer *before,
                                const struct op *op, struct slot *source)
 {
-    const char *name = arena_printf(&context->graph->arena, "%s-%s",
-                                    op == &op_dequantize ? "dequantize" : "quantize", source->name);
-    struct layer *layer = graph_place_unary(context->graph, before, op, name, source, context->err);
+    struct layer *layer = place_quantiser(context, before, op, source);
     if (!layer)
         return NULL;
     layer->outputs->name = source->name;
-    layer->outputs->tensor.type = DT_F32;
-    layer->outputs->tensor.quant = NULL;
+    store_like(layer->outputs, &(struct tensor){DT_F32});
     return layer;
 }
 
@@ -120,10 +118,10 @@ static void warn_of_float_layers(const struct pass_context *context)
     const struct program_options *options = context->options;
     const size_t count = quantiser->lacking_ranges;
     if (count > 0)
-        graph_warn(context->graph, "%zu convolution%s in fp32: %s", count,
-                   count == 1 ? " stays" : "s stay",
-                   options->range_count ? "the samples gave no finite range for the input"
-                                        : "int8 needs samples to find the range of the input");
+        graph_warn(context->graph,
+                   "%zu convolution%s in fp32: int8 needs samples on which the input is finite, "
+                   "and not all 0",
+                   count, count == 1 ? " stays" : "s stay");
     else if (!quantiser->quantised_layers && !options->keep_fp32_count && !options->keep_bf16_count)
         graph_warn(context->graph,
                    "no layer is in int8: it is for convolutions and matrix products that have "

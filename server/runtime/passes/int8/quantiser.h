@@ -27,7 +27,7 @@ const struct tensor_range *range_of(const struct pass_context *context, const st
 enum rewrite place_int8_weights(struct pass_context *context, struct layer *layer,
                                 struct slot **weights);
 
-/* Adds a Quantize or a Dequantize. A Quantize still needs its output's type and quantisation. */
+/* Adds a Quantize or a Dequantize. Its output has the name of its input, and starts as fp32. */
 struct layer *place_conversion(struct pass_context *context, struct layer *before,
                                const struct op *op, struct slot *source);
 
