@@ -67,6 +67,7 @@ runtime_sources = files(
   'passes/int8/weights.c',
   'passes/layout/channels_last.c',
   'passes/layout/delay_view.c',
+  'passes/layout/hoist_activation.c',
   'passes/layout/merge_transposes.c',
   'passes/layout/reordering.c',
   'passes/layout/transpose_to_view.c',

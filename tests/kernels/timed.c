@@ -139,6 +139,7 @@ const struct kernel_case timed_cases[] = {
     {TIME(pool, max_pool, 112, 64, 3, 2)},
     {TIME(pool, average_pool, 28, 256, 3, 1)},
     {TIME(rows, add, 128, 384)},
+    {TIME(rows, layer_normalization, 1024, 96)},
     {TIME(rows, gelu, 128, 1536)},
     {TIME(rows, swish, 128, 1536)},
     {TIME(rows, sigmoid, 128, 1536)},

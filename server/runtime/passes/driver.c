@@ -144,11 +144,13 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_split_batch_norm,
         PASS_ID_channels_last,
         PASS_ID_remove_dead,
+        PASS_ID_hoist_activation,
         PASS_ID_merge_transposes,
         PASS_ID_move_quantised,
         PASS_ID_transpose_to_view,
         PASS_ID_delay_view,
         PASS_ID_fold_constants,
+        PASS_ID_recognise_norm, /* over the channels, now that they are last */
         /* Quantised layers, before their neighbours in floats are fused in other ways. */
         PASS_ID_scale_integer_product,
         PASS_ID_tabulate,

@@ -138,3 +138,19 @@ struct slot *insert_step(struct pass_context *context, struct layer *before, con
     layer->outputs->origin = NULL;
     return layer->outputs;
 }
+
+void swap_layers(struct graph *graph, struct layer *first, struct layer *second,
+                 const struct shape *between)
+{
+    struct slot *input = layer_source(first, 0);
+    layer_connect(second, 0, input);
+    slot_take_over(first->outputs, second->outputs);
+    layer_connect(first, 0, second->outputs);
+    first->outputs->tensor = second->outputs->tensor;
+    second->outputs->tensor.type = input->tensor.type;
+    second->outputs->tensor.shape = *between;
+    second->outputs->name = second->node.name;
+    second->outputs->origin = NULL;
+    second->outputs->declared = NULL;
+    graph_move_layer(graph, first, second->next);
+}

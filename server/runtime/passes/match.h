@@ -57,3 +57,8 @@ bool set_float(struct pass_context *context, struct layer *layer, const char *na
  * its output. A NULL input means an earlier failure, and gives NULL. */
 struct slot *insert_step(struct pass_context *context, struct layer *before, const struct op *op,
                          struct slot *const *inputs, int count);
+
+/* Makes `first`, which feeds only input 0 of `second`, come after it. The tensor between them then
+ * has the shape `between`. Their other inputs must be constants. */
+void swap_layers(struct graph *graph, struct layer *first, struct layer *second,
+                 const struct shape *between);

@@ -112,6 +112,42 @@ def test_tokens_become_an_image_and_back_without_a_copy(client):
     assert check(client, b) == ["Resize", "Conv"]
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_an_activation_goes_before_a_transpose_that_only_it_reads(client, shared):
+    b = Builder()
+    x = b.Transpose(b.MatMul(b.input(b.random(2, 9, 5)), b.random(5, 6)), perm=[0, 2, 1])
+    y = b.Conv(b.Tanh(b.Reshape(x, [2, 6, 9])), b.random(1, 6, 3))
+    ops = check(client, b, outputs=[y, x] if shared else None)
+    assert ("Tanh" in ops) == shared
+    assert shared or ops == ["MatMul", "Conv"]
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "channels"),
+    [("DepthToSpace", {}, 3), ("DepthToSpace", {"mode": "CRD"}, 3), ("SpaceToDepth", {}, 48)],
+)
+def test_a_pixel_shuffle_between_convolutions_is_one_transpose(client, op, attributes, channels):
+    b = Builder()
+    pointwise(b, b.Relu(getattr(b, op)(image(b, 12), blocksize=2, **attributes)), channels, 4)
+    assert check(client, b)[1:-1] == ["Conv", "Transpose", "Conv"]
+
+
+@pytest.mark.parametrize(("axes", "fuses"), [([1], True), ([-3], True), ([1, 2], False)])
+def test_a_norm_over_the_channels_keeps_the_layout(client, axes, fuses):
+    b = Builder()
+    x = image(b, 20)
+    centred = b.Sub(x, b.ReduceMean(x, axes))
+    y = b.Div(centred, b.Sqrt(b.Add(b.ReduceMean(b.Pow(centred, 2), axes), 1e-3)))
+    pointwise(b, b.Add(b.Mul(b.random(20, 1, 1), y), b.random(20, 1, 1)), 20, 4)
+    assert (check(client, b)[1:-1] == ["Conv", "LayerNormalization", "Conv"]) == fuses
+
+
+def test_a_global_pool_by_itself_needs_no_transpose(client):
+    b = Builder()
+    b.GlobalAveragePool(b.input(b.random(2, 5, 4, 4)))
+    assert check(client, b) == ["GlobalAveragePool"]
+
+
 POOLS = {
     "means": ("AveragePool", {}, True),
     "ragged means": ("AveragePool", {"ceil_mode": 1}, True),

@@ -1,6 +1,8 @@
 /* Sums, softmax and normalisation along the last axis. */
 #include "ops/tuned/kernels/rows.h"
 
+enum { NORMALISED_AT_ONCE = 8 };
+
 /* Ignores NaN, which still reaches the result through the sum. */
 INLINE float largest(const float *row, size_t length)
 {
@@ -97,34 +99,58 @@ static void normalise_in_double(const struct rows_job *job, const float *input, 
                              (job->bias ? job->bias[at] : 0));
 }
 
-static void normalise(const struct rows_job *job, bool centres)
+INLINE void store_normalised(const struct rows_job *job, size_t row, float mean, float rest,
+                             float inverse_deviation)
 {
     const size_t length = job->length;
-    const float *scale = job->scale;
-    const float *bias = job->bias;
-    for (size_t r = 0; r < job->rows; r++) {
-        const float *input = job->input + r * length;
-        float *output = job->output + r * length;
-        const float mean = centres ? mean_term(input, length, 0, TERM_PLAIN) : 0;
-        /* The rounding error of the mean, which a small deviation would magnify. */
-        const float rest = centres ? mean_term(input, length, mean, TERM_PLAIN) : 0;
-        const float squares = mean_term(input, length, mean, TERM_SQUARE);
-        const float variance = (squares < rest * rest ? 0 : squares - rest * rest) + job->epsilon;
-        if (!isfinite(squares) || variance < 0x1p-100F) {
-            normalise_in_double(job, input, output, centres);
-            continue;
-        }
-        const float inverse_deviation = 1 / sqrtf(variance);
-        for (size_t at = 0; at < length;) {
-            for (const size_t end = next_stretch_end(at, length); at < end; at += LANES) {
-                size_t lanes = length - at;
-                vec normal = (vec_load_up_to(input + at, lanes) - mean - rest) * inverse_deviation;
-                vec shift = bias ? vec_load_up_to(bias + at, lanes) : vec_zero();
-                vec_store_up_to(output + at,
-                                vec_fma(normal, vec_load_up_to(scale + at, lanes), shift), lanes);
-            }
+    const float *input = job->input + row * length;
+    float *output = job->output + row * length;
+    for (size_t at = 0; at < length;) {
+        for (const size_t end = next_stretch_end(at, length); at < end; at += LANES) {
+            size_t lanes = length - at;
+            vec normal = (vec_load_up_to(input + at, lanes) - mean - rest) * inverse_deviation;
+            vec shift = job->bias ? vec_load_up_to(job->bias + at, lanes) : vec_zero();
+            vec_store_up_to(output + at,
+                            vec_fma(normal, vec_load_up_to(job->scale + at, lanes), shift), lanes);
         }
     }
+}
+
+/* Each pass depends on the one before, so a few rows take turns to hide the latency. */
+INLINE void normalise_rows(const struct rows_job *job, size_t first, size_t rows, bool centres)
+{
+    const size_t length = job->length;
+    const float *input = job->input + first * length;
+    float means[NORMALISED_AT_ONCE] = {0};
+    float rests[NORMALISED_AT_ONCE] = {0}; /* a mean's rounding error, which would be magnified */
+    float factors[NORMALISED_AT_ONCE];     /* 0 if fp32 will not do */
+    for (size_t r = 0; centres && r < rows; r++)
+        means[r] = mean_term(input + r * length, length, 0, TERM_PLAIN);
+    for (size_t r = 0; centres && r < rows; r++)
+        rests[r] = mean_term(input + r * length, length, means[r], TERM_PLAIN);
+    for (size_t r = 0; r < rows; r++)
+        factors[r] = mean_term(input + r * length, length, means[r], TERM_SQUARE);
+    for (size_t r = 0; r < rows; r++) {
+        const float squares = factors[r];
+        const float excess = rests[r] * rests[r];
+        const float variance = (squares < excess ? 0 : squares - excess) + job->epsilon;
+        factors[r] = !isfinite(squares) || variance < 0x1p-100F ? 0 : 1 / sqrtf(variance);
+    }
+    for (size_t r = 0; r < rows; r++) {
+        if (factors[r] == 0)
+            normalise_in_double(job, input + r * length, job->output + (first + r) * length,
+                                centres);
+        else
+            store_normalised(job, first + r, means[r], rests[r], factors[r]);
+    }
+}
+
+static void normalise(const struct rows_job *job, bool centres)
+{
+    const struct rows_job j = *job; /* a copy, so stores cannot alias it */
+    const size_t group = MIN(divide_up(STRETCH, j.length), (size_t)NORMALISED_AT_ONCE);
+    for (size_t r = 0; r < j.rows; r += group)
+        normalise_rows(&j, r, MIN(group, j.rows - r), centres);
 }
 
 void KERNEL(layer_norm)(const struct rows_job *job)

@@ -38,23 +38,6 @@ static bool saves_enough(int64_t channels, const struct tensor *large, const str
     return kept > 0 && kept <= 0.5 && (double)channels * (1 - kept) >= LEAST_SAVING;
 }
 
-/* Makes `first`, which feeds only `second`, come after it. Both keep their other inputs. */
-static void swap_layers(struct graph *graph, struct layer *first, struct layer *second,
-                        const struct shape *between)
-{
-    struct slot *input = layer_source(first, 0);
-    layer_connect(second, 0, input);
-    slot_take_over(first->outputs, second->outputs);
-    layer_connect(first, 0, second->outputs);
-    first->outputs->tensor = second->outputs->tensor;
-    second->outputs->tensor.type = input->tensor.type;
-    second->outputs->tensor.shape = *between;
-    second->outputs->name = second->node.name;
-    second->outputs->origin = NULL;
-    second->outputs->declared = NULL;
-    graph_move_layer(graph, first, second->next);
-}
-
 /* Padding that counts as zeros would take a share of the bias. */
 static bool takes_means(const struct node *pool)
 {

@@ -187,7 +187,7 @@ static bool interleaves(const struct node *n)
  * layer that interleaves, since each further one multiplies the loads for a vector. */
 static struct origin *trace(struct search *search, struct slot *slot, int depth, bool interleaved)
 {
-    while (only_reorders(slot->layer) && slot->layer->node.op != &op_transpose)
+    while (only_reorders(slot->layer) && !permutes(&slot->layer->node))
         slot = layer_source(slot->layer, 0);
     struct layer *layer = slot->layer;
     const struct node *n = &layer->node;

@@ -3,12 +3,13 @@
  * next one finds that its input was transposed from channels-last, and bypasses that Transpose.
  * Layers that work in any layout follow their inputs. Once dead layers are removed, a Transpose
  * remains only where the layout really changes. Results are unchanged. */
+#include "ops/reduce/reduce.h"
 #include "ops/tensor/codec.h"
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/layout/reordering.h"
 #include "runtime/passes/pads.h"
 
-enum { MOST_CHAINED = 8 };
+enum { MOST_CHAINED = 8, LEAST_REDUCED_CHANNELS = 16 };
 
 enum channels_last_direction { TO_LAST, TO_FIRST };
 
@@ -233,6 +234,28 @@ static bool enlarges_result(const struct layer *layer)
            tensor_count(&out->tensor) >= 4 * tensor_count(layer->node.in[0]);
 }
 
+/* As in a norm over the channels that is spelled out. Few channels would make short rows. */
+static bool reduces_channels(const struct node *n)
+{
+    const struct op *op = n->op;
+    unsigned axes;
+    return (op == &op_reduce_mean || op == &op_reduce_sum || op == &op_reduce_max ||
+            op == &op_reduce_l2) &&
+           attr_int(n, "keepdims", 1) && reduced_axes(n, &axes, IGNORE_ERROR) && axes == 1U << 1 &&
+           n->in[0]->shape.dims[1] >= LEAST_REDUCED_CHANNELS;
+}
+
+static bool turn_reduced_axis(struct pass_context *context, struct layer *layer)
+{
+    return connect_ints(context, layer, 1, (int64_t[]){turned_axis(layer, 1)}, 1);
+}
+
+/* These are as fast with the channels first, so they only follow their input. */
+static bool suits_either_layout(const struct node *n)
+{
+    return (n->op == &op_global_average_pool || n->op == &op_global_max_pool) && !n->in[0]->quant;
+}
+
 /* turn_for gives the function that adapts a layer's parameters to channels-last, or NULL. Split,
  * Slice, Pad and Resize change only if their input did, and their parameters are constant. */
 typedef bool turn_fn(struct pass_context *context, struct layer *layer);
@@ -241,6 +264,8 @@ static turn_fn *turn_for(const struct layer *layer)
 {
     const struct node *n = &layer->node;
     const struct op *op = n->op;
+    if (suits_either_layout(n) && !is_turn(layer_source(layer, 0)->layer, TO_FIRST))
+        return NULL;
     if ((op->flags & OP_CHANNELS_LAST) || op == &op_group_normalization ||
         op == &op_instance_normalization)
         return attr_int(n, "channels_last", 0) ? NULL : set_channels_last;
@@ -250,6 +275,8 @@ static turn_fn *turn_for(const struct layer *layer)
     if (n->input_count == 0 || !n->in[0] || !is_turn(layer_source(layer, 0)->layer, TO_FIRST) ||
         !reads_turned_input(layer))
         return NULL;
+    if (reduces_channels(n))
+        return turn_reduced_axis;
     if (op == &op_split)
         return turn_axis_attr;
     if (op == &op_slice)
@@ -323,14 +350,13 @@ static bool compose_back(struct layer *layer, struct reordering *reordering)
         chain[count++] = layer;
         if (layer->inserted && is_turn(layer, TO_FIRST))
             break;
-        transposes |= layer->node.op == &op_transpose;
+        transposes |= permutes(&layer->node);
     }
     if (!transposes)
         return false;
     *reordering = reordering_of(layer_source(chain[count - 1], 0));
     while (count-- > 0)
-        if (chain[count]->node.op == &op_transpose &&
-            !reordering_add(reordering, &chain[count]->node))
+        if (permutes(&chain[count]->node) && !reordering_add(reordering, &chain[count]->node))
             return false;
     return true;
 }

@@ -6,11 +6,11 @@ enum { MOST_VIEWS = 8 };
  * else reads the first, they merge only when they cancel. Results are unchanged. */
 static enum rewrite merge_transposes(struct pass_context *context, struct layer *second)
 {
-    if (second->node.op != &op_transpose || !only_reorders(second))
+    if (!permutes(&second->node) || !only_reorders(second))
         return REWRITE_NO_MATCH;
     struct layer *first = second;
     bool is_shared = false;
-    for (int views = 0; first == second || first->node.op != &op_transpose; views++) {
+    for (int views = 0; first == second || !permutes(&first->node); views++) {
         is_shared |= !slot_has_one_use(layer_source(first, 0));
         first = layer_source(first, 0)->layer;
         if (views > MOST_VIEWS || !only_reorders(first))

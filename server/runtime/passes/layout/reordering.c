@@ -50,20 +50,47 @@ bool reordering_permute(struct reordering *reordering, const struct shape *shape
     return true;
 }
 
-bool reordering_add(struct reordering *reordering, const struct node *transpose)
+bool permutes(const struct node *n)
 {
-    const struct shape *shape = &transpose->in[0]->shape;
+    return n->op == &op_transpose || n->op == &op_depth_to_space || n->op == &op_space_to_depth;
+}
+
+/* The standard defines both operators as a Transpose of six axes. */
+static bool add_blocks(struct reordering *reordering, const struct node *n)
+{
+    const int64_t *in = n->in[0]->shape.dims;
+    const int64_t side = attr_int(n, "blocksize", 1);
+    const bool depth_first = attr_choice(n, "mode") == 0;
+    if (n->op == &op_space_to_depth)
+        return reordering_permute(
+            reordering, &(struct shape){6, {in[0], in[1], in[2] / side, side, in[3] / side, side}},
+            depth_first ? (int64_t[]){0, 3, 5, 1, 2, 4} : (int64_t[]){0, 1, 3, 5, 2, 4});
+    const int64_t channels = n->out[0]->shape.dims[1];
+    if (depth_first)
+        return reordering_permute(reordering,
+                                  &(struct shape){6, {in[0], side, side, channels, in[2], in[3]}},
+                                  (int64_t[]){0, 3, 4, 1, 5, 2});
+    return reordering_permute(reordering,
+                              &(struct shape){6, {in[0], channels, side, side, in[2], in[3]}},
+                              (int64_t[]){0, 1, 4, 2, 5, 3});
+}
+
+bool reordering_add(struct reordering *reordering, const struct node *n)
+{
+    if (n->op != &op_transpose)
+        return add_blocks(reordering, n);
+    const struct shape *shape = &n->in[0]->shape;
     const int rank = shape->rank;
     int64_t order[MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
-        order[axis] = (attr_int_at(transpose, "perm", (size_t)axis, rank - 1 - axis) + rank) % rank;
+        order[axis] = (attr_int_at(n, "perm", (size_t)axis, rank - 1 - axis) + rank) % rank;
     return reordering_permute(reordering, shape, order);
 }
 
 bool only_reorders(const struct layer *layer)
 {
     const struct node *n = &layer->node;
-    return ((n->op->flags & OP_VIEW) || n->op == &op_transpose) && tensor_count(n->in[0]) > 0 &&
+    return ((n->op->flags & OP_VIEW) || permutes(n)) && tensor_count(n->in[0]) > 0 &&
            n->in[0]->type == n->out[0]->type && quant_equal(n->in[0]->quant, n->out[0]->quant) &&
            !quant_is_per_axis(n->in[0]->quant);
 }

@@ -18,9 +18,14 @@ struct reordering reordering_of(struct slot *source);
  * across a loop unevenly, or there would be too many loops. */
 bool reordering_permute(struct reordering *reordering, const struct shape *shape,
                         const int64_t *order);
-bool reordering_add(struct reordering *reordering, const struct node *transpose);
 
-/* Whether a layer is a view or a Transpose that hands on its input's bits, of which there are some.
+/* Whether it is a Transpose, or one under another name: DepthToSpace or SpaceToDepth. */
+bool permutes(const struct node *n);
+
+/* reordering_permute for such a node. */
+bool reordering_add(struct reordering *reordering, const struct node *n);
+
+/* Whether a layer is a view or permutes, and hands on its input's bits, of which there are some.
  */
 bool only_reorders(const struct layer *layer);
 
