@@ -1,5 +1,7 @@
 #include "ops/movement/map_channels.h"
 
+#include <assert.h>
+
 #include "ops/movement/copy.h"
 #include "ops/polled.h"
 
@@ -10,6 +12,7 @@ struct channel_map channel_map_read(const struct node *n)
         .run_count = runs->count / 3, .runs = runs->ints, .scale = (int)attr_int(n, "scale", 0)};
     for (size_t i = 0; i < map.run_count; i++)
         map.channels += channel_map_run(&map, i).count;
+    assert(map.channels > 0);
     map.pixels = tensor_count(n->out[0]) / map.channels;
     return map;
 }

@@ -243,7 +243,8 @@ def scaled_layer(b, gamma):
 
 
 @pytest.mark.parametrize(
-    ("shape", "size", "folds"), [((7, 1, 1), 1e-6, True), ((7, 1), 1, False), ((7, 1, 1), 1e-37, False)]
+    ("shape", "size", "folds"),
+    [((7, 1, 1), 1e-6, True), ((7, 1), 1, False), ((7, 1, 1), 1e-37, False)],
 )
 def test_a_layer_scale_goes_into_the_weights_of_its_own_axis(client, shape, size, folds):
     b = Builder()

@@ -2,6 +2,8 @@
  * whose lanes are picked from the inputs. Each piece takes its turn on a block of pixels. */
 #include "ops/movement/map_channels.h"
 
+#include <assert.h>
+
 #include "ops/tuned/family.h"
 #include "ops/tuned/tiling.h"
 
@@ -141,6 +143,7 @@ static bool plan_pieces(struct mapping *mapping, const struct node *n, struct ar
 {
     const size_t lanes = mapping->kernels->panel_width / 2;
     const size_t channels = mapping->map.channels;
+    assert(lanes > 0 && lanes <= MOST_LANES);
     struct run_cursor cursor = {&mapping->map};
     for (size_t done = 0; done < channels;) {
         const size_t first = MIN(done, channels - lanes);

@@ -82,7 +82,7 @@ static enum rewrite select_first(struct pass_context *context, struct layer *lay
         tensor_count(&out->tensor) < LEAST_ELEMENTS || !all_readers_select(out, &selection) ||
         !can_shrink(n, selection.axis))
         return REWRITE_NO_MATCH;
-    int axes[MOST_INPUTS];
+    int axes[MOST_INPUTS] = {0};
     for (int i = 0; i < n->input_count; i++)
         axes[i] = n->in[i] ? n->op->row_axis(n, selection.axis, i) : ROWS_SHARED;
     for (int i = 0; i < n->input_count; i++)

@@ -1,6 +1,8 @@
 /* Softmax((x + a) + b) becomes Softmax(x + (a + b)), across any views between the steps. Window
  * attention adds a position bias and a mask like this, and can then be recognised. Results change
  * by rounding. */
+#include <assert.h>
+
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/match.h"
 
@@ -72,6 +74,7 @@ static enum rewrite combine_masks(struct pass_context *context, struct layer *so
     const struct shape *between = &outer->outputs->tensor.shape;
     struct slot *addends[] = {layer_source(inner, inner_side), layer_source(outer, outer_side)};
     struct shape both;
+    assert(addends[0] && addends[1]);
     if (!shape_equal(&inner->outputs->tensor.shape, shape) ||
         !varies_in_shared_axes(&addends[0]->tensor.shape, shape, between) ||
         !shape_broadcast(&both, &addends[0]->tensor.shape, &addends[1]->tensor.shape, IGNORE_ERROR))

@@ -1,8 +1,6 @@
 /* Layers that rearrange the channels of each pixel become one MapChannels, together with a Mul and
  * an Add of constants after them. That covers a channel shuffle with the Concat and Split around
  * it, and a batch norm of a Concat. Results are unchanged. */
-#include <stdlib.h>
-
 #include "ops/movement/map_channels.h"
 #include "ops/tensor/codec.h"
 #include "runtime/passes/fold/fold.h"
@@ -51,9 +49,10 @@ static int pixel_axes(const struct node *n)
     const struct tensor *out = n->out[0];
     for (int i = 0; i < n->input_count; i++) {
         const struct tensor *in = n->in[i];
-        if (in && !is_data_input(n, i) && !tensor_is_constant(in))
-            return -1;
-        if (is_data_input(n, i) && (in->type != out->type || !quant_equal(in->quant, out->quant)))
+        if (!in)
+            continue;
+        if (is_data_input(n, i) ? in->type != out->type || !quant_equal(in->quant, out->quant)
+                                : !tensor_is_constant(in))
             return -1;
     }
     int axes = 0;
@@ -187,7 +186,8 @@ static bool interleaves(const struct node *n)
  * layer that interleaves, since each further one multiplies the loads for a vector. */
 static struct origin *trace(struct search *search, struct slot *slot, int depth, bool interleaved)
 {
-    while (only_reorders(slot->layer) && !permutes(&slot->layer->node))
+    for (int views = 0;
+         views < MOST_DEPTH && only_reorders(slot->layer) && !permutes(&slot->layer->node); views++)
         slot = layer_source(slot->layer, 0);
     struct layer *layer = slot->layer;
     const struct node *n = &layer->node;
