@@ -14,6 +14,7 @@ harness = executable(
   'integer_cases.c',
   'long_cases.c',
   'special_values.c',
+  'typed_cases.c',
   'bounds.c',
   dependencies: trial_dep,
 )
