@@ -19,8 +19,9 @@ enum {
     CUTS_A_THREAD = 4,
 };
 #define SHARE_AWAITED 0.2
-/* The time of a product of pairs, as a share of that of floats. */
-#define PAIRED_SHARE 0.5
+/* The time of a product of pairs, as a share of that of floats. It measures below a half, since the
+ * tensors around it are stored in bf16 too. */
+#define PAIRED_SHARE 0.39
 
 /* The most energy that a patch may have, as a multiple of an anchor's. An even patch has 36, and
  * those of ResNets on photographs stay below half of this. */
@@ -30,7 +31,8 @@ enum {
 
 struct winograd {
     struct direct_conv direct;
-    struct image patches; /* a window that has an output for each patch */
+    struct image patches;  /* a window that has an output for each patch */
+    struct range interior; /* the patches of a row that touch no padding at the sides */
     size_t blocks, column_tiles;
     size_t summary_at; /* in descriptor scratch, if the weights are not constant */
 };
@@ -96,6 +98,17 @@ static struct winograd_patch patch_at(const struct winograd *winograd, size_t in
     return patch;
 }
 
+static struct winograd_patch patch_after(const struct winograd *winograd,
+                                         struct winograd_patch patch, size_t index)
+{
+    if (++patch.x == winograd->patches.x.output)
+        return patch_at(winograd, index + 1);
+    patch.pixel += WINOGRAD_OUTPUTS;
+    patch.width =
+        MIN(winograd->direct.image.x.output - patch.x * WINOGRAD_OUTPUTS, WINOGRAD_OUTPUTS);
+    return patch;
+}
+
 struct winograd_block {
     size_t count;
     struct winograd_patch patches[BLOCK_PATCHES];
@@ -110,6 +123,26 @@ static size_t anchor_place(size_t outputs, bool last)
     if (outputs == WINOGRAD_OUTPUTS)
         return last ? 3 : 2;
     return outputs == 1 ? 1 : 2;
+}
+
+/* Points at a patch's pixels. If `follows`, they point at those of the patch before it. */
+static void gather_patch(const struct winograd_call *call, const struct winograd_patch *patch,
+                         bool follows, const float **pixels)
+{
+    const struct winograd *winograd = call->winograd;
+    const struct image *image = &winograd->patches;
+    const float *zeros = winograd->direct.zeros;
+    if (!follows || (size_t)patch->x <= winograd->interior.first ||
+        (size_t)patch->x >= winograd->interior.end) {
+        image_gather(image, call->direct.a + patch->image * image_size(image), patch->y, patch->x,
+                     (struct range){0, WINOGRAD_INPUTS}, zeros, pixels);
+        return;
+    }
+    for (size_t y = 0; y < WINOGRAD_INPUTS; y++, pixels += WINOGRAD_INPUTS) {
+        const size_t step = *pixels == zeros ? 0 : WINOGRAD_OUTPUTS * image->channels;
+        for (size_t x = 0; x < WINOGRAD_INPUTS; x++)
+            pixels[x] += step;
+    }
 }
 
 static void transform_inputs(const struct winograd_call *call, struct winograd_block *block,
@@ -130,8 +163,7 @@ static void transform_inputs(const struct winograd_call *call, struct winograd_b
     };
     for (struct winograd_patch *patch = block->patches; patch < block->patches + block->count;
          patch++) {
-        image_gather(image, call->direct.a + patch->image * image_size(image), patch->y, patch->x,
-                     (struct range){0, WINOGRAD_INPUTS}, winograd->direct.zeros, pixels);
+        gather_patch(call, patch, patch > block->patches, pixels);
         for (size_t i = 0; i < WINOGRAD_ANCHORS; i++)
             job.anchors[i] = pixels[anchor_place(patch->height, i / 2) * WINOGRAD_INPUTS +
                                     anchor_place(patch->width, i % 2)];
@@ -235,9 +267,12 @@ static void run_tile(const void *context, size_t tile, void *scratch)
         weights->layout.columns, width, winograd->column_tiles, tile % winograd->column_tiles);
     const struct range patches = range_part(patch_count(&winograd->patches), winograd->blocks,
                                             tile / winograd->column_tiles);
-    struct winograd_block block = {.count = patches.end - patches.first};
-    for (size_t i = 0; i < block.count; i++)
-        block.patches[i] = patch_at(winograd, patches.first + i);
+    struct winograd_block block; /* too large to zero for each tile */
+    block.count = patches.end - patches.first;
+    block.transformed_count = 0;
+    block.patches[0] = patch_at(winograd, patches.first);
+    for (size_t i = 1; i < block.count; i++)
+        block.patches[i] = patch_after(winograd, block.patches[i - 1], patches.first + i - 1);
 
     float *work = place_work(scratch, call->direct.b);
     float *points = (float *)scratch + (TILE_SCRATCH_BYTES - POINTS_BYTES) / sizeof(float);
@@ -346,6 +381,7 @@ bool winograd_prepare(const struct direct_conv *direct, struct preparation *prep
                       struct workload *workload, struct error *err)
 {
     struct winograd winograd = {*direct, patches_of(direct->image), .column_tiles = 1};
+    winograd.interior = axis_interior(&winograd.patches.x);
     winograd.blocks =
         divide_up(patch_count(&winograd.patches), most_patches(direct->image.channels));
     share_out(&winograd, preparation->threads);
