@@ -1,7 +1,7 @@
-/* Turns a case of a product into the same one in bf16, as the optimizer would. */
+/* Turns a case of a product or of MaxPool into the same one in bf16, as the optimizer would. */
 #include <float.h>
 
-#include "cases.h"
+#include "bounds.h"
 #include "ops/nn/conv_chain.h"
 #include "ops/tensor/codec.h"
 #include "ops/tuned/isa/isa.h"
@@ -46,9 +46,21 @@ static void round_stages(struct trial *t)
     t->node.stages = stages;
 }
 
+static bool pool_in_bf16(struct trial *t)
+{
+    store_in_bf16(t, t->in[0]);
+    t->out[0]->type = DT_BF16;
+    t->node.rounded_inputs = INPUT_BIT(0);
+    return !tuned_declines(&t->node);
+}
+
 bool round_operands(struct trial *t)
 {
     struct node *n = &t->node;
+    if (n->op == &op_max_pool && t->in[0]->type == DT_F32)
+        return pool_in_bf16(t);
+    if (!makes_products(n))
+        return false;
     const bool is_chain = n->op == &op_conv_chain;
     const bool attends = n->op == &op_attention || n->op == &op_fused_attention;
     const bool is_matmul = n->op == &op_gemm || n->op == &op_matmul;
@@ -74,6 +86,7 @@ bool round_operands(struct trial *t)
 
 double output_rounding(const struct trial *t, double value)
 {
-    return t->out[0]->type == DT_BF16 && t->node.rounded_inputs ? BF16_STEP * fabs(value) + FLT_MIN
-                                                                : 0;
+    return t->out[0]->type == DT_BF16 && t->node.rounded_inputs && makes_products(&t->node)
+               ? BF16_STEP * fabs(value) + FLT_MIN
+               : 0;
 }

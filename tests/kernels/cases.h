@@ -33,7 +33,7 @@ struct shape add_window(struct trial *t, const struct shape *kernel, int64_t cha
 /* Sometimes ends the epilogue with an activation. */
 void maybe_activate(struct trial *t);
 
-/* Makes a built case of a product run in bf16. Returns false if the backend declines that. */
+/* Makes a built case run in bf16. Returns false if the backend has no such workload. */
 bool round_operands(struct trial *t);
 
 /* What such a case may be further off, because its output is stored in bf16. */

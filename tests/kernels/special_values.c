@@ -183,7 +183,7 @@ static void check_case(const struct kernel_case *c, const struct kind *kind, uin
     remove_faults(&t);
     const struct promise promise = kind->add(&t);
     check_trial(&t, kind, promise, team);
-    if (makes_products(&t.node) && round_operands(&t))
+    if (round_operands(&t))
         check_trial(&t, kind, promise, team);
     trial_end(&t);
 }

@@ -70,7 +70,7 @@ static void check_case(const struct kernel_case *c, uint64_t seed, struct pair *
     t.tolerance = c->tolerance;
     c->build(&t, c);
     check_trial(&t, pair);
-    if (makes_products(&t.node) && round_operands(&t))
+    if (round_operands(&t))
         check_trial(&t, pair);
     trial_end(&t);
 }

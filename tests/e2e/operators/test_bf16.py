@@ -58,6 +58,18 @@ def inverted_residual():
     return nodes, noise(1, 16, 20, 20), weights
 
 
+def branches():
+    nodes = [
+        layer("Conv", ["x", "w1"], "left"),
+        layer("Conv", ["x", "w2"], "right", pads=[1, 0, 1, 0]),
+        layer("Concat", ["left_out", "right_out"], "both", axis=1),
+        layer("MaxPool", ["both_out"], "pool", kernel_shape=[3, 3], pads=[1] * 4),
+        layer("Conv", ["pool_out", "w3"], "mix"),
+    ]
+    weights = seeded(w1=(32, 16, 1, 1), w2=(16, 16, 3, 1), w3=(16, 48, 1, 1))
+    return nodes, noise(1, 16, 12, 12), weights
+
+
 def feed_forward():
     nodes = [
         layer("MatMul", ["x", "w1"], "up"),
@@ -103,7 +115,7 @@ def by_onnxruntime_with_roundings(block):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("block", [bottleneck, inverted_residual, feed_forward])
+@pytest.mark.parametrize("block", [bottleneck, branches, inverted_residual, feed_forward])
 def test_every_operand_is_rounded_and_nothing_else(client, block, backend):
     got, _ = in_bf16(client, block(), backend)
     error = np.abs(got - by_onnxruntime_with_roundings(block()))
@@ -128,7 +140,7 @@ def test_attention_rounds_its_queries_keys_and_values(client, backend):
 
 
 @native
-@pytest.mark.parametrize("block", [bottleneck, inverted_residual, feed_forward, attention])
+@pytest.mark.parametrize("block", [bottleneck, branches, inverted_residual, feed_forward, attention])
 def test_no_converter_remains(client, block):
     _, report = in_bf16(client, block(), "tuned")
     assert not [each.name for each in report.layers if each.op.startswith("Convert")]
@@ -138,12 +150,14 @@ def test_no_converter_remains(client, block):
 
 
 @native
-def test_a_tensor_that_only_products_read_is_stored_in_bf16(client):
-    block = feed_forward()
+@pytest.mark.parametrize(
+    ("make_block", "narrow"), [(feed_forward, {"up"}), (branches, {"left", "right", "both", "pool"})]
+)
+def test_a_tensor_that_only_products_read_is_stored_in_bf16(client, make_block, narrow):
+    block = make_block()
     in_bf16(client, block, "tuned")
-    workloads = execute(client, "m", block[1], profile=True).profile.workloads
-    types = {each.layer.name: each.layer.outputs[0].type for each in workloads}
-    assert types == {"up": graph_pb2.DATA_TYPE_BF16, "down": graph_pb2.DATA_TYPE_FP32}
+    layers = [each.layer for each in execute(client, "m", block[1], profile=True).profile.workloads]
+    assert {x.name for x in layers if x.outputs[0].type == graph_pb2.DATA_TYPE_BF16} == narrow
 
 
 def test_a_tap_sees_a_tensor_before_its_reader_rounds_it(client):

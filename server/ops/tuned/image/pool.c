@@ -1,8 +1,9 @@
 /* Max and average pooling over a sliding window. */
 #include <math.h>
+#include <string.h>
 
 #include "ops/movement/copy.h"
-#include "ops/tuned/family.h"
+#include "ops/tuned/gemm/bf16.h"
 #include "ops/tuned/image/image.h"
 
 struct tuned_pool {
@@ -82,9 +83,9 @@ static void run_separated_row(const struct pool_call *call, size_t row, float *s
     const struct taps down = window_axis_taps(&image->y, (int64_t)row % image->y.output);
     const size_t filled = down.first < down.end ? length : 0;
     for (size_t i = 0; i < before; i++)
-        scratch[i] = -INFINITY;
+        scratch[i] = call->pool->of_nothing;
     for (size_t i = before + filled; i < padded; i++)
-        scratch[i] = -INFINITY;
+        scratch[i] = call->pool->of_nothing;
     if (filled)
         call->pool->kernel(&(struct pool_job){
             .input = call->input + row / image->y.output * image_size(image) +
@@ -154,9 +155,13 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     if (!window_resolve(n, NULL, &window, err))
         return false;
     const bool maximum = n->op == &op_max_pool;
+    const bool paired = runs_in_bf16(n);
+    window.channels /= paired ? 2 : 1;
     const struct image image = image_of(&window);
-    const struct tuned_pool pool = {
-        .kernel = maximum ? kernels->pool_max : kernels->pool_sum,
+    struct tuned_pool pool = {
+        .kernel = paired    ? kernels->pool_max_pairs
+                  : maximum ? kernels->pool_max
+                            : kernels->pool_sum,
         .image = image,
         .z = window.axes[AXIS_DEPTH],
         .interior = axis_interior(&image.x),
@@ -166,7 +171,9 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         .tiles = tiles_for(node_flops(n) * ELEMENT_WORK / 2, preparation->threads,
                            image.batch * window.axes[AXIS_DEPTH].output * image.y.output),
     };
-    workload->kernel = maximum ? "max_pool" : "average_pool";
+    if (paired) /* minus infinity, twice */
+        memcpy(&pool.of_nothing, &(uint32_t){0xFF80FF80}, sizeof pool.of_nothing);
+    workload->kernel = paired ? "max_pool_bf16" : maximum ? "max_pool" : "average_pool";
     return set_run(preparation, workload, run, &pool, sizeof pool, err);
 }
 
@@ -177,7 +184,8 @@ static const char *declines(const struct node *n)
     struct window window;
     if (!window_resolve(n, NULL, &window, IGNORE_ERROR))
         return "the window is not valid";
-    const char *reason = unless_fp32(n, 0);
+    const bool paired = runs_in_bf16(n) && n->in[0]->type == DT_BF16 && n->out[0]->type == DT_BF16;
+    const char *reason = paired ? unless_bf16(n, 0, INPUT_BIT(0), true) : unless_fp32(n, 0);
     return reason ? reason : unless_channels_last(&window);
 }
 

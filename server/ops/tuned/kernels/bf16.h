@@ -4,10 +4,13 @@
  * bf16_dot       sum + the two products of each lane's pairs
  * bf16_pack      two vectors, rounded to nearest even, as pairs of neighbours
  * bf16_unpack    the first or second half of such pairs, as floats
- * bf16_zip       pairs of neighbours, as pairs of one element from each half */
+ * bf16_zip       pairs of neighbours, as pairs of one element from each half
+ * shorts_max     the larger of each two signed 16-bit integers */
 #pragma once
 
 #include "ops/tuned/kernels/vector.h"
+
+typedef int16_t shorts __attribute__((vector_size(sizeof(vec))));
 
 #if defined(ISA_AVX512)
 #define BF16_INSTALL avx512bf16_install
@@ -35,6 +38,11 @@ INLINE vec bf16_zip(vec packed)
     const uvec places = LANE_NUMBERS | (LANE_NUMBERS + LANES) << 16;
     return (vec)_mm512_permutexvar_epi16((__m512i)places, (__m512i)packed);
 }
+
+INLINE shorts shorts_max(shorts a, shorts b)
+{
+    return (shorts)_mm512_max_epi16((__m512i)a, (__m512i)b);
+}
 #else
 #define BF16_INSTALL neonbf16_install
 
@@ -60,6 +68,11 @@ INLINE vec bf16_zip(vec packed)
 {
     const uint16x8_t bits = (uint16x8_t)packed;
     return (vec)vzip1q_u16(bits, vextq_u16(bits, bits, LANES));
+}
+
+INLINE shorts shorts_max(shorts a, shorts b)
+{
+    return (shorts)vmaxq_s16((int16x8_t)a, (int16x8_t)b);
 }
 #endif
 

@@ -68,7 +68,7 @@ INLINE bool multiply_tile(const struct gemm_job *job, struct tile_shape shape, s
     struct gemm_panels b = {(const char *)job->b +
                                 (panel * panel_rows + column - panel) * weight_size(type),
                             panel_rows * PANEL_WIDTH, type};
-    vec sums[MOST_SUMS];
+    vec sums[MAX(MOST_SUMS, 2 * LEAST_PAIR_SUMS)];
     tile_start(sums, shape, job->epilogue.bias, column);
     const bool is_double = shape.rows > STREAMING_ROWS && shape.vectors > PANEL_VECTORS;
     prefetch_outputs(job, shape, column);
@@ -88,7 +88,7 @@ INLINE bool multiply_tile(const struct gemm_job *job, struct tile_shape shape, s
                 look_ahead(lookahead);
             UNROLL
             for (size_t i = 0; i < PREFETCH_PERIOD; i++)
-                accumulate(sums, shape, a, k, i, true, &b);
+                accumulate(tile_set(sums, shape, i), shape, a, k, i, true, &b);
         }
         for (; k < depth; k++)
             accumulate(sums, shape, a, k, 0, false, &b);

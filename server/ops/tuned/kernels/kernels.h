@@ -424,6 +424,7 @@ struct rounding_job {
     X(grouped_pairs, grouped_job)                                                                  \
     X(strip_pairs, strip_job)                                                                      \
     X(softmax_pairs, softmax_scores_job)                                                           \
+    X(pool_max_pairs, pool_job)                                                                    \
     X(round_rows, rounding_job)                                                                    \
     X(pair_rows, rounding_job)                                                                     \
     X(zip_rows, rounding_job)                                                                      \

@@ -63,7 +63,7 @@ INLINE void sum_tile(vec *sums, struct tile_shape shape, const struct strip_job 
              fours--, at += 4, weights += (size_t)4 * PANEL_WIDTH) {
             UNROLL
             for (size_t i = 0; i < 4; i++)
-                accumulate(sums, shape, windows, at, 4, i, weights, panel_size);
+                accumulate(tile_set(sums, shape, i), shape, windows, at, 4, i, weights, panel_size);
         }
         for (size_t rest = job->depth % 4; rest > 0; rest--, at++, weights += PANEL_WIDTH)
             accumulate(sums, shape, windows, at, 1, 0, weights, panel_size);
@@ -90,7 +90,7 @@ INLINE void sweep_tiles(size_t rows, struct sweep *sweep, size_t vectors)
     for (size_t tiles = sweep->tiles; tiles > 0; tiles--, pixel += rows) {
         if (sweep->cold < sweep->cold_end)
             fetch_weights(sweep);
-        vec sums[TILE_SUMS];
+        vec sums[MAX(TILE_SUMS, 2 * LEAST_PAIR_SUMS)];
         tile_start(sums, shape, job->epilogue.bias, column);
         const float *windows[TILE_ROWS];
         UNROLL

@@ -51,6 +51,17 @@ INLINE size_t tile_lanes(struct tile_shape shape, size_t vector)
     return vector + 1 == shape.vectors ? shape.last_lanes : LANES;
 }
 
+/* A product of pairs takes longer than one of floats, so more must be under way at once. A tile
+ * with fewer sums than this keeps two sets of them, which take alternate terms. */
+enum { LEAST_PAIR_SUMS = 12 };
+
+/* The sums that take term `index` of a group. */
+INLINE vec *tile_set(vec *sums, struct tile_shape shape, size_t index)
+{
+    const size_t count = shape.rows * shape.vectors;
+    return LANE_TERMS == 2 && count < LEAST_PAIR_SUMS ? sums + index % 2 * count : sums;
+}
+
 /* Runs `call(rows, ...)` with `rows` as a constant. */
 #ifdef PLAIN_LOOPS
 #define WITH_CONSTANT_ROWS(rows, call, ...) call((rows), __VA_ARGS__)
@@ -72,21 +83,27 @@ INLINE vec tile_bias(struct tile_shape shape, const float *bias, size_t column, 
     return vec_load_up_to(bias + column + vector * LANES, tile_lanes(shape, vector));
 }
 
-/* Sums of floats start from the bias. A product of pairs would flush a subnormal one in any mode, so
- * there tile_end adds it. */
+/* Sums of floats start from the bias. A product of pairs would flush a subnormal one in any mode,
+ * so there tile_end adds it. */
 INLINE void tile_start(vec *sums, struct tile_shape shape, const float *bias, size_t column)
 {
     UNROLL
     for (size_t v = 0; v < shape.vectors; v++) {
         vec start = bias && LANE_TERMS == 1 ? tile_bias(shape, bias, column, v) : vec_zero();
         UNROLL
-        for (size_t r = 0; r < shape.rows; r++)
+        for (size_t r = 0; r < shape.rows; r++) {
             sums[r * shape.vectors + v] = start;
+            tile_set(sums, shape, 1)[r * shape.vectors + v] = start;
+        }
     }
 }
 
 INLINE void tile_end(vec *sums, struct tile_shape shape, const float *bias, size_t column)
 {
+    const vec *second = tile_set(sums, shape, 1);
+    UNROLL
+    for (size_t i = 0; i < (size_t)(second - sums); i++)
+        sums[i] += second[i];
     if (!bias || LANE_TERMS == 1)
         return;
     UNROLL
