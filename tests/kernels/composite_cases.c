@@ -241,7 +241,9 @@ static void quantize_rows(struct trial *t, const struct kernel_case *c)
 {
     static const double ranges[] = {0, 1e-37, 1, 3, 1e30};
     static const double outliers[] = {NAN, -INFINITY, 127, -254};
-    const struct tensor *x = trial_input(t, 0, DT_F32, any_shape(t, 1), PICK_FROM(t, ranges));
+    const struct shape shape =
+        SHAPE(pick(t, 1, 3), pick(t, 1, t->large ? 400 : 9), pick(t, 1, 200));
+    const struct tensor *x = trial_input(t, 0, DT_F32, shape, PICK_FROM(t, ranges));
     if (one_in(t, 2))
         tensor_set(x, pick(t, 0, tensor_count(x) - 1), PICK_FROM(t, outliers));
     t->node.output_count = 2;
