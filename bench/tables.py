@@ -51,7 +51,7 @@ def print_table(title: str, rows: list[Row]) -> None:
     print(f"\n{title}\n")
     print_line("Model", *heads)
     print_line(*["---"] * (1 + len(heads)))
-    lines = defaultdict(list)
+    lines: dict[str, list[str]] = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.threads):
         times = [row.peers[peer].brief() if peer in row.peers else "-" for peer in peers]
         lines[row.case] += [row.ours.brief(), *times, f"{row.ratio:.2f}"]

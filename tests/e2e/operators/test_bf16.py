@@ -140,7 +140,9 @@ def test_attention_rounds_its_queries_keys_and_values(client, backend):
 
 
 @native
-@pytest.mark.parametrize("block", [bottleneck, branches, inverted_residual, feed_forward, attention])
+@pytest.mark.parametrize(
+    "block", [bottleneck, branches, inverted_residual, feed_forward, attention]
+)
 def test_no_converter_remains(client, block):
     _, report = in_bf16(client, block(), "tuned")
     assert not [each.name for each in report.layers if each.op.startswith("Convert")]
@@ -151,7 +153,8 @@ def test_no_converter_remains(client, block):
 
 @native
 @pytest.mark.parametrize(
-    ("make_block", "narrow"), [(feed_forward, {"up"}), (branches, {"left", "right", "both", "pool"})]
+    ("make_block", "narrow"),
+    [(feed_forward, {"up"}), (branches, {"left", "right", "both", "pool"})],
 )
 def test_a_tensor_that_only_products_read_is_stored_in_bf16(client, make_block, narrow):
     block = make_block()
