@@ -16,7 +16,8 @@ def wide_model(last):
     """Each row goes through 2 MiB, and `last` makes y of `total`."""
     return parse_model(f"""
         <ir_version: 10, opset_import: ["": 21]>
-        wide (float[n, 512, 1] x, float[n, 1, 1024] w, int64[n, 1] at) => (float[n, m] y, int64[n, 1] same) {{
+        wide (float[n, 512, 1] x, float[n, 1, 1024] w, int64[n, 1] at)
+        => (float[n, m] y, int64[n, 1] same) {{
             last = Constant<value_ints = [2]>()
             first = Constant<value_ints = [0]>()
             grid = Mul(x, w)

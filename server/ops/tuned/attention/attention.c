@@ -147,30 +147,10 @@ static size_t block_start(const struct tuned_attention *s, int operand,
     return row_start(s, operand, block->head, s->form.heads, block->token);
 }
 
-/* Scales the scores, then sets the masked ones to `fill`, which must not be scaled. */
-static void apply_mask(const struct attention_call *call, const struct attention_block *block)
-{
-    const struct tuned_attention *s = call->state;
-    const float scale = s->form.scale;
-    const float fill = s->form.fill;
-    const bool masked_if = s->form.masked_if;
-    const uint8_t *masks = call->node->in[s->mask_input]->data;
-    for (size_t row = 0; row < block->rows; row++) {
-        const uint8_t *restrict mask =
-            masks + block_start(s, FUSED_MASK, block) + row * step_of(s, FUSED_MASK, AT_ROW);
-        float *restrict scores = block->scores + row * s->score_step;
-        for (size_t key = 0; key < block->keys; key++)
-            scores[key] *= scale;
-        for (size_t key = 0; key < block->keys; key++)
-            scores[key] = (mask[key] != 0) == masked_if ? fill : scores[key];
-    }
-}
-
 static void softmax_scores(const struct attention_call *call, const struct attention_block *block)
 {
     const struct tuned_attention *s = call->state;
-    if (s->mask_input)
-        apply_mask(call, block);
+    const uint8_t *mask = s->mask_input ? call->node->in[s->mask_input]->data : NULL;
     const float *bias = s->bias_input ? input_floats(call->node, s->bias_input) : NULL;
     const struct softmax_scores_job job = {
         .scores = block->scores,
@@ -178,7 +158,11 @@ static void softmax_scores(const struct attention_call *call, const struct atten
         .length = block->keys,
         .step = s->score_step,
         .first_seen = s->causal ? block->token + 1 : block->keys,
-        .scale = s->mask_input ? 1 : s->form.scale,
+        .scale = s->form.scale,
+        .mask = mask ? mask + block_start(s, FUSED_MASK, block) : NULL,
+        .mask_step = step_of(s, FUSED_MASK, AT_ROW),
+        .fill = s->form.fill,
+        .masked_if = s->form.masked_if,
         .bias = bias ? bias + block_start(s, FUSED_BIAS, block) : NULL,
         .bias_step = step_of(s, FUSED_BIAS, AT_ROW),
         .zero_if_masked = s->zero_if_masked,

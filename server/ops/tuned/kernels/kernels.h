@@ -303,8 +303,11 @@ struct softmax_scores_job {
     size_t rows, length, step;
     size_t first_seen; /* the keys that the first row sees; each later row sees one more */
     float scale;
-    const float *bias; /* or NULL */
-    size_t bias_step;
+    const uint8_t *mask; /* or NULL; where it is `masked_if`, `fill` takes the place of scale * x */
+    const float *bias;   /* or NULL */
+    size_t mask_step, bias_step;
+    float fill;
+    bool masked_if;
     bool zero_if_masked; /* a row that is all minus infinity gets zeros, and not NaN */
     bool nan_to_zero;    /* so does any row that would be NaN */
 };

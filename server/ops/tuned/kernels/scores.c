@@ -40,19 +40,34 @@ INLINE vec flushed_exp(vec x)
 /* Where rows run out, the last is repeated. So each step loads all of them before it stores any. */
 struct score_rows {
     float *scores[ROWS_AT_ONCE];
+    const uint8_t *mask[ROWS_AT_ONCE];
     const float *bias[ROWS_AT_ONCE];
     size_t seen[ROWS_AT_ONCE]; /* keys, which do not fall from row to row */
 };
 
-INLINE void adjust(const struct score_rows *rows, size_t at, float scale, bool has_bias,
+/* All ones where the mask is not zero. Reads `lanes` bytes if that is less than a vector. */
+INLINE ivec load_mask(const uint8_t *from, size_t lanes)
+{
+    if (lanes >= LANES)
+        return ivec_load_u8(from) != 0;
+    ivec mask = {0};
+    for (size_t lane = 0; lane < lanes; lane++)
+        mask |= ~lanes_below(lane) & lanes_below(lane + 1) & (from[lane] ? -1 : 0);
+    return mask;
+}
+
+INLINE void adjust(const struct softmax_scores_job *job, const struct score_rows *rows, size_t at,
                    bool is_whole, vec tops[ROWS_AT_ONCE])
 {
     vec x[ROWS_AT_ONCE];
     UNROLL
     for (size_t r = 0; r < ROWS_AT_ONCE; r++) {
         const size_t lanes = is_whole ? LANES : rows->seen[r] - MIN(at, rows->seen[r]);
-        x[r] = vec_load(rows->scores[r] + at) * scale;
-        if (has_bias && lanes > 0)
+        x[r] = vec_load(rows->scores[r] + at) * job->scale;
+        if (job->mask)
+            x[r] = vec_select(load_mask(rows->mask[r] + at, lanes) ^ (job->masked_if ? 0 : -1),
+                              vec_splat(job->fill), x[r]);
+        if (job->bias && lanes > 0)
             x[r] += vec_load_up_to(rows->bias[r] + at, lanes);
         x[r] = fill_past(x[r], lanes, -INFINITY);
         tops[r] = vec_at_least(tops[r], x[r]);
@@ -62,9 +77,9 @@ INLINE void adjust(const struct score_rows *rows, size_t at, float scale, bool h
         vec_store(rows->scores[r] + at, x[r]);
 }
 
-/* Scales, adds the bias, and sets what a row does not see to minus infinity. The tops ignore NaN,
- * which still reaches the weights through their total. */
-INLINE void adjust_rows(const struct score_rows *rows, size_t length, float scale, bool has_bias,
+/* Scales, masks, adds the bias, and sets what a row does not see to minus infinity. The tops ignore
+ * NaN, which still reaches the weights through their total. */
+INLINE void adjust_rows(const struct softmax_scores_job *job, const struct score_rows *rows,
                         vec tops[ROWS_AT_ONCE])
 {
     UNROLL
@@ -72,9 +87,9 @@ INLINE void adjust_rows(const struct score_rows *rows, size_t length, float scal
         tops[r] = vec_splat(-INFINITY);
     size_t at = 0;
     for (; at + LANES <= rows->seen[0]; at += LANES)
-        adjust(rows, at, scale, has_bias, true, tops);
-    for (; at < length; at += LANES)
-        adjust(rows, at, scale, has_bias, false, tops);
+        adjust(job, rows, at, true, tops);
+    for (; at < job->length; at += LANES)
+        adjust(job, rows, at, false, tops);
     UNROLL
     for (size_t r = 0; r < ROWS_AT_ONCE; r++)
         tops[r] = vec_splat(largest_lane(tops[r]));
@@ -114,8 +129,9 @@ INLINE bool is_all_masked(const float *row, size_t length)
     return at == length;
 }
 
-void SOFTMAX_SCORES(const struct softmax_scores_job *job)
+void SOFTMAX_SCORES(const struct softmax_scores_job *original)
 {
+    const struct softmax_scores_job copy = *original, *job = &copy; /* which stores cannot alias */
     const size_t length = job->length;
     for (size_t first = 0; first < job->rows; first += ROWS_AT_ONCE) {
         const size_t count = MIN(job->rows - first, (size_t)ROWS_AT_ONCE);
@@ -124,14 +140,12 @@ void SOFTMAX_SCORES(const struct softmax_scores_job *job)
         for (size_t r = 0; r < ROWS_AT_ONCE; r++) {
             const size_t row = first + MIN(r, count - 1);
             rows.scores[r] = job->scores + row * job->step;
+            rows.mask[r] = job->mask ? job->mask + row * job->mask_step : NULL;
             rows.bias[r] = job->bias ? job->bias + row * job->bias_step : NULL;
             rows.seen[r] = MIN(job->first_seen + row, length);
         }
         vec tops[ROWS_AT_ONCE];
-        if (job->bias)
-            adjust_rows(&rows, length, job->scale, true, tops);
-        else
-            adjust_rows(&rows, length, job->scale, false, tops);
+        adjust_rows(job, &rows, tops);
         bool masked[ROWS_AT_ONCE] = {0};
         for (size_t r = 0; job->zero_if_masked && r < count; r++)
             masked[r] = is_all_masked(job->scores + (first + r) * job->step, length);

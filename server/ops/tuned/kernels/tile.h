@@ -102,7 +102,7 @@ INLINE void tile_end(vec *sums, struct tile_shape shape, const float *bias, size
 {
     const vec *second = tile_set(sums, shape, 1);
     UNROLL
-    for (size_t i = 0; i < (size_t)(second - sums); i++)
+    for (size_t i = 0; second != sums && i < shape.rows * shape.vectors; i++)
         sums[i] += second[i];
     if (!bias || LANE_TERMS == 1)
         return;
