@@ -6,9 +6,10 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
+import matplotlib
 import numpy as np
-from matplotlib import cbook
 from PIL import Image
 
 import inputs
@@ -30,7 +31,7 @@ ROW = "{:<13} {:<9} {:>8} {:>8} {:>6} {:>14} {:>9}  {}"
 
 def unseen_pictures(rng: Rng) -> list[Arrays]:
     """Other crops of the samples' two photographs, and crops of a third."""
-    portrait = Image.open(cbook.get_sample_data("grace_hopper.jpg"))
+    portrait = Image.open(Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg"))
     corners = rng.integers(0, 200, (16, 2)).tolist()
     crops = [portrait.crop((left, top, left + 300, top + 300)) for left, top in corners]
     return [inputs.photographs(rng) for _ in range(48)] + [{"x": to_tensor(c)[None]} for c in crops]

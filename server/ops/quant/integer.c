@@ -108,7 +108,8 @@ bool scales_columns_of(const struct tensor *scale, const struct shape *product)
 
 static bool scaled_check(struct node *n, struct error *err)
 {
-    if (!(is_conv(n) ? conv_integer_check : integer_check)(n, err) || !require_type(n, INTEGER_SCALE, TYPE_BIT(DT_F32), err) ||
+    if (!(is_conv(n) ? conv_integer_check : integer_check)(n, err) ||
+        !require_type(n, INTEGER_SCALE, TYPE_BIT(DT_F32), err) ||
         !require_type(n, INTEGER_ROW_SCALE, TYPE_BIT(DT_F32), err))
         return false;
     n->out[0]->type = DT_F32;
@@ -190,13 +191,16 @@ static size_t integer_scratch(const struct node *n)
     return checked_add(own, real.op->scratch(&real), &total) ? total : SIZE_MAX;
 }
 
-/* All rows must have the same zero points and scales: one, or one for each output channel. */
+/* All rows must have the same zero points and scales, one or one for each output channel, unless
+ * they come from QuantizeRows. */
 static int integer_row_axis(const struct node *n, int axis, int input)
 {
     const struct node real = as_real(n);
     if (input <= INTEGER_WEIGHTS)
         return real.op->row_axis(&real, axis, input);
-    if (input == INTEGER_ROW_SCALE)
+    const bool follows_rows = input == INTEGER_INPUT_ZERO && node_input(n, INTEGER_ROW_SCALE) &&
+                              shape_equal(&n->in[input]->shape, &n->in[INTEGER_ROW_SCALE]->shape);
+    if (input == INTEGER_ROW_SCALE || follows_rows)
         return real.op->row_axis(&real, axis, INTEGER_INPUT);
     const struct tensor *parameter = n->in[input];
     const bool is_vector = input != INTEGER_INPUT_ZERO && parameter->shape.rank == 1;

@@ -35,6 +35,13 @@ static const struct tensor *given_zero_points(const struct node *n)
     return n->in[INTEGER_WEIGHTS]->quant ? NULL : node_input(n, INTEGER_WEIGHTS_ZERO);
 }
 
+bool has_row_zero_points(const struct node *n)
+{
+    const struct tensor *zero =
+        n->in[INTEGER_INPUT]->quant ? NULL : node_input(n, INTEGER_INPUT_ZERO);
+    return zero && tensor_count(zero) > 1;
+}
+
 bool has_symmetric_weights(const struct node *n)
 {
     const struct tensor *weights = n->in[INTEGER_WEIGHTS];
@@ -75,9 +82,9 @@ static bool choose_ending(struct integer_layer *layer, const struct tensor *bias
     epilogue->low = MIN(epilogue->low, epilogue->high);
     float largest_scale = 0;
     for (size_t i = 0; i < n->in[1]->quant->count; i++)
-        largest_scale = MAX(largest_scale, requantize_scale(scale_of(n->in[0]),
-                                                            n->in[1]->quant->scales[i],
-                                                            scale_of(output)));
+        largest_scale =
+            MAX(largest_scale,
+                requantize_scale(scale_of(n->in[0]), n->in[1]->quant->scales[i], scale_of(output)));
     epilogue->is_small = (double)(largest_sum + largest_bias) * largest_scale < 0x1p30;
     const bool narrow = epilogue->element_size == 1 && largest_sum + largest_bias <= INT32_MAX;
     layer->ending = narrow ? ENDING_BYTES : ENDING_WIDE;
@@ -198,8 +205,9 @@ static void fold_pixels(struct integer_layer *layer)
     x->output /= x->stride;
 }
 
-static enum panel_form choose_form(const struct integer_layer *layer, const struct tensor *input)
+static enum panel_form choose_form(const struct integer_layer *layer, const struct node *n)
 {
+    const struct tensor *input = n->in[INTEGER_INPUT];
     const struct panel_layout *layout = &layer->panels.layout;
     if (layer->multiplier)
         return can_slide(layer, input) ? PANEL_SLIDING : PANEL_PAIRS;
@@ -207,6 +215,8 @@ static enum panel_form choose_form(const struct integer_layer *layer, const stru
         return PANEL_PAIRS;
     if (layer->kernels->dot_product != DOT_NARROW)
         return PANEL_QUADS;
+    if (has_row_zero_points(n))
+        return PANEL_UNSIGNED_QUADS;
     if (!layer->transposed &&
         (layout->channels < LEAST_NARROW_CHANNELS || layout->columns < LEAST_NARROW_COLUMNS) &&
         layout_depth(layout) <= MOST_CENTRED_TERMS)
@@ -231,11 +241,11 @@ static bool plan_tiles(struct integer_layer *layer, const struct preparation *pr
         long_tiles_for(work, preparation->threads, layer_pixels(layer) * layer_panels(layer));
     /* A thread that keeps its pixels from layer to layer finds them in its cache, but has to fetch
      * all of the weights. */
-    const bool has_more_weights =
-        !layer->batched &&
-        tensor_count(n->in[INTEGER_WEIGHTS]) > 4 * tensor_count(n->in[INTEGER_INPUT]);
-    const bool by_pixels = (layer_pixels(layer) >= tiles * LEAST_TILE_PIXELS && !has_more_weights) ||
-                           layer_panels(layer) < tiles;
+    const bool has_more_weights = !layer->batched && tensor_count(n->in[INTEGER_WEIGHTS]) >
+                                                         4 * tensor_count(n->in[INTEGER_INPUT]);
+    const bool by_pixels =
+        (layer_pixels(layer) >= tiles * LEAST_TILE_PIXELS && !has_more_weights) ||
+        layer_panels(layer) < tiles;
     layer->pixel_tiles = by_pixels ? MIN(tiles, layer_pixels(layer)) : 1;
     if (layout->form == PANEL_LINES)
         line_products_plan(layer);
@@ -267,7 +277,7 @@ bool layer_prepare(struct integer_layer *layer, const struct tensor *bias,
         layout->form = PANEL_LINES;
     } else {
         fold_pixels(layer);
-        layout->form = choose_form(layer, n->in[INTEGER_INPUT]);
+        layout->form = choose_form(layer, n);
     }
     if (layer->transposed && !layout_has_quads(layout))
         return fail(err, ERR_UNSUPPORTED,

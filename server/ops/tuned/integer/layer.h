@@ -56,6 +56,9 @@ struct integer_layer {
 /* Whether the weights' zero points are known to be in the middle of their type's range. */
 bool has_symmetric_weights(const struct node *n);
 
+/* Whether a product of plain integers has more than one zero point for its input. */
+bool has_row_zero_points(const struct node *n);
+
 /* `bias` is NULL, or constant with one element or one for each output channel. */
 bool layer_prepare(struct integer_layer *layer, const struct tensor *bias,
                    struct preparation *preparation, const struct node *n, struct workload *workload,

@@ -6,7 +6,8 @@
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/integer/products.h"
 
-static struct scale_sums_job float_ending(const struct integer_layer *layer, const struct node *n, void *output)
+static struct scale_sums_job float_ending(const struct integer_layer *layer, const struct node *n,
+                                          void *output)
 {
     const struct kernel_epilogue epilogue = epilogue_of(n);
     struct scale_sums_job job = {
@@ -47,6 +48,10 @@ bool layer_run(const void *state, const struct descriptor *d, struct error *err)
         .columns = layer->columns,
         .output = has_phases ? (char *)d->scratch + layer->phase_copy.scratch_at : n->out[0]->data,
     };
+    if (zero && has_row_zero_points(n)) {
+        call.row_zero_points = zero->data;
+        call.zero_point = 0;
+    }
     if (layer->ending == ENDING_FLOATS)
         call.to_floats = float_ending(layer, n, call.output);
     if (!call.columns) {

@@ -6,12 +6,14 @@
 
 static bool is_conv(const struct op *op)
 {
-    return op == &op_conv || op == &op_conv_transpose || op == &op_conv_integer || op == &op_scaled_conv_integer;
+    return op == &op_conv || op == &op_conv_transpose || op == &op_conv_integer ||
+           op == &op_scaled_conv_integer;
 }
 
 static bool is_raw(const struct op *op)
 {
-    return op == &op_conv_integer || op == &op_matmul_integer || op == &op_scaled_conv_integer || op == &op_scaled_matmul_integer;
+    return op == &op_conv_integer || op == &op_matmul_integer || op == &op_scaled_conv_integer ||
+           op == &op_scaled_matmul_integer;
 }
 
 static bool resolve_conv(const struct node *n, struct conv *conv, struct error *err)
@@ -79,8 +81,13 @@ static bool describe_conv(const struct node *n, struct integer_layer *layer, str
     const size_t runs = image.x.dilation == 1 ? image.y.kernel : conv.taps;
     const size_t merged = groups_to_merge(n, &conv, layer->kernels->integer_columns);
     layer->groups = conv.groups / merged;
-    layer->panels.layout = (struct panel_layout){
-        layer->groups, merged * conv.group_outputs, merged * conv.group_inputs, conv.taps, runs, layer->transposed, .merged = merged};
+    layer->panels.layout = (struct panel_layout){layer->groups,
+                                                 merged * conv.group_outputs,
+                                                 merged * conv.group_inputs,
+                                                 conv.taps,
+                                                 runs,
+                                                 layer->transposed,
+                                                 .merged = merged};
     return true;
 }
 
@@ -126,7 +133,9 @@ static bool scales_to_floats(const struct node *n, int weight_axis)
 static const char *conv_declines(const struct node *n)
 {
     struct conv conv;
-    if (!resolve_conv(n, &conv, IGNORE_ERROR) || !(is_raw(n->op) || conv_is_exact(n, &conv) || scales_to_floats(n, n->op == &op_conv_transpose)))
+    if (!resolve_conv(n, &conv, IGNORE_ERROR) ||
+        !(is_raw(n->op) || conv_is_exact(n, &conv) ||
+          scales_to_floats(n, n->op == &op_conv_transpose)))
         return inexact;
     return unless_image(&conv.window);
 }
@@ -138,6 +147,16 @@ static bool follows_columns(const struct tensor *tensor, const struct node *n, i
         return true;
     return n->in[MATMUL_B]->shape.rank > 1 && tensor_count(tensor) == columns &&
            tensor->shape.dims[tensor->shape.rank - 1] == columns;
+}
+
+/* Whether the input has one zero point, or is as QuantizeRows gives it. */
+static bool takes_input_zero_points(const struct node *n, const struct matmul *shape)
+{
+    if (!has_row_zero_points(n))
+        return true;
+    return n->in[INTEGER_INPUT]->type == DT_U8 && n->in[INTEGER_WEIGHTS]->type == DT_I8 &&
+           !node_input(n, INTEGER_WEIGHTS_ZERO) && shape->b_batch == 1 &&
+           tensor_count(n->in[INTEGER_INPUT_ZERO]) == shape->batch * shape->m;
 }
 
 static const char *matmul_declines(const struct node *n)
@@ -153,7 +172,7 @@ static const char *matmul_declines(const struct node *n)
         return "the tuned kernel does not transpose A";
     if (!is_raw(n->op))
         return follows_columns(bias_of(n), n, shape.n) ? NULL : "the bias differs between rows";
-    if (!follows_columns(node_input(n, INTEGER_INPUT_ZERO), n, 1) ||
+    if (!takes_input_zero_points(n, &shape) ||
         !follows_columns(node_input(n, INTEGER_WEIGHTS_ZERO), n, shape.n))
         return "a zero point differs between rows or between matrices";
     return NULL;
@@ -171,7 +190,7 @@ static const char *declines(const struct node *n)
     return is_conv(n->op) ? conv_declines(n) : matmul_declines(n);
 }
 
-const struct family family_integer_product = {declines, prepare,
-                                              OPS(&op_conv, &op_conv_transpose, &op_conv_integer,
-                                                  &op_gemm, &op_matmul, &op_matmul_integer,
-                                                  &op_scaled_conv_integer, &op_scaled_matmul_integer)};
+const struct family family_integer_product = {
+    declines, prepare,
+    OPS(&op_conv, &op_conv_transpose, &op_conv_integer, &op_gemm, &op_matmul, &op_matmul_integer,
+        &op_scaled_conv_integer, &op_scaled_matmul_integer)};

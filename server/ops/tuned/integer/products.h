@@ -7,7 +7,8 @@
 struct layer_call {
     const struct integer_layer *layer;
     const struct tensor *input;
-    int32_t zero_point; /* of the input */
+    int32_t zero_point;             /* of the input */
+    const uint8_t *row_zero_points; /* NULL, or one for each pixel in its place */
     const int8_t *weights;
     const struct columns *columns;
     char *output;

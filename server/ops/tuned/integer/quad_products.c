@@ -34,8 +34,8 @@ static int32_t offset_for(const struct layer_call *call, bool signed_rows)
     return signed_rows ? lowest - INT8_MIN : lowest;
 }
 
-static void start_work(struct integer_quad_work *work, const struct layer_call *call,
-                       size_t pixels, char **scratch)
+static void start_work(struct integer_quad_work *work, const struct layer_call *call, size_t pixels,
+                       char **scratch)
 {
     const struct integer_layer *layer = call->layer;
     const struct panel_layout *layout = &layer->panels.layout;
@@ -49,7 +49,8 @@ static void start_work(struct integer_quad_work *work, const struct layer_call *
         .rows = {.depth = depth, .is_signed = is_signed, .offsets = layer->offsets},
         .stage = {.input_is_signed = call->input->type == DT_I8,
                   .offset = offset,
-                  .rows = &work->rows},
+                  .rows = &work->rows,
+                  .terms = layout->taps * layout->channels},
         .job = {&work->rows, call->zero_point - offset, layout->taps * layout->channels},
     };
     work->job.sums = scratch_take(scratch, pixels * layout->width * sizeof(int32_t));
@@ -103,9 +104,11 @@ static void run_block(const struct layer_call *call, struct integer_quad_work *w
     const size_t image_pixels = layer->image.y.output * layer->image.x.output;
     const struct image_operands operands = layer_operands(call, pixels.first / image_pixels);
     const size_t first = pixels.first % image_pixels;
-    const bool stages = work->stage.offset != 0 || layer->needs_totals ||
-                        layer->kernels->dot_product == DOT_NARROW;
+    const bool stages =
+        work->stage.offset != 0 || layer->needs_totals || layer->kernels->dot_product == DOT_NARROW;
     work->rows.pixels = pixels.end - pixels.first;
+    for (size_t i = 0; call->row_zero_points && i < work->rows.pixels; i++)
+        work->rows.zero_points[i] = call->row_zero_points[pixels.first + i];
     for (size_t index = panels.first; index < panels.end; index++) {
         const struct panel_place place = panel_place(layer, index);
         if (place.column == 0 || index == panels.first) {
@@ -141,6 +144,8 @@ static void rows_tile(const void *context, size_t tile, void *scratch)
     start_work(&work, call, pixels, &room);
     if (layer->needs_totals)
         work.rows.totals = scratch_take(&room, pixels * sizeof(int32_t));
+    if (call->row_zero_points)
+        work.rows.zero_points = scratch_take(&room, pixels * sizeof(int32_t));
     work.stage.output = scratch_take(&room, bytes + (size_t)2 * CACHE_LINE);
     work.gathered = scratch_take(&room, bytes);
     work.rows.outliers = (void *)room;
@@ -191,8 +196,8 @@ static void patches_tile(const void *context, size_t tile, void *scratch)
 static bool may_take_patches(const struct integer_layer *layer, const struct node *n)
 {
     const size_t channels = layer->panels.layout.channels;
-    return layer->kernels->dot_product != DOT_NARROW && !layer->transposed && layer_pixels(layer) > 1 &&
-           has_symmetric_weights(n) &&
+    return layer->kernels->dot_product != DOT_NARROW && !layer->transposed &&
+           layer_pixels(layer) > 1 && !has_row_zero_points(n) && has_symmetric_weights(n) &&
            !windows_are_rows(&layer->image, channels, round_up(channels, QUAD_TERMS));
 }
 

@@ -87,7 +87,10 @@ struct quad_rows {
     bool is_signed;
     const uint8_t *bytes;
     const uint32_t *origins, *offsets;
-    int32_t *totals;          /* of each row, outliers included; NULL if they are not wanted */
+    int32_t *totals; /* of each row, outliers included; NULL if they are not wanted */
+    /* NULL, or a further zero point for each row, if the weights have none. With DOT_NARROW it is
+     * subtracted as the row is staged, since that keeps outliers rare. */
+    int32_t *zero_points;
     struct outlier *outliers; /* with room for every pair */
     size_t outlier_count;
 };
@@ -99,6 +102,7 @@ struct stage_quads_job {
     int32_t offset;
     uint8_t *output; /* the rows' bytes, with room for 2 * CACHE_LINE more */
     struct quad_rows *rows;
+    size_t terms; /* of a row, without its padding */
 };
 
 /* Packs a row-major matrix into panels of quads, each followed by its columns' totals. */
@@ -324,7 +328,7 @@ struct extremes_job {
     X(sliding_i16, sliding_job)                                                                    \
     X(stage_quads, stage_quads_job)                                                                \
     X(pack_quads, pack_quads_job)                                                                  \
-    X(quad_row, quad_job) \
+    X(quad_row, quad_job)                                                                          \
     X(quad_gemm, quad_job)                                                                         \
     FOR_EACH_FAST_DOT_KERNEL(X)
 

@@ -97,19 +97,30 @@ INLINE void total_rows(const struct quad_rows *rows, bool is_signed)
     }
 }
 
+/* Stages the bytes from `at` to `end`, and zeros up to the end of a block. */
+INLINE void stage_run(const struct stage_quads_job *job, struct quad_rows *rows, size_t at,
+                      size_t end, bool is_signed)
+{
+    for (; at + BLOCK <= end; at += BLOCK)
+        stage_block(job, rows, job->input + at, at, is_signed);
+    if (at < end) {
+        uint8_t last[BLOCK];
+        memset(last, job->offset, sizeof last);
+        stage_block(job, rows, memcpy(last, job->input + at, end - at), at, is_signed);
+    }
+}
+
 INLINE void stage(const struct stage_quads_job *whole, bool is_signed)
 {
-    const struct stage_quads_job job = *whole; /* a copy, so stores cannot alias it */
+    struct stage_quads_job job = *whole; /* a copy, so stores cannot alias it */
     struct quad_rows rows = *job.rows;
-    const size_t count = rows.pixels * rows.depth;
+    const enum dot_product dot = DOT_PRODUCT;
+    const bool by_rows = dot == DOT_NARROW && rows.zero_points;
     rows.outlier_count = 0;
-    size_t at = 0;
-    for (; at + BLOCK <= count; at += BLOCK)
-        stage_block(&job, &rows, job.input + at, at, is_signed);
-    if (at < count) {
-        uint8_t last[BLOCK];
-        memset(last, job.offset, sizeof last);
-        stage_block(&job, &rows, memcpy(last, job.input + at, count - at), at, is_signed);
+    for (size_t run = 0; run < (by_rows ? rows.pixels : 1); run++) {
+        const size_t at = run * rows.depth;
+        job.offset = by_rows ? rows.zero_points[run] : job.offset;
+        stage_run(&job, &rows, at, by_rows ? at + job.terms : rows.pixels * rows.depth, is_signed);
     }
     if (rows.totals)
         total_rows(&rows, is_signed);
@@ -144,7 +155,8 @@ void DOT_KERNEL(pack_quads)(const struct pack_quads_job *whole)
         uvec totals[QUAD] = {0};
         UNROLL
         for (size_t v = 0; v < QUAD; v++)
-            to[v] = job.output + (first + MIN(v, vectors - 1) * LANES) / PANEL_COLUMNS * panel_size +
+            to[v] = job.output +
+                    (first + MIN(v, vectors - 1) * LANES) / PANEL_COLUMNS * panel_size +
                     v % COLUMN_VECTORS * VECTOR_BYTES;
         for (size_t term = 0; term < depth; term += QUAD) {
             quads rows[QUAD] = {0};

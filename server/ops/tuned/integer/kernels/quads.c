@@ -68,7 +68,7 @@ INLINE void start_columns(const struct quad_job *job, uvec start[COLUMN_VECTORS]
             (uvec)vec_load(column_totals + v * sizeof(uvec)) - zero_points * (uint32_t)job->terms;
         start[v] = (uvec)vec_load(parameters->bias + v * LANES) -
                    centred_totals * (uint32_t)job->zero_point;
-        per_total[v] = -zero_points;
+        per_total[v] = !HAS_LATE_TERMS && job->rows->zero_points ? -centred_totals : -zero_points;
     }
 }
 
@@ -78,6 +78,8 @@ INLINE struct integer_quads_product product_of(const struct quad_job *job)
     const uint32_t tiles = (uint32_t)MAX(job->rows->pixels / QUAD_PIXELS, 1);
     struct integer_quads_product product;
     product.rows = *job->rows;
+    if (!HAS_LATE_TERMS && product.rows.zero_points) /* they enter the sums just as totals do */
+        product.rows.totals = product.rows.zero_points;
     product.weights = job->weights;
     product.sums = job->sums;
     product.to_floats = HAS_LATE_TERMS ? NULL : job->to_floats;
@@ -191,7 +193,8 @@ INLINE size_t multiply_by_octets(const struct integer_quads_product *product, si
         const uint8_t *rows[OCTET_PIXELS];
         UNROLL
         for (size_t p = 0; p < OCTET_PIXELS; p++)
-            rows[p] = all->bytes + (all->origins ? all->origins[done + p] : (done + p) * all->depth);
+            rows[p] =
+                all->bytes + (all->origins ? all->origins[done + p] : (done + p) * all->depth);
         uvec sums[OCTET_PIXELS][COLUMN_VECTORS];
         multiply_octets(rows, all->offsets, all->depth, zipped, sums);
         UNROLL
