@@ -87,7 +87,8 @@ const struct setting setting_table[] = {
      "long after each. That makes small models faster, and uses more CPU time; 0 turns it off.",
      "1ms, or 0 under a cgroup CPU quota"},
     {"isa", STRING("NAMES", isa, NULL),
-     "Use only these instruction sets, separated by commas, and those that they need: portable, avx2, "
+     "Use only these instruction sets, separated by commas, and those that they need: portable, "
+     "avx2, "
      "avxvnni, avx512, avx512vnni or avx512bf16 on x86-64; portable, neon, neondot, neoni8mm or "
      "neonbf16 on Arm.",
      "all that the processor has"},

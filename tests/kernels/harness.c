@@ -65,8 +65,10 @@ static void require_called(atomic_bool *called, const char *kernel, size_t place
 }
 
 #define REQUIRE_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), OWN_ALL, by);
-#define REQUIRE_DOT_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), OWN_DOT, by);
-#define REQUIRE_BF16_CALLED(name, job) require_called(name##_called, NAMED_KERNEL(name), OWN_BF16, by);
+#define REQUIRE_DOT_CALLED(name, job)                                                              \
+    require_called(name##_called, NAMED_KERNEL(name), OWN_DOT, by);
+#define REQUIRE_BF16_CALLED(name, job)                                                             \
+    require_called(name##_called, NAMED_KERNEL(name), OWN_BF16, by);
 
 void require_float_kernels_called(const char *by)
 {

@@ -237,7 +237,7 @@ static void handover_free(struct handover *handover)
 static bool run_next(struct plan_run *run, const struct handover *previous, struct handover *next,
                      struct error *err)
 {
-    const struct tensor *inputs = previous->segment ? previous->tensors : run->execution->inputs;
+    const struct tensor *inputs = previous->tensors ? previous->tensors : run->execution->inputs;
     struct graph *source = previous->segment ? previous->segment->rest : run->variant->graph;
     next->segment = next_segment(run, source, inputs, err);
     if (!next->segment)

@@ -194,7 +194,10 @@ def test_isa_takes_a_list_and_refuses_a_wrong_name(start_daemon):
 
     refusal = run_inferd("--isa", f"{lowest},mmx")
     assert refusal.returncode != 0
-    assert f'"mmx" is not an instruction set of this build, which has: portable, {lowest}' in refusal.stderr
+    assert (
+        f'"mmx" is not an instruction set of this build, which has: portable, {lowest}'
+        in refusal.stderr
+    )
 
 
 def test_one_cpu_gives_one_worker():

@@ -21,12 +21,13 @@ enum { NEEDS_AVX512 = FEATURE_AVX2 | FEATURE_AVX512 };
     X(avx512vnni, NEEDS_AVX512 | FEATURE_AVX512_VNNI)                                              \
     X(avx512bf16, NEEDS_AVX512 | FEATURE_AVX512_VNNI | FEATURE_AVX512_BF16)
 #endif
-#define FOR_EACH_OWN_SET(X) X(avx2, FEATURE_AVX2) X(avxvnni, FEATURE_AVX2 | FEATURE_AVX_VNNI) FOR_EACH_AVX512_SET(X)
+#define FOR_EACH_OWN_SET(X)                                                                        \
+    X(avx2, FEATURE_AVX2) X(avxvnni, FEATURE_AVX2 | FEATURE_AVX_VNNI) FOR_EACH_AVX512_SET(X)
 #elif defined(__aarch64__)
 #define FOR_EACH_OWN_SET(X)                                                                        \
     X(neon, FEATURE_NEON)                                                                          \
     X(neondot, FEATURE_NEON | FEATURE_NEON_DOT)                                                    \
-    X(neoni8mm, FEATURE_NEON | FEATURE_NEON_DOT | FEATURE_NEON_I8MM) \
+    X(neoni8mm, FEATURE_NEON | FEATURE_NEON_DOT | FEATURE_NEON_I8MM)                               \
     X(neonbf16, FEATURE_NEON | FEATURE_NEON_DOT | FEATURE_NEON_BF16)
 #else
 #define FOR_EACH_OWN_SET(X)
@@ -88,8 +89,8 @@ static const struct instruction_set *find_set(const char *name, size_t length, s
         text_add_item(&names, "%s", set->name);
     }
     return fail_null(err, ERR_INVALID,
-                     "\"%.*s\" is not an instruction set of this build, which has: %s",
-                     (int)length, name, names.chars);
+                     "\"%.*s\" is not an instruction set of this build, which has: %s", (int)length,
+                     name, names.chars);
 }
 
 static unsigned cap = ~0U;

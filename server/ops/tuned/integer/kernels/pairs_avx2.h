@@ -73,7 +73,8 @@ INLINE void quads_dot(uvec *sums, quads input, const quads *weights, size_t vect
     (void)signed_input;
     UNROLL
     for (size_t v = 0; v < vectors; v++)
-        sums[v] = (uvec)_mm256_dpbusd_avx_epi32((__m256i)sums[v], (__m256i)input, (__m256i)weights[v]);
+        sums[v] =
+            (uvec)_mm256_dpbusd_avx_epi32((__m256i)sums[v], (__m256i)input, (__m256i)weights[v]);
 }
 #else
 /* The order is pinned. Left to itself the compiler runs out of registers, and Zen 3 loses a quarter
