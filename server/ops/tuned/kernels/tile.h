@@ -101,8 +101,9 @@ INLINE void tile_start(vec *sums, struct tile_shape shape, const float *bias, si
 INLINE void tile_end(vec *sums, struct tile_shape shape, const float *bias, size_t column)
 {
     const vec *second = tile_set(sums, shape, 1);
+    const size_t second_count = second == sums ? 0 : shape.rows * shape.vectors;
     UNROLL
-    for (size_t i = 0; second != sums && i < shape.rows * shape.vectors; i++)
+    for (size_t i = 0; i < second_count; i++)
         sums[i] += second[i];
     if (!bias || LANE_TERMS == 1)
         return;
