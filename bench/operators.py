@@ -26,8 +26,8 @@ HALF_TOLERANCE = 0.01
 CALLS = 3  # in a round, after one that plans the run
 MOST_ROUNDS = 4  # a case is timed again while it seems slow, in case the machine was busy
 ROW = "{:>6} {:>9} {:>9}  {}"
-LEGEND = """The fastest call, in microseconds: the time of inferd's worker, and of ONNX Runtime's run call.
-The ratio is the first over the second."""
+LEGEND = """The fastest call, in microseconds: the time of inferd's worker, and of ONNX Runtime's
+run call. The ratio is the first over the second."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def tensors_agree(case: Case, ours: np.ndarray, theirs: np.ndarray) -> bool:
 def measure(case: Case, inferd: Inferd, file: Path, threads: int) -> Result:
     model, inputs = case.build()
     file.write_bytes(model.SerializeToString())
-    # A request's last tensor is always aligned where it arrives. The daemon may have to copy others.
+    # A request's last tensor arrives aligned. The daemon may have to copy the others.
     inputs = dict(sorted(inputs.items(), key=lambda item: item[1].nbytes))
     peer = OnnxRuntime(file, threads)
     inferd.client.load(file, inferd.name)

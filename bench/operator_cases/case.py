@@ -138,5 +138,5 @@ class Case:
 
 
 def given(value: Any, dtype: Any = I64) -> Data:
-    """A small operand that comes with the request, so that no engine computes the answer at load."""
+    """A small operand that comes with the request, so that nothing is computed at load."""
     return Data(np.shape(value), dtype, lambda _: value)

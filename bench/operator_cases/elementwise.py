@@ -23,9 +23,9 @@ from operator_cases.case import (
     uniform,
 )
 
-ANY_ARGUMENT = """Abs Asinh Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsInf
-IsNaN LeakyRelu Mish Neg Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Swish Tanh
-ThresholdedRelu"""
+ANY_ARGUMENT = """Abs Asinh Atan Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid HardSwish
+IsInf IsNaN LeakyRelu Mish Neg Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Swish
+Tanh ThresholdedRelu"""
 DOMAINS = {
     **dict.fromkeys(("Acos", "Asin", "Atanh", "Tan"), (-0.99, 0.99)),
     **dict.fromkeys(("Acosh", "Log", "Reciprocal", "Sqrt"), (1.0, 50.0)),

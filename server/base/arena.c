@@ -38,7 +38,8 @@ static struct arena_chunk *add_chunk(struct arena *arena, size_t needed)
     return chunk;
 }
 
-void *arena_alloc(struct arena *arena, size_t size)
+/* The memory is not zeroed. */
+static void *take(struct arena *arena, size_t size)
 {
     if (size > PTRDIFF_MAX / 2)
         return NULL;
@@ -50,7 +51,13 @@ void *arena_alloc(struct arena *arena, size_t size)
         return NULL;
     void *memory = chunk->bytes + chunk->used;
     chunk->used += padded;
-    return memset(memory, 0, size);
+    return memory;
+}
+
+void *arena_alloc(struct arena *arena, size_t size)
+{
+    void *memory = take(arena, size);
+    return memory ? memset(memory, 0, size) : NULL;
 }
 
 void *arena_array(struct arena *arena, size_t count, size_t element_size)
@@ -61,7 +68,7 @@ void *arena_array(struct arena *arena, size_t count, size_t element_size)
 
 void *arena_copy(struct arena *arena, const void *source, size_t size)
 {
-    void *copy = arena_alloc(arena, size);
+    void *copy = take(arena, size);
     return copy && size ? memcpy(copy, source, size) : copy;
 }
 

@@ -72,12 +72,13 @@ static bool check_bools(const struct tensor *tensor, struct error *err)
     const uint8_t *bytes = tensor->data;
     size_t count = tensor_bytes(tensor);
     /* Blocks of a fixed length let the compiler use vectors. */
-    enum { BLOCK = 256 };
+    enum { BLOCK = 1024 };
     size_t sound = 0;
     for (; sound + BLOCK <= count; sound += BLOCK) {
+        const uint8_t *at = bytes + sound;
         uint8_t seen = 0;
-        for (size_t i = 0; i < BLOCK; i++)
-            seen |= bytes[sound + i];
+        for (size_t i = 0; i < BLOCK / 4; i++)
+            seen |= at[i] | at[i + BLOCK / 4] | at[i + BLOCK / 2] | at[i + 3 * BLOCK / 4];
         if (seen > 1)
             break;
     }

@@ -261,7 +261,7 @@ static void epilogue_reduction(struct trial *t, const struct op *op)
 {
     maybe_plant_faults(t, t->in[0]);
     trial_infer(t, op);
-    if (op != &op_reduce_max && op != &op_global_max_pool)
+    if (op != &op_reduce_max && op != &op_reduce_min && op != &op_global_max_pool)
         t->tolerance.terms = tensor_count(t->in[0]) / tensor_count(&t->output);
 }
 
@@ -323,7 +323,9 @@ static void add_parameters(struct trial *t, const struct op *op)
     static const double exponents[] = {2, 3, 0.5, -1};
     if (op == &op_gelu && one_in(t, 2))
         trial_string(t, "approximate", "tanh");
-    if ((op == &op_leaky_relu || op == &op_hard_sigmoid || op == &op_swish) && one_in(t, 2))
+    if ((op == &op_leaky_relu || op == &op_hard_sigmoid || op == &op_swish || op == &op_celu ||
+         op == &op_thresholded_relu) &&
+        one_in(t, 2))
         trial_float(t, "alpha", 0.25F);
     if (op == &op_hard_sigmoid && one_in(t, 2))
         trial_float(t, "beta", 0.4F);
@@ -483,6 +485,7 @@ const struct kernel_case checked_cases[] = {
     {"reduce mean", reduction, &op_reduce_mean, 32},
     {"reduce sum", reduction, &op_reduce_sum, 32},
     {"reduce max", reduction, &op_reduce_max, 16},
+    {"reduce min", reduction, &op_reduce_min, 32},
     /* Taking off the maximum rounds a number of up to 16, which exp turns into a relative error. */
     {"softmax", softmax, &op_softmax, 32, {.relative = 16 * ONE_ROUNDING + 1e-6}},
     {"log softmax", softmax, &op_log_softmax, 24, {.relative = 2e-7, .absolute = 1e-6}},
@@ -490,6 +493,14 @@ const struct kernel_case checked_cases[] = {
     {"rms norm", layer_norm, &op_rms_normalization, 16, {.absolute = 1e-6}},
     {"abs", unary, &op_abs, 8},
     {"clip", unary, &op_clip, 40},
+    {"acos", unary, &op_acos, 16, {FUNCTION}},
+    {"asin", unary, &op_asin, 16, {FUNCTION}},
+    {"atan", unary, &op_atan, 16, {FUNCTION}},
+    {"celu", unary, &op_celu, 16, {FUNCTION}},
+    {"log", unary, &op_log, 16, {FUNCTION}},
+    {"selu", unary, &op_selu, 16, {FUNCTION}},
+    {"softsign", unary, &op_softsign, 8, {FUNCTION}},
+    {"thresholded relu", unary, &op_thresholded_relu, 8},
     {"cos", unary, &op_cos, 16, {.absolute = 3e-7}},
     {"elu", unary, &op_elu, 16, {FUNCTION}},
     {"mish", unary, &op_mish, 16, {GATED}},

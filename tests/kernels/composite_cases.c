@@ -127,7 +127,7 @@ static void recurrence(struct trial *t, const struct kernel_case *c)
     trial_int(t, "hidden_size", hidden);
     trial_string(t, "direction", directions[direction]);
     if (c->op == &op_gru)
-        trial_int(t, "linear_before_reset", 1);
+        trial_int(t, "linear_before_reset", one_in(t, 2));
     trial_infer(t, c->op);
 }
 

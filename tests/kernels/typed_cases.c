@@ -69,7 +69,7 @@ static void elementwise(struct trial *t, const struct kernel_case *c)
         add_operand(t, 3, type, t->output.shape);
     }
     if (c->op == &op_mod)
-        trial_int(t, "fmod", one_in(t, 2));
+        trial_int(t, "fmod", type == DT_F32 || one_in(t, 2));
     if (c->op == &op_bit_shift)
         trial_string(t, "direction", one_in(t, 2) ? "LEFT" : "RIGHT");
     const bool divides = (c->op == &op_div || c->op == &op_mod) && dtype_in(type, TYPES_INTEGER);
@@ -169,12 +169,69 @@ static void plane_norm(struct trial *t, const struct kernel_case *c)
     maybe_activate(t);
 }
 
+static void other_plane_norm(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t channels = pick(t, 1, 5);
+    const struct tensor *x = trial_input(t, 0, DT_F32,
+                                         SHAPE(c->op == &op_mean_variance_normalization ? 1 : 2,
+                                               channels, pick(t, 1, 4), pick(t, 16, 70)),
+                                         3);
+    if (one_in(t, 2))
+        tensor_set(x, pick(t, 0, tensor_count(x) - 1), one_in(t, 2) ? NAN : INFINITY);
+    for (int64_t at = one_in(t, 3) ? x->shape.dims[3] : 0; at-- > 0;)
+        tensor_set(x, at, 0);
+    for (int i = 1; i < c->op->min_inputs; i++)
+        trial_input(t, i, DT_F32, SHAPE(channels), 1);
+    if (c->op == &op_batch_normalization)
+        trial_float(t, "epsilon", 1.5F);
+    trial_infer(t, c->op);
+}
+
 static void norm_with_statistics(struct trial *t, const struct kernel_case *c)
 {
     const int64_t length = pick(t, 6, 90);
     trial_input(t, 0, DT_F32, SHAPE(pick(t, 1, 9), length), 3);
     trial_input(t, 1, DT_F32, SHAPE(length), 1);
     t->node.output_count = (int)pick(t, 2, 3);
+    trial_infer(t, c->op);
+}
+
+static void any_power(struct trial *t, const struct kernel_case *c)
+{
+    const struct shape whole = SHAPE(pick(t, 1, 5), pick(t, 2, 300));
+    add_operands(t, 0, 1, DT_F32, &whole);
+    add_operand(t, 1, DT_F32, whole);
+    trial_infer(t, c->op);
+}
+
+static void cached_attention(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t batch = pick(t, 1, 2);
+    const int64_t key_heads = pick(t, 1, 2);
+    const int64_t heads = key_heads * pick(t, 1, 3);
+    const int64_t past = one_in(t, 4) ? 0 : pick(t, 1, 40);
+    const bool causal = one_in(t, 2);
+    const int64_t tokens = causal && past > 0 ? 1 : pick(t, 1, 9);
+    const int64_t depth = pick(t, 1, 35);
+    const int64_t sizes[] = {depth, depth, pick(t, 1, 35)};
+    const bool packed = one_in(t, 2);
+    for (int i = 0; i < 3; i++) {
+        const int64_t count = i == 0 ? heads : key_heads;
+        trial_input(t, i, DT_F32,
+                    packed ? SHAPE(batch, tokens, count * sizes[i])
+                           : SHAPE(batch, count, tokens, sizes[i]),
+                    1);
+        if (i > 0)
+            trial_input(t, 3 + i, DT_F32, SHAPE(batch, key_heads, past, sizes[i]), 1);
+    }
+    if (one_in(t, 2))
+        trial_input(t, 3, DT_F32, SHAPE(tokens, past + tokens), 1);
+    if (packed) {
+        trial_int(t, "q_num_heads", heads);
+        trial_int(t, "kv_num_heads", key_heads);
+    }
+    trial_int(t, "is_causal", causal);
+    t->node.output_count = one_in(t, 4) ? 1 : 3;
     trial_infer(t, c->op);
 }
 
@@ -205,7 +262,7 @@ const struct kernel_case typed_cases[] = {
     ELEMENTWISE(max, 2, USUAL_TYPES),
     ELEMENTWISE(mean, 2, TYPE_BIT(DT_F64)),
     ELEMENTWISE(min, 2, USUAL_TYPES),
-    ELEMENTWISE(mod, 2, DIVIDED),
+    ELEMENTWISE(mod, 2, DIVIDED | TYPE_BIT(DT_F32)),
     ELEMENTWISE(mul, 2, TYPES_INTEGER | TYPE_BIT(DT_F64)),
     ELEMENTWISE(neg, 1, TYPES_SIGNED | TYPE_BIT(DT_F64)),
     ELEMENTWISE(not, 1, TYPES_ALL),
@@ -220,6 +277,8 @@ const struct kernel_case typed_cases[] = {
     ELEMENTWISE(xor, 2, TYPES_ALL),
     {"typed clip", clip, &op_clip, 32},
     {"typed square", square, &op_pow, 12},
+    {"any power", any_power, &op_pow, 8, {FLT_EPSILON, FLT_TRUE_MIN}},
+    {"cached attention", cached_attention, &op_attention, 32, {.absolute = 2e-6}},
     {"where", where, &op_where, 64},
     {"typed cast", cast, &op_cast, 128},
     {"typed max", reduction, &op_reduce_max, 64, .sizes = {1, USUAL_TYPES}},
@@ -228,6 +287,13 @@ const struct kernel_case typed_cases[] = {
     {"typed mean", reduction, &op_reduce_mean, 24, .sizes = {1, WIDE_FLOATS}},
     {"running sums", running_sums, &op_cum_sum, 32},
     {"instance norm of planes", plane_norm, &op_instance_normalization, 16, {2e-7, 2e-7}},
+    {"batch norm of planes", other_plane_norm, &op_batch_normalization, 12, {.absolute = 1e-6}},
+    {"L2 norm of rows", other_plane_norm, &op_lp_normalization, 12, {2e-7}},
+    {"mean and variance of planes",
+     other_plane_norm,
+     &op_mean_variance_normalization,
+     12,
+     {2e-7, 2e-7}},
     {"group norm of planes", plane_norm, &op_group_normalization, 16, {2e-7, 2e-7}},
     {"layer norm's statistics",
      norm_with_statistics,

@@ -41,16 +41,18 @@ START_TEST(a_packing_is_shared_and_lasts_while_it_is_held)
 }
 END_TEST
 
-START_TEST(a_weight_has_two_packings_at_most)
+START_TEST(a_weight_has_four_packings_at_most)
 {
     struct weight_store *store = weight_store_new(&(struct error){0});
     struct slot constant = {random_tensor(&(struct random){1}, SHAPE(8), 0, 1)};
-    const struct weight *first = acquire(store, &constant, 1);
-    const struct weight *second = acquire(store, &constant, 3);
-    ck_assert(first && second);
+    const struct weight *held[4];
+    for (size_t i = 0; i < COUNT_OF(held); i++)
+        ck_assert_ptr_nonnull(held[i] = acquire(store, &constant, (int64_t)i));
     ck_assert_ptr_null(acquire(store, &constant, 4));
-    weight_release(store, first);
-    weight_release(store, second);
+    weight_release(store, held[0]);
+    ck_assert_ptr_nonnull(held[0] = acquire(store, &constant, 4));
+    for (size_t i = 0; i < COUNT_OF(held); i++)
+        weight_release(store, held[i]);
     blob_unref(constant.tensor.blob);
     weight_store_unref(store);
 }
@@ -79,6 +81,6 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_packing_is_shared_and_lasts_while_it_is_held);
-    tcase_add_test(tests, a_weight_has_two_packings_at_most);
+    tcase_add_test(tests, a_weight_has_four_packings_at_most);
     tcase_add_test(tests, narrowing_a_constant_stops_finite_values_at_the_largest);
 }

@@ -152,6 +152,7 @@ struct indexed_pieces {
 
 ALWAYS_INLINE void move_indexed(struct indexed_pieces p, int64_t size, bool gathers)
 {
+#pragma GCC unroll 2
     for (int64_t i = 0; i < p.count; i++) {
         const int64_t offset = p.offsets[i] * p.element_size;
         memcpy(p.to + (gathers ? i * size : offset), p.from + (gathers ? offset : i * size), size);

@@ -19,6 +19,7 @@ struct axis_indices {
 ALWAYS_INLINE int64_t add_valid_indices(const struct axis_indices in, bool wide, int64_t *offsets)
 {
     const void *data = in.tensor->data;
+#pragma GCC unroll 2
     for (int64_t i = 0, at = in.first; i < in.count; i++, at += in.step) {
         int64_t index = wide ? ((const int64_t *)data)[at] : ((const int32_t *)data)[at];
         if (__builtin_expect((uint64_t)index >= (uint64_t)in.size, 0)) {

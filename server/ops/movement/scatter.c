@@ -128,18 +128,32 @@ static void find_repeats(const struct scatter *s, const struct scattered *runs, 
     }
 }
 
-/* Where each element has one update at most, no total need be kept. */
+/* Where each element has one update at most, no total need be kept. Short runs are taken together,
+ * and long ones in parts. */
 static void combine_once(const struct scatter *s, const struct scattered *runs, int64_t at)
 {
+    const struct tensor *data = s->node->in[DATA];
+    double room[NUMBER_BLOCK];
+    const struct tensor stage = {
+        data->quant || data->type != s->node->out[0]->type ? DT_F64 : data->type, .data = room};
+    const struct copier fetch = copier_make(&stage, data);
+    const struct copier store = copier_make(s->node->out[0], &stage);
+    const int64_t together = MAX(NUMBER_BLOCK / runs->length, 1);
     union number values[NUMBER_BLOCK];
     union number updates[NUMBER_BLOCK];
-    for (int64_t run = 0; run < runs->count; run++, at += runs->length) {
+    for (int64_t run = 0; run < runs->count; run += together) {
         for (int64_t done = 0; done < runs->length; done += NUMBER_BLOCK) {
-            const int64_t size = MIN(NUMBER_BLOCK, runs->length - done);
-            numbers_read(s->node->in[DATA], s->domain, runs->offsets[run] + done, size, values);
-            numbers_read(s->node->in[UPDATES], s->domain, at + done, size, updates);
+            const struct scattered some = {done, runs->offsets + run,
+                                           MIN(together, runs->count - run),
+                                           MIN(NUMBER_BLOCK, runs->length - done)};
+            const int64_t size = some.count * some.length;
+            copy_gathering(&fetch, 0, &some);
+            numbers_read(&stage, s->domain, 0, size, values);
+            numbers_read(s->node->in[UPDATES], s->domain, at + run * runs->length + done, size,
+                         updates);
             s->combiner->in[s->domain](values, 1, updates, size);
-            numbers_write(s->node->out[0], s->domain, runs->offsets[run] + done, size, values);
+            numbers_write(&stage, s->domain, 0, size, values);
+            copy_scattering(&store, &some, 0);
         }
     }
 }

@@ -39,10 +39,26 @@ typedef union number number_row[PRODUCT_COLUMNS];
 ADD_STRIP(add_real_strip, double, real)
 ADD_STRIP(add_whole_strip, uint64_t, bits)
 
+/* One sum alone would waste nearly all of a strip. */
+static union number dot(const struct block_product p)
+{
+    union number sum = {0};
+    FOR_EACH_POLLED (k, p.depth)
+        if (p.real)
+            sum.real += p.a[k].real * p.b[k].real;
+        else
+            sum.bits += p.a[k].bits * p.b[k].bits;
+    return sum;
+}
+
 /* Past the last row or column, that one stands in. */
 void block_multiply(const struct block_product *product, number_row sums[PRODUCT_ROWS])
 {
     const struct block_product p = *product;
+    if (p.rows * p.columns == 1) {
+        sums[0][0] = dot(p);
+        return;
+    }
     memset(sums, 0, round_up(p.rows, STRIP_ROWS) * sizeof *sums);
     _Alignas(CACHE_LINE) union number panel[PANEL_DEPTH * PRODUCT_COLUMNS];
     for (int64_t first = 0; first < p.depth; first += PANEL_DEPTH) {

@@ -13,6 +13,6 @@ struct block_product {
     bool real;
 };
 
-/* Sets all of `sums`, up to a few rows past the block's. */
+/* It may also write to the rest of `sums`. */
 void block_multiply(const struct block_product *product,
                     union number sums[PRODUCT_ROWS][PRODUCT_COLUMNS]);

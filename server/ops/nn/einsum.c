@@ -2,10 +2,11 @@
  * doubles and integers as wrapping 64-bit words, so one element is eight bytes either way. */
 
 #include "base/checked.h"
+#include "ops/elementwise/broadcast.h"
+#include "ops/movement/copy.h"
+#include "ops/nn/block_product.h"
 #include "ops/nn/equation.h"
 #include "ops/nn/float_operands.h"
-
-#define LABEL_BIT(label) (UINT64_C(1) << (label))
 
 /* Elements in scratch, addressed by label. Labels of size 1 are left out. */
 struct einsum_view {
@@ -35,9 +36,9 @@ static int64_t size_of(const struct einsum_run *run, uint64_t labels)
     return size;
 }
 
-static void *elements(const struct einsum_run *run, const struct einsum_view *view)
+static union number *elements(const struct einsum_run *run, const struct einsum_view *view)
 {
-    return (double *)run->d->scratch + view->start;
+    return (union number *)run->d->scratch + view->start;
 }
 
 static void allocate(struct einsum_run *run, struct einsum_view *view, int64_t count)
@@ -48,7 +49,7 @@ static void allocate(struct einsum_run *run, struct einsum_view *view, int64_t c
         polled_fill(elements(run, view), 0, operands_size(count));
 }
 
-/* A repeated label adds its steps, which walks the diagonal. */
+/* The term's labels must be distinct. */
 static struct einsum_view tensor_view(struct einsum_run *run, const struct term *term,
                                       const struct shape *shape)
 {
@@ -57,7 +58,7 @@ static struct einsum_view tensor_view(struct einsum_run *run, const struct term 
     for (int axis = term->rank - 1; axis >= 0; axis--) {
         if (shape->dims[axis] != 1) {
             view.labels |= LABEL_BIT(term->labels[axis]);
-            view.steps[term->labels[axis]] += step;
+            view.steps[term->labels[axis]] = step;
         }
         step *= shape->dims[axis];
     }
@@ -82,15 +83,31 @@ static struct einsum_view stack_view(struct einsum_run *run, uint64_t batch, uin
     return view;
 }
 
+/* A repeated label adds its strides, so that only the diagonal is read. */
 static struct einsum_view load_operand(struct einsum_run *run, int index)
 {
     const struct tensor *x = run->node->in[index];
-    struct einsum_view view = tensor_view(run, &run->equation.operands[index], &x->shape);
-    int64_t count = tensor_count(x);
-    if (run->d && run->real)
-        tensor_read(x, 0, count, elements(run, &view));
-    else if (run->d)
-        tensor_read_ints(x, 0, count, elements(run, &view));
+    const struct term *term = &run->equation.operands[index];
+    struct term distinct = {0};
+    struct shape shape = {0};
+    int64_t strides[MAX_RANK] = {0};
+    for (int axis = 0; axis < term->rank; axis++) {
+        if (x->shape.dims[axis] == 1)
+            continue;
+        int place = 0;
+        while (place < distinct.rank && distinct.labels[place] != term->labels[axis])
+            place++;
+        distinct.labels[place] = term->labels[axis];
+        shape.dims[place] = x->shape.dims[axis];
+        strides[place] += shape_span(&x->shape, axis + 1, term->rank);
+        shape.rank = distinct.rank = MAX(distinct.rank, place + 1);
+    }
+    const struct einsum_view view = tensor_view(run, &distinct, &shape);
+    const struct broadcast walk = broadcast_strided(&shape, (const int64_t *[]){strides}, 1);
+    for (int64_t done = 0; run->d && done < shape_count(&shape); done += walk.dims[0])
+        read_stepped(x, run->real ? DOMAIN_REAL : DOMAIN_SIGNED,
+                     broadcast_seek(&walk, done).offsets[0], broadcast_step(&walk, 0), walk.dims[0],
+                     elements(run, &view) + done);
     return view;
 }
 
@@ -100,19 +117,29 @@ static void add_into(const struct einsum_run *run, const struct einsum_view *fro
 {
     if (!run->d)
         return;
+    /* The inner loop is along the label whose elements are adjacent in `from`. */
     int labels[LABELS];
     int rank = 0;
-    for (int label = 0; label < LABELS; label++)
-        if (from->labels & LABEL_BIT(label))
+    int64_t length = 1;
+    int64_t step = 0;
+    for (int label = 0; label < LABELS; label++) {
+        if ((from->labels & LABEL_BIT(label)) && from->steps[label] == 1) {
+            length = run->equation.sizes[label];
+            step = to->steps[label];
+        } else if (from->labels & LABEL_BIT(label)) {
             labels[rank++] = label;
+        }
+    }
     int64_t at[LABELS] = {0};
-    int64_t source = from->start;
-    int64_t target = to->start;
-    FOR_EACH_POLLED (element, size_of(run, from->labels)) {
-        if (run->real)
-            ((double *)run->d->scratch)[target] += ((double *)run->d->scratch)[source];
-        else
-            ((uint64_t *)run->d->scratch)[target] += ((uint64_t *)run->d->scratch)[source];
+    const union number *source = elements(run, from);
+    union number *target = elements(run, to);
+    const bool real = run->real;
+    FOR_EACH_POLLED (row, size_of(run, from->labels) / length) {
+        FOR_EACH_POLLED (i, length)
+            if (real)
+                target[i * step].real += source[i].real;
+            else
+                target[i * step].bits += source[i].bits;
         for (int axis = rank - 1; axis >= 0; axis--) {
             int label = labels[axis];
             int64_t move = at[axis] + 1 < run->equation.sizes[label] ? 1 : -at[axis];
@@ -126,29 +153,30 @@ static void add_into(const struct einsum_run *run, const struct einsum_view *fro
 }
 
 struct einsum_product {
-    const void *a, *b; /* [batch, m, k] and [batch, n, k] */
-    void *result;
+    const union number *a, *b; /* [batch, m, k] and [batch, n, k] */
+    union number *result;
     int64_t m, n, k;
+    int64_t row_blocks, column_blocks;
+    bool real;
 };
 
-static void multiply_real_row(const void *context, int64_t row, void *scratch)
+static void multiply_block(const void *context, int64_t item, void *scratch)
 {
-    (void)scratch;
     const struct einsum_product *p = context;
-    add_dots((const double *)p->a + row * p->k, (const double *)p->b + row / p->m * p->n * p->k,
-             p->k, p->n, p->k, (double *)p->result + row * p->n);
-}
-
-static void multiply_integer_row(const void *context, int64_t row, void *scratch)
-{
-    (void)scratch;
-    const struct einsum_product *p = context;
-    const uint64_t *a = (const uint64_t *)p->a + row * p->k;
-    const uint64_t *b = (const uint64_t *)p->b + row / p->m * p->n * p->k;
-    uint64_t *sums = (uint64_t *)p->result + row * p->n;
-    for (int64_t column = 0; column < p->n; column++)
-        FOR_EACH_POLLED (k, p->k)
-            sums[column] += a[k] * b[column * p->k + k];
+    const int64_t matrix = item / p->column_blocks / p->row_blocks;
+    const int64_t top = item / p->column_blocks % p->row_blocks * PRODUCT_ROWS;
+    const int64_t left = item % p->column_blocks * PRODUCT_COLUMNS;
+    const struct block_product block = {p->a + (matrix * p->m + top) * p->k,
+                                        p->b + (matrix * p->n + left) * p->k,
+                                        MIN(PRODUCT_ROWS, p->m - top),
+                                        MIN(PRODUCT_COLUMNS, p->n - left),
+                                        p->k,
+                                        p->real};
+    union number(*sums)[PRODUCT_COLUMNS] = scratch;
+    block_multiply(&block, sums);
+    for (int64_t row = 0; row < block.rows; row++)
+        memcpy(p->result + (matrix * p->m + top + row) * p->n + left, sums[row],
+               (size_t)block.columns * sizeof **sums);
 }
 
 /* The product of two views, summed over the labels that are not `kept`. */
@@ -170,17 +198,13 @@ static struct einsum_view contract(struct einsum_run *run, const struct einsum_v
     struct einsum_product product = {elements(run, &left),   elements(run, &right),
                                      elements(run, &result), size_of(run, rows),
                                      size_of(run, columns),  size_of(run, depth)};
-    spread_items(run->d->team, size_of(run, batch | rows), (double)(product.n * product.k),
-                 run->real ? multiply_real_row : multiply_integer_row, &product);
+    product.row_blocks = (int64_t)divide_up(product.m, PRODUCT_ROWS);
+    product.column_blocks = (int64_t)divide_up(product.n, PRODUCT_COLUMNS);
+    product.real = run->real;
+    spread_items(run->d->team, size_of(run, batch) * product.row_blocks * product.column_blocks,
+                 (double)product.k * (double)MIN(product.m, PRODUCT_ROWS) * PRODUCT_COLUMNS,
+                 multiply_block, &product);
     return result;
-}
-
-static uint64_t labels_of(const struct term *term)
-{
-    uint64_t labels = 0;
-    for (int axis = 0; axis < term->rank; axis++)
-        labels |= LABEL_BIT(term->labels[axis]);
-    return labels;
 }
 
 /* Returns the output's elements. A sum over nothing leaves them zero. */
@@ -237,10 +261,8 @@ static bool einsum_reference(const struct descriptor *d, struct error *err)
     if (!equation_resolve(&d->node, &run.equation, err))
         return false;
     struct einsum_view output = evaluate(&run);
-    if (run.real)
-        operands_encode(y, elements(&run, &output));
-    else
-        tensor_write_ints(y, 0, tensor_count(y), elements(&run, &output));
+    numbers_write(y, run.real ? DOMAIN_REAL : DOMAIN_SIGNED, 0, tensor_count(y),
+                  elements(&run, &output));
     return true;
 }
 

@@ -10,6 +10,17 @@ struct term {
     int labels[MAX_RANK];
 };
 
+/* Sets of labels. */
+#define LABEL_BIT(label) (UINT64_C(1) << (label))
+
+static inline uint64_t labels_of(const struct term *term)
+{
+    uint64_t labels = 0;
+    for (int axis = 0; axis < term->rank; axis++)
+        labels |= LABEL_BIT(term->labels[axis]);
+    return labels;
+}
+
 struct equation {
     struct term operands[MAX_OPERANDS], output;
     int64_t sizes[LABELS]; /* 1 for a label that is not used */

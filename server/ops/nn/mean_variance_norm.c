@@ -1,9 +1,10 @@
+#include "ops/nn/mean_variance_norm.h"
+
 #include "ops/nn/float_operands.h"
 #include "ops/reduce/totals.h"
 #include "ops/vectorised.h"
 
-/* The input's shape with 1 along the axes that the statistics are taken over. */
-static bool statistics_shape(const struct node *n, struct shape *shape, struct error *err)
+bool statistics_shape(const struct node *n, struct shape *shape, struct error *err)
 {
     static const int64_t default_axes[] = {0, 2, 3};
     const struct attr *list = attr_find(n, "axes");

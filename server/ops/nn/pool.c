@@ -58,12 +58,16 @@ struct total {
 static void accumulate(const struct pool_job *job, struct total *total, double value,
                        int64_t position)
 {
-    if (job->pool->kind == POOL_AVERAGE)
+    if (job->pool->kind == POOL_AVERAGE) {
         total->value += value;
-    else if (job->pool->kind == POOL_LP)
-        total->value += pow(fabs(value), job->p);
-    else if (total->position < 0 || (!(value <= total->value) && !isnan(total->value)))
-        *total = (struct total){value, position};
+    } else if (job->pool->kind == POOL_LP) {
+        total->value += job->p == 2 ? value * value : pow(fabs(value), job->p);
+    } else if (total->position < 0 || isnan(value) || isnan(total->value)) {
+        *total = isnan(total->value) ? *total : (struct total){value, position};
+    } else { /* by a mask, as a branch would often be mispredicted */
+        total->position += (position - total->position) & -(int64_t)(value > total->value);
+        total->value = MAX(value, total->value);
+    }
 }
 
 static struct total reduce_window(const struct pool_job *job, const struct taps *taps,
@@ -76,16 +80,19 @@ static struct total reduce_window(const struct pool_job *job, const struct taps 
     for (int i = 0; i < WINDOW_AXES; i++)
         if (taps[i].first == taps[i].end)
             return total;
-    for (int64_t kz = taps[0].first; kz < taps[0].end; kz++)
-        for (int64_t ky = taps[1].first; ky < taps[1].end; ky++)
+    const double *plane = job->input + window_index(w, w->channels, positions, image, channel, 0);
+    const int64_t step = w->channels_last ? w->channels : 1;
+    for (int64_t kz = taps[0].first; kz < taps[0].end; kz++) {
+        const int64_t z = taps[0].origin + kz * axes[0].dilation;
+        for (int64_t ky = taps[1].first; ky < taps[1].end; ky++) {
+            const int64_t y = taps[1].origin + ky * axes[1].dilation;
+            const int64_t row = (z * axes[1].input + y) * axes[2].input + taps[2].origin;
             FOR_EACH_POLLED (i, taps[2].end - taps[2].first) {
-                int64_t z = taps[0].origin + kz * axes[0].dilation;
-                int64_t y = taps[1].origin + ky * axes[1].dilation;
-                int64_t x = taps[2].origin + (taps[2].first + i) * axes[2].dilation;
-                int64_t position = (z * axes[1].input + y) * axes[2].input + x;
-                int64_t index = window_index(w, w->channels, positions, image, channel, position);
-                accumulate(job, &total, job->input[index], position);
+                const int64_t position = row + (taps[2].first + i) * axes[2].dilation;
+                accumulate(job, &total, plane[position * step], position);
             }
+        }
+    }
     return total;
 }
 

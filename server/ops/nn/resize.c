@@ -84,7 +84,8 @@ static void gather_band(const void *context, int64_t item, void *scratch)
 {
     (void)scratch;
     const struct gather *job = context;
-    const struct copier repeater = copier_make(job->node->out[0], job->node->out[0]);
+    char *output = job->node->out[0]->data;
+    const int64_t size = (int64_t)job->copier.size;
     const int64_t length = job->resize->axes[job->last].output * job->pixel;
     const int64_t plane = item / job->bands;
     const int64_t first = item % job->bands * job->band_rows;
@@ -93,8 +94,8 @@ static void gather_band(const void *context, int64_t item, void *scratch)
         const int64_t row = job->last > 0 ? job->sources[job->last - 1][y] : 0;
         const int64_t from = start < 0 || row < 0 ? -1 : start + row;
         const int64_t to = (plane * job->height + y) * length;
-        if (from >= 0 && from == previous && repeater.size)
-            copy_run(&repeater, to, to - length, length);
+        if (from >= 0 && from == previous && size > 0)
+            polled_copy(output + to * size, output + (to - length) * size, (size_t)(length * size));
         else
             gather_row(job, to, from);
         previous = from;

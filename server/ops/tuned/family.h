@@ -20,8 +20,8 @@ struct family {
 
 bool family_covers(const struct family *family, const struct op *op);
 
-extern const struct family family_attention, family_binary, family_conv, family_conv_chain,
-    family_conv_transpose, family_convert, family_cumulative, family_group_norm,
+extern const struct family family_attention, family_binary, family_cached_attention, family_conv,
+    family_conv_chain, family_conv_transpose, family_convert, family_cumulative, family_group_norm,
     family_map_channels, family_matmul, family_plane_norm, family_pool, family_quantize_rows,
     family_recurrent, family_reduce, family_resize, family_rows, family_transpose, family_typed,
     family_unary;

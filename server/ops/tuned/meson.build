@@ -5,6 +5,7 @@ kernel_sources = files(
   'kernels/depthwise.c',
   'kernels/dots.c',
   'kernels/gates.c',
+  'kernels/extremes.c',
   'kernels/gemm.c',
   'kernels/grouped.c',
   'kernels/pixels.c',
@@ -79,6 +80,7 @@ tuned_dep = declare_dependency(
   link_with: static_library(
     'tuned',
     'attention/attention.c',
+    'attention/cached.c',
     'backend.c',
     'conv/chain.c',
     'conv/chain_run.c',

@@ -9,6 +9,7 @@ enum { WEIGHTS = 1 };
 struct lender {
     struct preparation preparation;
     struct segment *segment;
+    const struct tensor *refused; /* a constant that has no room for another packing */
 };
 
 static const struct weight *hold(struct segment *segment, const struct slot *constant,
@@ -36,6 +37,8 @@ static const void *pack(struct preparation *preparation, const struct tensor *co
 {
     struct lender *lender = CONTAINER_OF(preparation, struct lender, preparation);
     const struct weight *weight = hold(lender->segment, slot_of(constant), packing, err);
+    if (!weight && err->code == ERR_UNSUPPORTED)
+        lender->refused = constant;
     return weight ? weight->blob->data : NULL;
 }
 
@@ -56,6 +59,34 @@ static bool convert_inputs(struct segment *segment, const struct layer *layer, u
     return true;
 }
 
+/* A constant with no room for another packing is presented as an ordinary input. The workload then
+ * packs it in each run, in working memory, so the store's size stays bounded. */
+static bool prepare_tuned(struct lender *lender, struct node n, struct workload *workload,
+                          struct error *err)
+{
+    struct arena *arena = lender->preparation.arena;
+    for (;;) {
+        lender->refused = NULL;
+        if (tuned_prepare(&lender->preparation, &n, workload, err))
+            return true;
+        if (!lender->refused)
+            return false;
+        *workload = (struct workload){0};
+        struct tensor *ordinary = arena_copy(arena, lender->refused, sizeof *ordinary);
+        n.in = arena_copy(arena, n.in, (size_t)n.input_count * sizeof(struct tensor *));
+        if (!ordinary || !n.in)
+            return fail_memory(err);
+        ordinary->blob = NULL;
+        bool found = false;
+        for (int i = 0; i < n.input_count; i++) {
+            found |= n.in[i] == lender->refused;
+            n.in[i] = n.in[i] == lender->refused ? ordinary : n.in[i];
+        }
+        if (!found)
+            return false;
+    }
+}
+
 /* Leaves the workload empty, and says why, if the tuned backend declines. */
 static bool try_tuned(struct lender *lender, struct layer *layer, struct workload *workload,
                       struct error *err)
@@ -65,7 +96,7 @@ static bool try_tuned(struct lender *lender, struct layer *layer, struct workloa
         layer->fallback = "its shape depends on its data";
     else
         layer->fallback = node_has_work(n) ? tuned_declines(n) : "its output is empty";
-    if (layer->fallback || tuned_prepare(&lender->preparation, n, workload, err))
+    if (layer->fallback || prepare_tuned(lender, *n, workload, err))
         return true;
     *workload = (struct workload){0};
     if (err->code != ERR_UNSUPPORTED)

@@ -6,7 +6,7 @@
 
 #include "base/pages.h"
 
-enum { BUCKETS = 1024, MAX_PACKINGS = 2 };
+enum { BUCKETS = 1024, MAX_PACKINGS = 4 };
 
 /* The key that identifies a constant in the store. */
 struct identity {
@@ -101,7 +101,8 @@ static struct store_entry *find_or_make(struct weight_store *store, const struct
         packings += entry->packing.format != NULL;
     }
     if (wanted.packing.format && packings >= MAX_PACKINGS)
-        return fail_null(err, ERR_UNSUPPORTED, "the weights are already packed in two other ways");
+        return fail_null(err, ERR_UNSUPPORTED, "the weights are already packed in %d other ways",
+                         MAX_PACKINGS);
 
     struct store_entry *entry = malloc(sizeof *entry);
     if (!(entry ? make(store, constant, &wanted.packing, &wanted.weight, err) : fail_memory(err))) {

@@ -16,7 +16,7 @@ struct weight_store *weight_store_ref(struct weight_store *store);
 void weight_store_unref(struct weight_store *store);
 
 /* Finds or makes a form of a constant: packed, or with no packing just converted. A constant has
- * room for two packings; one more gets ERR_UNSUPPORTED. */
+ * room for four packings; one more gets ERR_UNSUPPORTED. */
 const struct weight *weight_acquire(struct weight_store *store, const struct slot *constant,
                                     const struct packing *packing, struct error *err);
 void weight_release(struct weight_store *store, const struct weight *weight);

@@ -264,6 +264,35 @@ def test_an_einsum_with_weights_is_a_product_unless_they_would_move(client, equa
     assert check(client, b) == [op]
 
 
+@pytest.mark.parametrize(
+    ("equation", "ops"),
+    [
+        ("abc->abc", []),
+        ("abc->cab", ["Transpose"]),
+        ("abc->ca", ["ReduceSum", "Transpose"]),
+        ("b,c->cb", ["Mul"]),
+        ("abc,abc->ab", ["Mul", "ReduceSum"]),
+        ("abc,cd->bd", ["ReduceSum", "MatMul"]),
+        ("ab,bcd,ad->ac", ["MatMul", "MatMul"]),
+        ("abb->ab", ["Einsum"]),
+    ],
+)
+def test_an_einsum_is_spelt_out_unless_it_takes_a_diagonal(client, equation, ops):
+    b = Builder()
+    sizes = {"a": 2, "b": 5, "c": 7, "d": 3}
+    terms = equation.split("->")[0].split(",")
+    b.Einsum(*(b.input(b.random(*map(sizes.get, term))) for term in terms), equation=equation)
+    assert check(client, b) == ops
+
+
+@pytest.mark.parametrize("op", ["BatchNormalization", "InstanceNormalization"])
+def test_a_norm_before_any_convolution_keeps_its_planes(client, op):
+    b = Builder()
+    statistics = [b.random(3), 1 + b.random(3) ** 2] if op == "BatchNormalization" else []
+    getattr(b, op)(b.input(b.random(2, 3, 8, 8)), b.random(3), b.random(3), *statistics)
+    assert check(client, b) == [op]
+
+
 @pytest.mark.parametrize("spoilt", [False, True])
 def test_a_one_hot_product_is_a_lookup_if_its_table_is_finite(client, spoilt):
     b = Builder()

@@ -46,6 +46,24 @@ def test_a_network_is_fused_and_changes_layout_once(client):
     assert not any(each.fallback_reason for each in report.layers)
 
 
+@pytest.mark.parametrize("precision", ["unspecified", "bf16-weights"])
+def test_a_weight_in_many_layouts_stays_tuned_and_is_kept_four_times_at_most(client, precision):
+    rng = np.random.default_rng(1)
+    depths = [32, 64, 128, 256, 512, 1024]
+    weights = rng.integers(-3, 4, 32 * 1024).astype(np.float32)
+    inputs = {f"x{k}": rng.integers(-3, 4, (3, k)).astype(np.float32) for k in depths}
+    constants = {"w": weights, **{f"shape{k}": np.int64([k, -1]) for k in depths}}
+    nodes = [layer("Reshape", ["w", f"shape{k}"], f"w{k}") for k in depths]
+    nodes += [layer("MatMul", [f"x{k}", f"w{k}_out"], f"y{k}") for k in depths]
+    client.load(make_model(nodes, inputs, constants, [f"y{k}_out" for k in depths]), "m")
+    report = client.optimize("m", precision=precision)
+    assert [each.fallback_reason for each in report.layers] == [""] * len(depths)
+    assert report.after.weight_bytes <= 5 * weights.nbytes
+    got = client.execute("m", inputs)
+    for k in depths:
+        np.testing.assert_array_equal(got[f"y{k}_out"], inputs[f"x{k}"] @ weights.reshape(k, -1))
+
+
 MANY = 1 << 23
 
 

@@ -7,7 +7,8 @@
 #include "ops/tuned/tiling.h"
 
 enum {
-    CHUNK = 1024,   /* elements */
+    CHUNK = 2048, /* elements */
+    CHUNK_BYTES = 8192,
     LONG_RUN = 128, /* shorter runs are joined into chunks */
 };
 
@@ -44,7 +45,7 @@ static const struct form {
     {&op_neg, TYPED_NEGATE, 1},
     {&op_not, TYPED_NOT, 1},
     {&op_or, TYPED_OR, 2, {0, 1}},
-    {&op_pow, TYPED_MULTIPLY, 2, {0, 0}},
+    {&op_pow, TYPED_POWER, 2, {0, 1}},
     {&op_reciprocal, TYPED_RECIPROCAL, 1},
     {&op_relu, TYPED_RELU, 1},
     {&op_round, TYPED_ROUND, 1},
@@ -77,8 +78,8 @@ static bool adapt_form(const struct node *n, struct form *form)
         *form = (struct form){n->op, TYPED_MAXIMUM, 2, {0, 1}};
     if (n->op == &op_is_inf)
         return attr_int(n, "detect_negative", 1) && attr_int(n, "detect_positive", 1);
-    if (n->op == &op_pow)
-        return is_square(n);
+    if (n->op == &op_pow && is_square(n))
+        *form = (struct form){n->op, TYPED_MULTIPLY, 2, {0, 0}};
     if (n->op->max_inputs == ANY_COUNT && n->input_count > 2)
         *form = (struct form){n->op, form->function, 3, {0, 1, 2}};
     /* The walk has room for no more operands, so any others must need no broadcasting. */
@@ -133,6 +134,8 @@ struct typed {
     typed_loop *divide;             /* of a mean */
     typed_loop *find_nonzero;       /* if the second operand must have no zeros */
     struct broadcast walk;
+    int64_t sizes[TYPED_OPERANDS], output_size; /* of an element */
+    int64_t chunk_length;
     size_t count, tiles;
 };
 
@@ -144,6 +147,7 @@ struct chunk {
 /* An operand's room in tile scratch, and which of its elements are there. */
 struct stage {
     _Alignas(CACHE_LINE) uint64_t room[CHUNK];
+    struct tensor tensor; /* of the room */
     int64_t offset;
     struct chunk chunk;
 };
@@ -160,22 +164,22 @@ static void *element_at(const struct tensor *tensor, int64_t index)
 }
 
 /* An operand's elements for a chunk, side by side. */
-static const void *spread(const struct tensor *tensor, int64_t offset, int64_t step,
-                          int64_t row_step, struct chunk chunk, struct stage *stage)
+static inline const void *spread(const struct tensor *tensor, int64_t size, int64_t offset,
+                                 int64_t step, int64_t row_step, struct chunk chunk,
+                                 struct stage *stage)
 {
     if (step == 1 && (chunk.rows == 1 || row_step == chunk.length))
-        return element_at(tensor, offset);
+        return (const char *)tensor->data + offset * size;
     const bool is_there = offset == stage->offset && chunk.rows <= stage->chunk.rows &&
                           (chunk.rows == 1 ? chunk.length <= stage->chunk.length
                                            : chunk.length == stage->chunk.length);
     if (is_there)
         return stage->room;
-    const struct tensor room = {tensor->type, .data = stage->room};
     if (chunk.rows == 1)
-        copy_stepped(&(struct copier){&room, tensor, dtype_size(tensor->type)}, 0, 1, offset, step,
+        copy_stepped(&(struct copier){&stage->tensor, tensor, (size_t)size}, 0, 1, offset, step,
                      chunk.length);
     else
-        view_copy((struct view){&room, 0, {chunk.length, 1}},
+        view_copy((struct view){&stage->tensor, 0, {chunk.length, 1}},
                   (struct view){tensor, offset, {row_step, step}},
                   &(struct shape){2, {chunk.rows, chunk.length}});
     stage->offset = offset;
@@ -192,7 +196,7 @@ static void run_chunk(const struct typed_call *call, const void *operands[TYPED_
                       int64_t start, size_t count, struct typed_scratch *own)
 {
     const struct typed *typed = call->typed;
-    void *output = element_at(call->node->out[0], start);
+    void *output = (char *)call->node->out[0]->data + start * typed->output_size;
     if (typed->widen) {
         typed->widen(&(struct convert_job){operands[0], own->wide, count});
         operands[0] = own->wide;
@@ -215,8 +219,12 @@ static void run_tile(const void *context, size_t tile, void *scratch)
     const struct typed *typed = call->typed;
     const struct broadcast *walk = &typed->walk;
     struct typed_scratch *own = scratch;
-    for (int k = 0; k < TYPED_OPERANDS; k++)
-        own->stages[k].offset = -1;
+    for (int k = 0; k < typed->form.operand_count; k++) {
+        struct stage *stage = &own->stages[k];
+        stage->tensor =
+            (struct tensor){call->node->in[typed->form.inputs[k]]->type, .data = stage->room};
+        stage->offset = -1;
+    }
     if (typed->divide)
         view_fill(
             (struct view){
@@ -226,14 +234,14 @@ static void run_tile(const void *context, size_t tile, void *scratch)
     const struct range part = range_part_in_units(typed->count, CACHE_LINE, typed->tiles, tile);
     struct broadcast_cursor at = broadcast_seek(walk, (int64_t)part.first);
     for (int64_t start = (int64_t)part.first; start < (int64_t)part.end;) {
-        const int64_t room = MIN((int64_t)part.end - start, CHUNK);
+        const int64_t room = MIN((int64_t)part.end - start, typed->chunk_length);
         struct chunk chunk = {1, MIN(at.left, room)};
         if (walk->rank > 1 && chunk.length == walk->dims[0] && chunk.length < LONG_RUN)
             chunk.rows = MIN(walk->dims[1] - at.index[1], room / chunk.length);
         const void *operands[TYPED_OPERANDS] = {0};
         for (int k = 0; k < typed->form.operand_count; k++)
             operands[k] =
-                spread(call->node->in[typed->form.inputs[k]], at.offsets[k],
+                spread(call->node->in[typed->form.inputs[k]], typed->sizes[k], at.offsets[k],
                        broadcast_step(walk, k), walk->strides[1][k], chunk, &own->stages[k]);
         run_chunk(call, operands, start, (size_t)(chunk.rows * chunk.length), own);
         start += chunk.rows * chunk.length;
@@ -272,11 +280,16 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     struct typed typed = {.count = tensor_count(n->out[0])};
     typed.loop = loop_of(n, &typed.form);
     const struct shape *shapes[TYPED_OPERANDS];
-    for (int k = 0; k < typed.form.operand_count; k++)
+    for (int k = 0; k < typed.form.operand_count; k++) {
         shapes[k] = &n->in[typed.form.inputs[k]]->shape;
+        typed.sizes[k] = (int64_t)dtype_size(n->in[typed.form.inputs[k]]->type);
+    }
+    typed.output_size = (int64_t)dtype_size(n->out[0]->type);
+    typed.chunk_length = MIN(CHUNK, CHUNK_BYTES / MAX(typed.sizes[0], typed.output_size));
     typed.walk = broadcast_make(&n->out[0]->shape, shapes, typed.form.operand_count);
-    typed.tiles = tiles_for((double)typed.count * ELEMENT_WORK, preparation->threads,
-                            divide_up(typed.count, CACHE_LINE));
+    const bool is_slow = typed.form.function == TYPED_POWER || n->op == &op_div || n->op == &op_mod;
+    typed.tiles = tiles_for((double)typed.count * ELEMENT_WORK * (is_slow ? 8 : 1),
+                            preparation->threads, divide_up(typed.count, CACHE_LINE));
     if (typed.form.operand_count == 3 && n->op != &op_where)
         typed.next_loop =
             n->op == &op_clip ? typed_loop_of(TYPED_MINIMUM, n->out[0]->type) : typed.loop;

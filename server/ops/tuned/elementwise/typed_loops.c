@@ -156,6 +156,8 @@ DEFINE_DIVISION(i32, int32_t)
 DEFINE_DIVISION(i64, int64_t)
 DEFINE_REAL(f32, float, f)
 DEFINE_REAL(f64, double, )
+BINARY(power_f32, float, float, powf(a, b))
+BINARY(truncated_f32, float, float, fmodf(a, b))
 UNARY(not_bool, uint8_t, uint8_t, a ^ 1)
 
 enum { DTYPES = DT_BF16 + 1 };
@@ -172,7 +174,8 @@ static typed_loop *const loops[DTYPES][TYPED_FUNCTIONS] = {
     [DT_I64] = {WRAPPING(u64), ORDERED(i64), SIGNED(i64), DIVISION(i64)},
     [DT_F16] = {[TYPED_SELECT] = select_u16},
     [DT_BF16] = {[TYPED_SELECT] = select_u16},
-    [DT_F32] = {REAL(f32), [TYPED_SELECT] = select_u32},
+    [DT_F32] = {REAL(f32), [TYPED_POWER] = power_f32, [TYPED_TRUNCATED_REMAINDER] = truncated_f32,
+                [TYPED_SELECT] = select_u32},
     [DT_F64] = {REAL(f64), [TYPED_SELECT] = select_u64},
 };
 
@@ -184,10 +187,13 @@ typed_loop *typed_loop_of(enum typed_function function, enum dtype type)
 /* An integer wraps into a narrower one. A float truncates and saturates, with NaN as 0. */
 #define WRAP(to, least, most) a
 #define SATURATE(to, least, most)                                                                  \
-    ((a > (__typeof__(a))least) & (a < (__typeof__(a))most) ? (to)a                                \
-     : a > 0                                                ? most                                 \
-     : a < 0                                                ? least                                \
-                                                            : 0)
+    ((sizeof(to) == 8 ? ABSOLUTE(a) < (__typeof__(a))most                                          \
+                      : (a > (__typeof__(a))least) & (a < (__typeof__(a))most))                    \
+         ? (to)a                                                                                   \
+     : a > 0 ? most                                                                                \
+     : a < 0 ? least                                                                               \
+             : 0)
+#define ABSOLUTE(a) _Generic(a, float : fabsf, double : fabs)(a)
 
 #define DEFINE_CASTS(s, type, to_integer)                                                          \
     UNARY(s##_to_bool, type, uint8_t, a != 0)                                                      \

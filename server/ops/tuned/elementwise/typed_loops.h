@@ -16,6 +16,7 @@ enum typed_function {
     TYPED_DIVIDE, /* an integer divisor must not be 0, here and in the remainders */
     TYPED_FLOORED_REMAINDER,
     TYPED_TRUNCATED_REMAINDER,
+    TYPED_POWER, /* of FP32, which may be a rounding off the reference */
     TYPED_MAXIMUM,
     TYPED_MINIMUM,
     TYPED_AND,

@@ -14,6 +14,10 @@ struct tuned_unary {
 
 static const struct tuned_unary unaries[] = {
     {&op_abs, NAMED_KERNEL(absolute), 1},
+    {&op_acos, NAMED_KERNEL(arc_cosine), 4},
+    {&op_asin, NAMED_KERNEL(arc_sine), 4},
+    {&op_atan, NAMED_KERNEL(arc_tangent), 4},
+    {&op_celu, NAMED_KERNEL(celu), 3, 1},
     {&op_clip, NAMED_KERNEL(clamp), 1, -INFINITY, INFINITY},
     {&op_cos, NAMED_KERNEL(cosine), 4},
     {&op_elu, NAMED_KERNEL(elu), 3, 1},
@@ -23,17 +27,21 @@ static const struct tuned_unary unaries[] = {
     {&op_hard_sigmoid, NAMED_KERNEL(hard_sigmoid), 1, 0.2F, 0.5F},
     {&op_hard_swish, NAMED_KERNEL(hard_swish), 1},
     {&op_leaky_relu, NAMED_KERNEL(leaky_relu), 1, 0.01F},
+    {&op_log, NAMED_KERNEL(logarithm), 4},
     {&op_mish, NAMED_KERNEL(mish), 4},
     {&op_neg, NAMED_KERNEL(negate), 1},
     {&op_pow, NAMED_KERNEL(square), 1},
     {&op_reciprocal, NAMED_KERNEL(reciprocal), 1},
     {&op_relu, NAMED_KERNEL(clamp), 1, 0, INFINITY},
+    {&op_selu, NAMED_KERNEL(selu), 3, 1.67326319F, 1.05070102F},
     {&op_sigmoid, NAMED_KERNEL(sigmoid), 3},
     {&op_sin, NAMED_KERNEL(sine), 4},
     {&op_softplus, NAMED_KERNEL(softplus), 4},
+    {&op_softsign, NAMED_KERNEL(softsign), 2},
     {&op_sqrt, NAMED_KERNEL(square_root), 2},
     {&op_swish, NAMED_KERNEL(swish), 3, 1},
     {&op_tanh, NAMED_KERNEL(hyperbolic_tangent), 3},
+    {&op_thresholded_relu, NAMED_KERNEL(thresholded_relu), 1, 1},
 };
 
 static const struct tuned_unary gelu_by_tanh = {&op_gelu, NAMED_KERNEL(gelu_tanh), 4};
@@ -57,7 +65,7 @@ static struct activation function_of(const struct kernels *kernels, const struct
     const struct tuned_unary *unary = unary_for(n);
     return (struct activation){KERNEL_AT(unary_kernel, kernels, unary->kernel),
                                attr_float(n, "alpha", unary->alpha),
-                               attr_float(n, "beta", unary->beta)};
+                               attr_float(n, n->op == &op_selu ? "gamma" : "beta", unary->beta)};
 }
 
 struct activation activation_of(const struct kernels *kernels, const struct node *n)
@@ -150,6 +158,8 @@ static bool covers(const struct op *op)
 
 static const char *declines(const struct node *n)
 {
+    if (n->op == &op_celu && !(attr_float(n, "alpha", 1) > 0 && attr_float(n, "alpha", 1) < 1e6F))
+        return "the tuned kernel takes only a modest positive alpha";
     if (n->op != &op_pow)
         return unless_fp32(n, 0);
     const struct tensor *exponent = n->in[1];

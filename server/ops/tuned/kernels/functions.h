@@ -98,6 +98,67 @@ INLINE vec vec_log1p_of_share(vec x)
     return vec_fma(s * s * s, polynomial(s * s, series, COUNT_OF(series)), twice);
 }
 
+INLINE vec vec_log(vec x)
+{
+    static const float series[] = {2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F};
+    const int32_t root_half = 0x3F3504F3; /* the bits of sqrt(1/2) */
+    /* x = 2^k (1 + f), where 1 + f is within a factor of sqrt(2) of 1. */
+    const ivec tiny = x < 0x1p-126F;
+    const ivec bits = ((ivec)vec_select(tiny, x * 0x1p23F, x) & INT32_MAX) - root_half;
+    const vec k = vec_from_ints((bits >> 23) - (tiny & 23));
+    const vec f = (vec)((bits & 0x7FFFFF) + root_half) - 1.0F;
+    /* ln(1 + f) = 2 atanh(s), arranged so that its first term, f, is exact. */
+    const vec s = f / (f + 2.0F);
+    const vec tail = s * s * polynomial(s * s, series, COUNT_OF(series));
+    const vec small = vec_fma(s, tail - f, k * 0x1.7f7d1cp-20F) + f;
+    const vec value = vec_fma(k, vec_splat(0x1.62e4p-1F), small);
+    const vec special =
+        vec_select(x == 0.0F, vec_splat(-INFINITY), vec_select(x < 0.0F, vec_splat(NAN), x));
+    return vec_select((x > 0.0F) & (x < INFINITY), value, special);
+}
+
+INLINE vec vec_atan(vec x)
+{
+    static const float series[] = {1 / 17.0F, -1 / 15.0F, 1 / 13.0F, -1 / 11.0F,
+                                   1 / 9.0F,  -1 / 7.0F,  1 / 5.0F,  -1 / 3.0F};
+    /* The angle is measured from the nearest of 0, pi / 4 and pi / 2. */
+    const vec a = vec_abs(x);
+    const ivec past_first = a > 0.41421356F;
+    const ivec past_second = a > 2.4142135F;
+    const vec one = vec_splat(1);
+    const vec t = vec_select(past_second, -one, vec_select(past_first, a - one, a)) /
+                  vec_select(past_second, a, vec_select(past_first, a + one, one));
+    const vec base = vec_from_ints(past_first + past_second) * (float)-M_PI_4;
+    return vec_copy_sign(base + vec_fma(t * t * t, polynomial(t * t, series, COUNT_OF(series)), t),
+                         x);
+}
+
+/* Up to a magnitude of 1/2 it is asin(|x|), and past that acos(|x|) / 2. */
+INLINE vec reduced_arc_sine(vec x)
+{
+    static const float series[] = {0.00976160953F, 0.0115518009F, 0.0139648438F,
+                                   0.0173527644F,  0.0223721591F, 0.0303819444F,
+                                   0.0446428571F,  0.075F,        1 / 6.0F};
+    const vec a = vec_abs(x);
+    const vec square = vec_select(a > 0.5F, (1.0F - a) * 0.5F, a * a);
+    const vec sine = vec_select(a > 0.5F, vec_sqrt(square), a);
+    return vec_fma(sine * square, polynomial(square, series, COUNT_OF(series)), sine);
+}
+
+INLINE vec vec_asin(vec x)
+{
+    const vec angle = reduced_arc_sine(x);
+    return vec_copy_sign(vec_select(vec_abs(x) > 0.5F, (float)M_PI_2 - 2.0F * angle, angle), x);
+}
+
+INLINE vec vec_acos(vec x)
+{
+    const vec angle = reduced_arc_sine(x);
+    return vec_select(vec_abs(x) > 0.5F,
+                      vec_select(x < 0.0F, (float)M_PI - 2.0F * angle, 2.0F * angle),
+                      (float)M_PI_2 - vec_copy_sign(angle, x));
+}
+
 /* sin(x + shift * pi) for a shift of 0 or 0.5, within 3e-7 absolutely. */
 INLINE vec vec_sine(vec x, float shift)
 {

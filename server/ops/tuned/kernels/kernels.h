@@ -374,6 +374,10 @@ struct rounding_job {
     X(pool_max, pool_job)                                                                          \
     X(pool_sum, pool_job)                                                                          \
     X(absolute, unary_job)                                                                         \
+    X(arc_cosine, unary_job)                                                                       \
+    X(arc_sine, unary_job)                                                                         \
+    X(arc_tangent, unary_job)                                                                      \
+    X(celu, unary_job)                                                                             \
     X(clamp, unary_job)                                                                            \
     X(cosine, unary_job)                                                                           \
     X(cube, unary_job)                                                                             \
@@ -386,15 +390,19 @@ struct rounding_job {
     X(hard_swish, unary_job)                                                                       \
     X(hyperbolic_tangent, unary_job)                                                               \
     X(leaky_relu, unary_job)                                                                       \
+    X(logarithm, unary_job)                                                                        \
     X(mish, unary_job)                                                                             \
     X(negate, unary_job)                                                                           \
     X(reciprocal, unary_job)                                                                       \
+    X(selu, unary_job)                                                                             \
     X(sigmoid, unary_job)                                                                          \
     X(sine, unary_job)                                                                             \
     X(softplus, unary_job)                                                                         \
+    X(softsign, unary_job)                                                                         \
     X(square, unary_job)                                                                           \
     X(square_root, unary_job)                                                                      \
     X(swish, unary_job)                                                                            \
+    X(thresholded_relu, unary_job)                                                                 \
     X(add, binary_job)                                                                             \
     X(subtract, binary_job)                                                                        \
     X(multiply, binary_job)                                                                        \
@@ -407,6 +415,8 @@ struct rounding_job {
     X(layer_norm, rows_job)                                                                        \
     X(rms_norm, rows_job)                                                                          \
     X(softmax_scores, softmax_scores_job)                                                          \
+    X(row_maximum, rows_job)                                                                       \
+    X(row_minimum, rows_job)                                                                       \
     X(row_sum, rows_job)                                                                           \
     X(transpose, transpose_job)                                                                    \
     X(widen_f16, convert_job)                                                                      \

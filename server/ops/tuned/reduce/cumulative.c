@@ -6,7 +6,7 @@
 #include "ops/tuned/tiling.h"
 #include "ops/vectorised.h"
 
-enum { LEAST_LANES = 16, STRIP = 2048 };
+enum { LEAST_LANES = 16, STRIP = 1 << 14 };
 
 struct running_sums {
     typed_loop *add; /* NULL for FP32, whose totals are kept in double */

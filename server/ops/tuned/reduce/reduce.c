@@ -9,7 +9,8 @@
 
 enum { COLUMN_UNIT = 64, MOST_PASSES = MAX_RANK / 2 };
 
-/* A sum of FP32 uses the kernels, which keep long ones accurate, unless its rows are this short. */
+/* Rows of FP32 that are shorter than this are left to the folds. The kernels keep long sums
+ * accurate. */
 enum { SHORT_ROW = 16 };
 
 struct reduce_pass {
@@ -23,6 +24,7 @@ struct tuned_reduction {
     const struct kernels *kernels;
     struct fold fold;
     bool sums_fp32;
+    rows_kernel *rows; /* for FP32 */
     struct reduce_pass passes[MOST_PASSES];
     int pass_count;
 };
@@ -52,8 +54,8 @@ static void reduce_rows(const struct reduce_call *call, struct range rows)
     const size_t count = rows.end - rows.first;
     const void *input = call->input + rows.first * length * reduction->fold.element_size;
     void *output = call->output + rows.first * reduction->fold.element_size;
-    if (reduction->sums_fp32 && length >= SHORT_ROW) {
-        reduction->kernels->row_sum(
+    if (reduction->rows && length >= SHORT_ROW) {
+        reduction->rows(
             &(struct rows_job){input, output, count, length, .divisor = call->pass->divisor});
         return;
     }
@@ -175,6 +177,10 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     struct tuned_reduction reduction = {kernels, .sums_fp32 = function == TYPED_ADD &&
                                                               n->in[0]->type == DT_F32};
     (void)fold_find(function, n->in[0]->type, &reduction.fold);
+    if (n->in[0]->type == DT_F32)
+        reduction.rows = function == TYPED_ADD       ? kernels->row_sum
+                         : function == TYPED_MAXIMUM ? kernels->row_maximum
+                                                     : kernels->row_minimum;
     unsigned axes;
     if (!read_axes(n, &axes, err))
         return false;

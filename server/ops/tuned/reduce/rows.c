@@ -64,8 +64,8 @@ static void softmax_columns(const struct tuned_rows *state, const float *input, 
         {input, true, step}, {totals, true}, rows, columns, shifted, EPILOGUE_NONE});
     kernels->exponential(&(struct unary_job){shifted, powers, rows * columns});
     reduce_columns(kernels->pool_sum, powers, columns, rows, columns, totals);
-    for (size_t i = 0; takes_log && i < columns; i++)
-        totals[i] = logf(totals[i]);
+    if (takes_log)
+        kernels->logarithm(&(struct unary_job){totals, totals, columns});
     for (size_t row = 0; row < rows; row++)
         (takes_log ? kernels->subtract
                    : kernels->divide)(&(struct binary_job){{shifted + row * columns, true},

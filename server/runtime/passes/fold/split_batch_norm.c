@@ -1,6 +1,7 @@
 #include <float.h>
 
 #include "ops/tensor/codec.h"
+#include "ops/tuned/backend.h"
 #include "runtime/passes/fold/affine.h"
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/match.h"
@@ -52,13 +53,30 @@ static struct layer *place_step(struct pass_context *context, struct layer *norm
     return result->layer;
 }
 
+/* Whether the tuned kernel for whole planes will take it. They stay whole if no earlier layer works
+ * with the channels last. An earlier norm that is left has already looked further back. */
+static bool keeps_planes(const struct layer *norm)
+{
+    /* A clamp joins the Add, so then splitting costs no extra pass. */
+    if (tuned_declines(&norm->node) || sole_reader(norm->outputs, &op_relu) ||
+        sole_reader(norm->outputs, &op_clip))
+        return false;
+    for (const struct layer *layer = norm->previous; layer; layer = layer->previous) {
+        if (layer->node.op->flags & OP_CHANNELS_LAST)
+            return false;
+        if (layer->node.op == &op_batch_normalization)
+            break;
+    }
+    return true;
+}
+
 /* A batch norm left unfolded becomes Mul and Add, which have vector kernels in either layout. A
  * mean too large to go into the bias gets a Sub. Results change by rounding. */
 static enum rewrite split_batch_norm(struct pass_context *context, struct layer *norm)
 {
     const struct node *n = &norm->node;
     if (n->op != &op_batch_normalization || n->in[0]->type != DT_F32 || n->in[0]->shape.rank < 2 ||
-        !batch_norm_is_affine(n, n->in[0]->shape.dims[1]))
+        !batch_norm_is_affine(n, n->in[0]->shape.dims[1]) || keeps_planes(norm))
         return REWRITE_NO_MATCH;
     const int64_t channels = n->in[0]->shape.dims[1];
     bool folds_mean = true;

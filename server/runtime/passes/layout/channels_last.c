@@ -253,7 +253,9 @@ static bool turn_reduced_axis(struct pass_context *context, struct layer *layer)
 /* These are as fast with the channels first, so they only follow their input. */
 static bool suits_either_layout(const struct node *n)
 {
-    return (n->op == &op_global_average_pool || n->op == &op_global_max_pool) && !n->in[0]->quant;
+    return (n->op == &op_global_average_pool || n->op == &op_global_max_pool ||
+            n->op == &op_group_normalization || n->op == &op_instance_normalization) &&
+           !n->in[0]->quant;
 }
 
 /* turn_for gives the function that adapts a layer's parameters to channels-last, or NULL. Split,
