@@ -246,7 +246,7 @@ static void quantize_rows(struct trial *t, const struct kernel_case *c)
     const struct tensor *x = trial_input(t, 0, DT_F32, shape, PICK_FROM(t, ranges));
     if (one_in(t, 2))
         tensor_set(x, pick(t, 0, tensor_count(x) - 1), PICK_FROM(t, outliers));
-    t->node.output_count = 2;
+    t->node.output_count = ROW_OUTPUTS;
     trial_infer(t, c->op);
 }
 
@@ -257,9 +257,7 @@ static void row_scaled_product(struct trial *t, const struct kernel_case *c)
     const int64_t depth = pick(t, 1, 130), columns = pick(t, 1, 140);
     trial_input(t, INTEGER_INPUT, DT_U8, SHAPE(matrices, rows, depth), UINT8_MAX);
     trial_make_constant(trial_input(t, INTEGER_WEIGHTS, DT_I8, SHAPE(depth, columns), INT8_MAX));
-    struct tensor *zero = trial_input(t, INTEGER_INPUT_ZERO, DT_U8, (struct shape){0}, 0);
-    tensor_set_int(zero, 0, ROW_ZERO_POINT);
-    trial_make_constant(zero);
+    trial_input(t, INTEGER_INPUT_ZERO, DT_U8, SHAPE(matrices, rows, 1), UINT8_MAX);
     trial_make_constant(trial_input(t, INTEGER_SCALE, DT_F32, SHAPE(columns), 0.01));
     trial_input(t, INTEGER_ROW_SCALE, DT_F32, SHAPE(matrices, rows, 1), 0.01);
     trial_infer(t, c->op);

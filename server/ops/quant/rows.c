@@ -1,13 +1,14 @@
-/* QuantizeRows: bytes with one scale for each row, taken from that row alone. */
+/* QuantizeRows: bytes with a scale and a zero point for each row, taken from that row alone. */
 #include "ops/quant/rows.h"
 
+#include "base/checked.h"
 #include "ops/tensor/codec.h"
 
 static bool rows_check(struct node *n, struct error *err)
 {
-    if (n->output_count != 2)
-        return fail(err, ERR_INVALID, "expected 2 outputs, got %d", n->output_count);
-    n->out[ROW_VALUES]->type = DT_U8;
+    if (n->output_count != ROW_OUTPUTS)
+        return fail(err, ERR_INVALID, "expected %d outputs, got %d", ROW_OUTPUTS, n->output_count);
+    n->out[ROW_VALUES]->type = n->out[ROW_ZERO_POINTS]->type = DT_U8;
     n->out[ROW_SCALES]->type = DT_F32;
     return true;
 }
@@ -19,7 +20,7 @@ static bool rows_infer(struct node *n, struct error *err)
         return fail(err, ERR_INVALID, "expected an operand of rank 1 or more, got a scalar");
     n->out[ROW_VALUES]->shape = shape;
     shape.dims[shape.rank - 1] = 1;
-    n->out[ROW_SCALES]->shape = shape;
+    n->out[ROW_SCALES]->shape = n->out[ROW_ZERO_POINTS]->shape = shape;
     return true;
 }
 
@@ -31,16 +32,21 @@ static bool rows_reference(const struct descriptor *d, struct error *err)
     const int64_t length = x->shape.dims[x->shape.rank - 1];
     for (int64_t row = 0, rows = tensor_count(n->out[ROW_SCALES]); row < rows; row++) {
         const int64_t first = row * length;
-        float peak = 0;
+        float low = 0, high = 0;
+        bool is_finite = true;
         for (int64_t i = first; i < first + length; i++) {
-            const float magnitude = fabsf((float)tensor_get(x, i));
-            peak = isnan(magnitude) || magnitude > peak ? magnitude : peak;
+            const float value = (float)tensor_get(x, i);
+            is_finite &= isfinite(value) != 0;
+            low = MIN(value, low);
+            high = MAX(value, high);
         }
-        const struct row_scale scale = row_scale_for(peak);
+        const struct row_scale scale = row_scale_for(low, high, is_finite);
         tensor_set(n->out[ROW_SCALES], row, scale.step);
+        tensor_set_int(n->out[ROW_ZERO_POINTS], row, scale.zero_point);
         for (int64_t i = first; i < first + length; i++) {
             const float steps = scale.inverse > 0 ? (float)tensor_get(x, i) * scale.inverse : 0;
-            tensor_set_int(n->out[ROW_VALUES], i, (int64_t)nearbyintf(steps) + ROW_ZERO_POINT);
+            const int64_t stored = (int64_t)nearbyintf(steps) + scale.zero_point;
+            tensor_set_int(n->out[ROW_VALUES], i, MIN(stored, UINT8_MAX));
         }
     }
     return true;
@@ -55,7 +61,7 @@ const struct op op_quantize_rows = {
     .name = "QuantizeRows",
     .min_inputs = 1,
     .max_inputs = 1,
-    .max_outputs = 2,
+    .max_outputs = ROW_OUTPUTS,
     .flags = OP_INTERNAL,
     .types = TYPE_BIT(DT_F32),
     .check = rows_check,

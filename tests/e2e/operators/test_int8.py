@@ -1,4 +1,4 @@
-"""--precision int8 and auto. NumPy models of their definitions, and ONNX Runtime, are the judges."""
+"""--precision int8 and auto. Their definitions in NumPy, and ONNX Runtime, are the judges."""
 
 import grpc
 import numpy as np
@@ -53,6 +53,14 @@ def in_steps(values, axis):
     return np.rint(values * (127 / peak)).astype(np.float64) * (peak / 127)
 
 
+def by_rows(x):
+    """Rounded to 255 steps of each row's range."""
+    low, high = x.min(-1, keepdims=True, initial=0), x.max(-1, keepdims=True, initial=0)
+    step = FP32((high.astype(np.float64) - low) / 255)
+    steps = np.minimum(np.rint(x * (1 / step)), 255 + np.rint(low * (1 / step)))
+    return steps.astype(np.float64) * step
+
+
 def dense(shape=("batch", 37)):
     constants = random_weights(w=(37, 21), b=(21,))
     nodes = [layer("MatMul", ["x", "w"], "product"), layer("Add", ["product_out", "b"], "bias")]
@@ -73,7 +81,7 @@ def test_a_product_scales_each_row_and_each_column(client, backend, shape):
     client.load(model, "m")
     client.optimize("m", backend, "int8")
     x = rows(*shape)["x"] * FP32(10) ** rows(*shape[:-1], 1, seed=1)["x"]
-    expected = in_steps(x, -1) @ in_steps(constants["w"], 0) + constants["b"]
+    expected = by_rows(x) @ in_steps(constants["w"], 0) + constants["b"]
     assert_allclose(output_of(client, "m", {"x": x}), expected, atol=1e-6 * np.abs(expected).max())
 
 
@@ -84,7 +92,7 @@ def test_gemm_keeps_its_options(client, backend, addend):
     node = layer("Gemm", ["x", *constants], "gemm", transB=1, alpha=-0.5)
     client.load(make_model([node], rows(5, 37), constants), "m")
     client.optimize("m", backend, "int8")
-    product = in_steps(rows(5, 37)["x"], 1) @ in_steps(constants["w"], 1).T
+    product = by_rows(rows(5, 37)["x"]) @ in_steps(constants["w"], 1).T
     expected = -0.5 * product + constants.get("c", 0)
     assert_allclose(output_of(client, "m", rows(5, 37)), expected, atol=1e-5)
 

@@ -293,6 +293,7 @@ struct quantize_rows_job {
     const float *input;
     uint8_t *output;
     float *scales;
+    uint8_t *zero_points;
     size_t rows, length;
 };
 

@@ -27,6 +27,7 @@ static void run_tile(const void *context, size_t tile, void *scratch)
         .input = input_floats(n, 0) + rows.first * state->length,
         .output = (uint8_t *)n->out[ROW_VALUES]->data + rows.first * state->length,
         .scales = (float *)n->out[ROW_SCALES]->data + rows.first,
+        .zero_points = (uint8_t *)n->out[ROW_ZERO_POINTS]->data + rows.first,
         .rows = rows.end - rows.first,
         .length = state->length,
     });

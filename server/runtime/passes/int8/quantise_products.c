@@ -12,8 +12,8 @@ static struct layer *quantised_rows(struct pass_context *context, struct layer *
         if (use->layer->node.op == &op_quantize_rows)
             return use->layer;
     const char *name = arena_printf(&context->graph->arena, "quantize-%s", source->name);
-    struct layer *rows =
-        graph_place_layer(context->graph, product, &op_quantize_rows, name, 1, 2, context->err);
+    struct layer *rows = graph_place_layer(context->graph, product, &op_quantize_rows, name, 1,
+                                           ROW_OUTPUTS, context->err);
     if (!rows)
         return NULL;
     rows->inserted = true;
@@ -62,11 +62,11 @@ static enum rewrite quantise_product(struct pass_context *context, struct layer 
     if (placed != REWRITE_DONE)
         return placed;
     const struct layer *rows = quantised_rows(context, layer);
-    inputs[INTEGER_INPUT_ZERO] = place_scalar(context, layer, DT_U8, ROW_ZERO_POINT);
     inputs[INTEGER_SCALE] = take_scales(context, layer, inputs[INTEGER_WEIGHTS]);
-    if (!rows || !inputs[INTEGER_INPUT_ZERO] || !inputs[INTEGER_SCALE])
+    if (!rows || !inputs[INTEGER_SCALE])
         return REWRITE_FAILED;
     inputs[INTEGER_INPUT] = &rows->outputs[ROW_VALUES];
+    inputs[INTEGER_INPUT_ZERO] = &rows->outputs[ROW_ZERO_POINTS];
     inputs[INTEGER_ROW_SCALE] = &rows->outputs[ROW_SCALES];
 
     struct slot *addend = layer_source(layer, GEMM_C);

@@ -1,8 +1,8 @@
 #include "runtime/passes/int8/quantiser.h"
 
+#include <math.h>
+
 #include "ops/quant/integer.h"
-#include "ops/tensor/codec.h"
-#include "runtime/passes/fold/fold.h"
 #include "runtime/passes/int8/layers.h"
 #include "runtime/passes/quant/qdq.h"
 
@@ -88,15 +88,6 @@ struct slot *round_tensor(struct pass_context *context, struct slot *slot, const
     struct layer *dequantize =
         place_conversion(context, quantize->next, &op_dequantize, quantize->outputs);
     return dequantize ? dequantize->outputs : NULL;
-}
-
-struct slot *place_scalar(struct pass_context *context, struct layer *before, enum dtype type,
-                          double value)
-{
-    struct slot *slot = new_constant(context, before, before->node.name, type, &(struct shape){0});
-    if (slot)
-        tensor_set(&slot->tensor, 0, value);
-    return slot;
 }
 
 static bool index_ranges(struct map *ranges, const struct program_options *options)

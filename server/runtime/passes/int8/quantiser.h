@@ -37,7 +37,3 @@ struct slot *rounded_copy(const struct slot *slot);
 /* Finds that, or makes it with the quantisation of `like`, or else with the tensor's own range. */
 struct slot *round_tensor(struct pass_context *context, struct slot *slot,
                           const struct quant *like);
-
-/* Adds a constant with one element. */
-struct slot *place_scalar(struct pass_context *context, struct layer *before, enum dtype type,
-                          double value);

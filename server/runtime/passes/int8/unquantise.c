@@ -3,6 +3,7 @@
  * Relu or Clip where saturation does its work, and leave no sign of it. Results change. */
 #include "ops/quant/integer.h"
 #include "ops/tensor/codec.h"
+#include "runtime/passes/fold/fold.h"
 #include "runtime/passes/int8/layers.h"
 #include "runtime/passes/int8/quantiser.h"
 #include "runtime/passes/match.h"
@@ -55,6 +56,15 @@ static bool expand(struct pass_context *context, struct layer *layer)
     return true;
 }
 
+static struct slot *place_bound(struct pass_context *context, struct layer *before, double value)
+{
+    struct slot *slot =
+        new_constant(context, before, before->node.name, DT_F32, &(struct shape){0});
+    if (slot)
+        tensor_set(&slot->tensor, 0, value);
+    return slot;
+}
+
 /* A Clip, placed before `before`, that does all that a Quantize does but round. */
 static struct layer *saturate(struct pass_context *context, const struct layer *quantize,
                               struct layer *before)
@@ -65,8 +75,8 @@ static struct layer *saturate(struct pass_context *context, const struct layer *
     const double low = scale * (double)(dtype_min(stored->type) - zero_point);
     const double high = scale * (double)(dtype_max(stored->type) - zero_point);
     struct slot *source = layer_source(quantize, 0);
-    struct slot *inputs[] = {source, place_scalar(context, before, DT_F32, low),
-                             place_scalar(context, before, DT_F32, high)};
+    struct slot *inputs[] = {source, place_bound(context, before, low),
+                             place_bound(context, before, high)};
     struct slot *clipped = insert_step(context, before, &op_clip, inputs, COUNT_OF(inputs));
     if (!clipped)
         return NULL;
@@ -119,17 +129,17 @@ static bool bypass(struct tracer *tracer, struct layer *quantize, bool with_epil
 {
     struct pass_context *context = tracer->context;
     struct slot *stored = quantize->outputs;
-    /* Expanding a reader changes the list, so the search starts again. */
-    for (struct input_slot *use = stored->uses; use;) {
-        const bool expands = takes_reals(use->layer->node.op);
-        if (expands && !expand(context, use->layer))
+    struct input_slot *next;
+    for (struct input_slot *use = stored->uses; use; use = next) {
+        /* Expanding a reader takes all of its uses off the list. */
+        for (next = use; next && next->layer == use->layer;)
+            next = next->next_use;
+        if (!expand(context, use->layer))
             return false;
-        use = expands ? stored->uses : use->next_use;
     }
     const struct layer *clip = saturate(context, quantize, quantize);
     if (!clip)
         return false;
-    struct input_slot *next;
     for (struct input_slot *use = stored->uses; use; use = next) {
         struct layer *reader = use->layer;
         next = use->next_use;

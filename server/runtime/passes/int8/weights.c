@@ -106,15 +106,15 @@ static void cancel_errors(const float *source, int8_t *stored, size_t count, flo
     }
 }
 
-/* Neighbouring pixels are alike, so what harms a result is the sum of the errors of the weights that
- * one input channel meets in a window. Cancelling it takes a third off a ResNet-18's error. */
+/* Neighbouring pixels are alike, so what harms a result is the sum of the errors of the weights
+ * that one input channel meets in a window. Cancelling it takes a third off a ResNet-18's error. */
 static void balance_windows(const struct weight_layout *layout, const float *source,
                             const float *scales, int8_t *stored)
 {
     const size_t count = layout->outer * layout->channels * layout->inner;
     for (size_t at = 0; layout->taps > 1 && at < count; at += layout->taps)
-            cancel_errors(source + at, stored + at, layout->taps,
-                          scales[at / layout->inner % layout->channels]);
+        cancel_errors(source + at, stored + at, layout->taps,
+                      scales[at / layout->inner % layout->channels]);
 }
 
 static bool quantise(struct arena *arena, const struct tensor *source,
