@@ -545,6 +545,48 @@ static void dynamic_quantize(struct trial *t, const struct kernel_case *c)
     trial_infer(t, c->op);
 }
 
+static void look_up(struct trial *t, const struct kernel_case *c)
+{
+    add_integers(t, 0, any_byte(t), any_shape(t, 1));
+    trial_make_constant(add_integers(t, 1, any_byte(t), SHAPE(256)));
+    trial_infer(t, c->op);
+}
+
+/* A quantised result may be one step off, as the floats before it may round otherwise. */
+static void fused_dequantize(struct trial *t, const struct kernel_case *c)
+{
+    const struct shape shape = SHAPE(pick(t, 1, 30), pick(t, 1, t->large ? 5000 : 100));
+    add_quantised(t, 0, any_byte(t), shape);
+    if (one_in(t, 2)) {
+        quantise(t, &t->output, any_byte(t), 4);
+        t->tolerance.absolute = 1.001 * t->output.quant->scales[0];
+    }
+    trial_infer(t, c->op);
+    if (!one_in(t, 3))
+        trial_input(t, t->node.epilogue.bias = 1, DT_F32, SHAPE(shape.dims[1]), 1);
+    if (one_in(t, 2))
+        trial_input(t, t->node.epilogue.residual = 2, DT_F32, shape, 1);
+    maybe_clamp(t, 2);
+    maybe_activate(t);
+}
+
+/* The parameters come with the request, for the whole tensor or along an axis. */
+static void linear(struct trial *t, const struct kernel_case *c)
+{
+    const struct shape shape = any_shape(t, 1);
+    const enum dtype type = any_byte(t);
+    const int64_t axis = pick(t, 0, shape.rank - 1);
+    const struct shape parameters = SHAPE(one_in(t, 3) ? 1 : shape.dims[axis]);
+    if (c->op == &op_quantize_linear)
+        trial_input(t, 0, DT_F32, shape, 10);
+    else
+        add_integers(t, 0, type, shape);
+    trial_input(t, 1, DT_F32, parameters, 0.1);
+    add_integers(t, 2, type, parameters);
+    trial_int(t, "axis", axis);
+    trial_infer(t, c->op);
+}
+
 static void cast(struct trial *t, const struct kernel_case *c)
 {
     add_integers(t, 0, DT_I32, any_shape(t, 0));
@@ -600,7 +642,7 @@ const struct kernel_case integer_cases[] = {
     {"dynamic quantize", dynamic_quantize, &op_dynamic_quantize_linear, 32},
     {"cast", cast, &op_cast, 8},
     {"change of sign", change_of_sign, &op_quantize, 8},
-    {"transposed", transposed_conv, &op_conv_transpose, 32},
+    {"transposed", transposed_conv, &op_conv_transpose, 80},
     {"sliding", sliding_conv, &op_conv, 40},
     {"sliding", sliding_conv, &op_conv, 12, .type = DT_I16},
     {"sliding", sliding_conv, &op_conv_integer, 12},
@@ -616,6 +658,10 @@ const struct kernel_case integer_cases[] = {
     {"to floats", transposed_conv, &op_conv_transpose, 8, TO_FLOATS},
     {"to floats", gemm, &op_gemm, 8, TO_FLOATS},
     {"to floats", matmul, &op_matmul, 16, TO_FLOATS},
+    {"look up", look_up, &op_look_up, 8},
+    {"fused dequantize", fused_dequantize, &op_fused_dequantize, 24, TO_FLOATS},
+    {"linear", linear, &op_quantize_linear, 12},
+    {"linear", linear, &op_dequantize_linear, 12},
     {"inner softmax", inner_softmax, &op_softmax, 16},
     {"linear resize", linear_resize, &op_resize, 48},
     {"near ties", near_ties, &op_mul, 4},
