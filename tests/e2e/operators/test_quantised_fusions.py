@@ -65,6 +65,14 @@ CASES = {
         [*PRODUCT, *rounded("sums", "a"), node("Mul", ["in", "a"], ["out"])],
         ["MatMul", "Mul"],
     ),
+    "weights that are transposed once dequantised": (
+        [
+            node("DequantizeLinear", ["w", "ws"], ["stored"], axis=0),
+            node("Transpose", ["stored"], ["weights"], perm=[1, 0]),
+            node("MatMul", ["in", "weights"], ["out"]),
+        ],
+        ["MatMul"],
+    ),
     "floats after a quantised product": (
         [
             *PRODUCT,

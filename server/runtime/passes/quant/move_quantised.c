@@ -1,4 +1,6 @@
 /* Keeps tensors quantised while they are only moved. Results are unchanged. */
+#include "ops/polled.h"
+#include "runtime/passes/fold/fold.h"
 #include "runtime/passes/quant/qdq.h"
 
 /* Quantize(Dequantize(x)) is x, or x requantised. */
@@ -84,11 +86,48 @@ static bool moves_any_dequantised(const struct layer *layer)
     return false;
 }
 
+/* Frameworks that train in int8 write Transpose(Dequantize(w)) for a dense layer's weights. The bytes
+ * are transposed instead, and their scales follow. */
+static enum rewrite transpose_weights(struct pass_context *context, struct layer *transpose)
+{
+    const struct slot *source = dequantised_from(layer_source(transpose, 0));
+    const struct attr *order = attr_find(&transpose->node, "perm");
+    if (!slot_is_constant(source) || source->tensor.shape.rank != 2 ||
+        dtype_size(source->tensor.type) != 1 ||
+        (order && (order->count != 2 || order->ints[0] != 1 || order->ints[1] != 0)) ||
+        !allow_growth(context, tensor_bytes(&source->tensor)))
+        return REWRITE_NO_MATCH;
+    const int64_t rows = source->tensor.shape.dims[0];
+    const int64_t columns = source->tensor.shape.dims[1];
+    struct quant quant = *source->tensor.quant;
+    quant.axis = quant_is_per_axis(&quant) ? 1 - quant.axis : 0;
+    struct slot *turned = new_constant(context, transpose, source->name, source->tensor.type,
+                                       &(struct shape){2, {columns, rows}});
+    if (!turned)
+        return REWRITE_FAILED;
+    turned->tensor.quant = quant_copy(&context->graph->arena, &quant);
+    if (!turned->tensor.quant)
+        return done_if(fail_memory(context->err));
+    const uint8_t *from = source->tensor.data;
+    uint8_t *to = turned->tensor.data;
+    FOR_EACH_POLLED (row, rows)
+        FOR_EACH_POLLED (column, columns)
+            to[column * rows + row] = from[row * columns + column];
+    layer_connect(transpose, 0, turned);
+    transpose->node.op = &op_dequantize;
+    transpose->node.attr_count = 0;
+    return REWRITE_DONE;
+}
+
 static enum rewrite move_quantised(struct pass_context *context, struct layer *layer)
 {
     const struct node *n = &layer->node;
     if (n->op == &op_quantize && dequantised_activation(layer_source(layer, 0)))
         return done_if(shorten(context, layer));
+    const enum rewrite weights =
+        n->op == &op_transpose ? transpose_weights(context, layer) : REWRITE_NO_MATCH;
+    if (weights != REWRITE_NO_MATCH)
+        return weights;
     if (!only_moves(n->op) || !moves_any_dequantised(layer))
         return REWRITE_NO_MATCH;
     const struct tensor *like = common_source(layer);

@@ -14,8 +14,17 @@ INLINE ivec load_from(enum source source, const void *input, size_t at, bool sin
     return single ? (ivec){i16[at]} : ivec_load_i16(i16 + at);
 }
 
-/* Takes `vectors` of channels from `channel` on, or a single channel if that is 0.
- * `factor` stands for the scale and the divisor, unless it is 0. */
+INLINE vec real_values(const struct window_job *job, ivec totals, bool maximum, float factor)
+{
+    const int32_t terms = maximum ? 1 : (int32_t)(job->height * job->width);
+    const ivec centred = totals - job->zero_point * terms;
+    if (factor != 0)
+        return vec_from_ints(centred) * factor;
+    return __builtin_convertvector(__builtin_convertvector(centred, dvec) * job->scale / job->divisor, vec);
+}
+
+/* Takes `vectors` of channels from `channel` on, or a single channel if that is 0. `factor` stands
+ * for the scale and the divisor, unless it is 0. */
 INLINE void reduce_channels(const struct window_job *job, enum source source, size_t channel,
                             size_t vectors, bool maximum, float factor)
 {
@@ -34,21 +43,32 @@ INLINE void reduce_channels(const struct window_job *job, enum source source, si
                                     : totals[v] + term;
             }
         }
-    const int32_t terms = (int32_t)(job->height * job->width);
     float *output = (float *)job->output + channel;
     UNROLL
     for (size_t v = 0; v < count; v++) {
-        const ivec centred = totals[v] - job->zero_point * (maximum ? 1 : terms);
-        const vec result =
-            factor != 0 ? vec_from_ints(centred) * factor
-                        : __builtin_convertvector(
-                              __builtin_convertvector(centred, dvec) * job->scale / job->divisor, vec);
+        const vec result = real_values(job, totals[v], maximum, factor);
         if (vectors == 0)
             *output = result[0];
         else
             vec_store(output + v * LANES, result);
     }
-    checkpoint_poll(terms);
+    checkpoint_poll((int64_t)(job->height * job->width));
+}
+
+/* Sums a window of one channel, whose elements adjoin. */
+INLINE void sum_run(const struct window_job *job, enum source source, float factor)
+{
+    ivec lanes = {0};
+    size_t at = 0;
+    for (; at + LANES <= job->width; at += LANES)
+        lanes += load_from(source, job->input, at, false);
+    for (; at < job->width; at++)
+        lanes += load_from(source, job->input, at, true);
+    int32_t total = 0;
+    for (size_t lane = 0; lane < LANES; lane++)
+        total += lanes[lane];
+    *(float *)job->output = real_values(job, (ivec){0} + total, false, factor)[0];
+    poll_products(job->width * LANES);
 }
 
 INLINE void reduce_window(const struct window_job *job, enum source source, bool maximum, float factor)
@@ -74,6 +94,8 @@ INLINE void window(const struct window_job *whole, enum source source)
         job.output = (float *)whole->output + pixel * job.channels;
         if (job.maximum)
             reduce_window(&job, source, true, factor);
+        else if (job.height == 1 && job.column_step == 1)
+            sum_run(&job, source, factor);
         else
             reduce_window(&job, source, false, factor);
     }
