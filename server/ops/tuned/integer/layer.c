@@ -6,7 +6,8 @@
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/integer/products.h"
 
-enum { LEAST_TILE_PIXELS = 16 }; /* below which threads share out panels instead */
+/* With fewer pixels for a thread or for a tile, panels are shared out instead. */
+enum { LEAST_THREAD_PIXELS = 48, LEAST_TILE_PIXELS = 96 };
 
 /* With a bias up to this, totals are still exact in a double. */
 #define LARGEST_BIAS (INT64_C(1) << 52)
@@ -235,18 +236,18 @@ static bool plan_tiles(struct integer_layer *layer, const struct preparation *pr
     /* A depthwise term costs several of a product's. With few pixels, fetching the weights takes
      * longer than multiplying by them. */
     const double work = (double)tensor_count(n->out[0]) *
-                            (ELEMENT_WORK + (layer->multiplier ? terms * 4 : terms / 2)) +
+                            (ELEMENT_WORK + (layer->multiplier ? terms * 2 : terms / 4)) +
                         (double)tensor_count(n->in[INTEGER_WEIGHTS]) * 2;
     const size_t tiles =
         long_tiles_for(work, preparation->threads, layer_pixels(layer) * layer_panels(layer));
-    /* A thread that keeps its pixels from layer to layer finds them in its cache, but has to fetch
-     * all of the weights. */
-    const bool has_more_weights = !layer->batched && tensor_count(n->in[INTEGER_WEIGHTS]) >
-                                                         4 * tensor_count(n->in[INTEGER_INPUT]);
-    const bool by_pixels =
-        (layer_pixels(layer) >= tiles * LEAST_TILE_PIXELS && !has_more_weights) ||
-        layer_panels(layer) < tiles;
-    layer->pixel_tiles = by_pixels ? MIN(tiles, layer_pixels(layer)) : 1;
+    /* A thread that keeps its pixels from layer to layer finds them in its cache. But each tile of
+     * pixels fetches all of the weights, so further tiles are cut from the panels. */
+    const size_t pixels = layer_pixels(layer);
+    const size_t threads = MIN(tiles, (size_t)preparation->threads);
+    const bool shares_pixels =
+        pixels >= threads * LEAST_THREAD_PIXELS || layer_panels(layer) < threads;
+    const size_t each = MAX(MIN(tiles, pixels / LEAST_TILE_PIXELS) / threads, 1);
+    layer->pixel_tiles = shares_pixels ? MIN(each * threads, pixels) : 1;
     if (layout->form == PANEL_LINES)
         line_products_plan(layer);
     else if (!(layout_has_quads(layout) ? quad_products_plan(layer, n, preparation->arena, err)

@@ -159,10 +159,9 @@ static void run_tile(const void *context, size_t tile, void *scratch)
     const struct layer_call *call = context;
     const struct integer_layer *layer = call->layer;
     const struct patches *patches = &layer->patches;
-    const struct range mine = range_part(patch_count(patches),
-                                         layer->pixel_tiles, tile / layer->panel_tiles);
-    const struct range panels =
-        range_part(layer_panels(layer), layer->panel_tiles, tile % layer->panel_tiles);
+    const struct range mine =
+        range_part(patch_count(patches), layer->pixel_tiles, tile / layer->panel_tiles);
+    const struct range panels = tile_panels(layer, tile);
     struct integer_pair_work work = work_in(call, scratch);
     for (size_t index = mine.first; index < mine.end; index++) {
         const struct patch patch = patch_at(patches, index);
@@ -185,15 +184,15 @@ bool pair_products_plan(struct integer_layer *layer, struct arena *arena, struct
     const size_t pixels = MIN(depthwise ? DEPTHWISE_PATCH_PIXELS : PATCH_PIXELS, tile_pixels);
     if (!patches_plan(patches, pixels, arena, err))
         return false;
-    layer->pixel_tiles =
-        MIN(layer->pixel_tiles, patch_count(patches));
+    layer->pixel_tiles = MIN(layer->pixel_tiles, patch_count(patches));
 
     const size_t count = depthwise ? layout->taps : layout->runs;
     uint32_t *offsets = arena_array(arena, round_up(count, 2), sizeof *offsets);
     if (!offsets)
         return fail_memory(err);
     for (size_t i = 0; i < count; i++)
-        offsets[i] = tap_offset(patches, &layer->image, layout_tap(layout, i * (layout->taps / count)));
+        offsets[i] =
+            tap_offset(patches, &layer->image, layout_tap(layout, i * (layout->taps / count)));
     layer->offsets = offsets;
     layer->tile = run_tile;
     return true;

@@ -59,6 +59,14 @@ void line_products_plan(struct integer_layer *layer);
 /* Whether a layer is depthwise, and can take PANEL_LINES. */
 bool line_products_fit(const struct integer_layer *layer, const struct node *n);
 
+/* Panels go in twos if there are enough, since two may write the halves of one cache line. */
+static inline struct range tile_panels(const struct integer_layer *layer, size_t tile)
+{
+    const size_t unit = layer_panels(layer) >= 4 * layer->panel_tiles ? 2 : 1;
+    return range_part_in_units(layer_panels(layer), unit, layer->panel_tiles,
+                               tile % layer->panel_tiles);
+}
+
 static inline size_t output_channels(const struct integer_layer *layer)
 {
     return layer->groups * layer->panels.layout.columns;

@@ -127,11 +127,6 @@ static void run_block(const struct layer_call *call, struct integer_quad_work *w
     }
 }
 
-static struct range panels_of(const struct integer_layer *layer, size_t tile)
-{
-    return range_part(layer_panels(layer), layer->panel_tiles, tile % layer->panel_tiles);
-}
-
 static void rows_tile(const void *context, size_t tile, void *scratch)
 {
     const struct layer_call *call = context;
@@ -155,7 +150,7 @@ static void rows_tile(const void *context, size_t tile, void *scratch)
     for (size_t first = mine.first; first < mine.end;) {
         const size_t image_end = round_up(first + 1, image_pixels);
         const size_t end = MIN(MIN(mine.end, image_end), first + pixels);
-        run_block(call, &work, (struct range){first, end}, panels_of(layer, tile));
+        run_block(call, &work, (struct range){first, end}, tile_panels(layer, tile));
         first = end;
     }
 }
@@ -173,7 +168,7 @@ static void patches_tile(const void *context, size_t tile, void *scratch)
                                     .count = patches->channels, .repeats = 1};
     const struct range mine =
         range_part(patch_count(patches), layer->pixel_tiles, tile / layer->panel_tiles);
-    const struct range panels = panels_of(layer, tile);
+    const struct range panels = tile_panels(layer, tile);
     struct patch last = {0};
     for (size_t next = mine.first; next < mine.end; next++) {
         const struct patch patch = patch_at(patches, next);
