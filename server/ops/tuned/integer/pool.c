@@ -170,15 +170,10 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     if (terms > MOST_TERMS)
         return fail(err, ERR_UNSUPPORTED, "the window is too large for the tuned kernel");
     const double work = pool.keeps_bytes ? (double)terms / 2 : (double)terms + 2 * ELEMENT_WORK;
-    pool.tiles = tiles_for((double)pool.count * work,
-                           preparation->threads, divide_up(pool.count, CACHE_LINE));
+    pool.tiles = tiles_for((double)pool.count * work, preparation->threads,
+                           divide_up(pool.count, CACHE_LINE));
     workload->kernel = "integer_pool";
     return set_run(preparation, workload, run, &pool, sizeof pool, err);
-}
-
-static bool covers(const struct op *op)
-{
-    return slides(op) || family_covers(&family_reduce, op);
 }
 
 static const char *declines(const struct node *n)
@@ -194,4 +189,7 @@ static const char *declines(const struct node *n)
     return reason ? reason : unless_encodable(n->out[0]);
 }
 
-const struct family family_integer_pool = {declines, prepare, .covers = covers};
+const struct family family_integer_pool = {declines, prepare,
+                                           OPS(&op_average_pool, &op_max_pool,
+                                               &op_global_average_pool, &op_global_max_pool,
+                                               &op_reduce_max, &op_reduce_mean, &op_reduce_sum)};

@@ -14,6 +14,9 @@ static bool keeps_weights(const struct node *n, int input, bool half_weights)
 
 static bool tuned_takes_widened(const struct node *n, bool half_weights)
 {
+    /* These are defined to round in the type of their scale. */
+    if (n->op == &op_quantize_linear || n->op == &op_dequantize_linear)
+        return false;
     if (n->input_count > MAX_TRIAL_SLOTS || n->output_count > MAX_TRIAL_SLOTS)
         return false;
     struct tensor tensors[2 * MAX_TRIAL_SLOTS];
