@@ -12,8 +12,8 @@ from onnx import helper, numpy_helper
 OPSET = 24
 IR_VERSION = 11
 
-F16, F32, F64 = np.float16, np.float32, np.float64
-I8, I32, I64, U8, BOOL = np.int8, np.int32, np.int64, np.uint8, np.bool_
+F16, F32, F64, BOOL = (np.dtype(name) for name in ("float16", "float32", "float64", "bool"))
+I8, I32, I64, U8 = (np.dtype(name) for name in ("int8", "int32", "int64", "uint8"))
 
 Shape = tuple[int, ...]
 
@@ -33,7 +33,7 @@ class Data:
     constant: bool = False
 
     def __str__(self) -> str:
-        return np.dtype(self.dtype).name + str(list(self.shape)).replace(" ", "")
+        return f"{np.dtype(self.dtype).name}{list(self.shape)}".replace(" ", "")
 
 
 def uniform(shape: Shape, low: float, high: float, dtype: Any = F32) -> Data:

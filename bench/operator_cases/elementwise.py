@@ -1,6 +1,7 @@
 """Functions, arithmetic, logic and casts."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from onnx import helper
@@ -75,7 +76,7 @@ def arithmetic() -> Iterator[Case]:
         yield Case("Less", data(a), data(b))
     for op in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Mod"):
         for dtype in (F32, F16, F64, I64, I32, U8):
-            fmod = {"fmod": 1} if op == "Mod" and dtype in (F32, F16, F64) else {}
+            fmod: dict[str, Any] = {"fmod": 1} if op == "Mod" and dtype.kind == "f" else {}
             yield Case(op, data(IMAGE, dtype), uniform(IMAGE, 1, 50, dtype), **fmod)
     for op in ("Mul", "Div", "Mod"):
         yield from (Case(op, data(IMAGE, dtype), np.array(7, dtype)) for dtype in (I64, I32))
@@ -101,7 +102,7 @@ def logic() -> Iterator[Case]:
     yield Case("Or", mask((1024, 1)), mask((1, 1024)))
     for op in ("BitwiseAnd", "BitwiseOr", "BitwiseXor"):
         yield from (Case(op, data(IMAGE, dtype), data(IMAGE, dtype)) for dtype in (I64, I32, U8))
-    for dtype in (U8, np.uint32, np.uint64):
+    for dtype in (U8, np.dtype("uint32"), np.dtype("uint64")):
         yield Case("BitShift", data(IMAGE, dtype), np.array(3, dtype), direction="RIGHT")
     yield Case("BitShift", data(IMAGE, U8), uniform(IMAGE, 0, 8, U8), direction="LEFT")
     for dtype in (F32, F16, I64, I32, U8):
@@ -119,6 +120,6 @@ def cases() -> Iterator[Case]:
     for source, targets in CASTS.items():
         x = mask(IMAGE) if source == BOOL else uniform(IMAGE, 0, 100, source)
         for target in targets:
-            yield Case("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(target)))
+            yield Case("Cast", x, to=helper.np_dtype_to_tensor_dtype(target))
     yield Case("CastLike", data(IMAGE, I64), 0.0)
-    yield Case("BitCast", data(IMAGE), to=helper.np_dtype_to_tensor_dtype(np.dtype(I32)), opset=26)
+    yield Case("BitCast", data(IMAGE), to=helper.np_dtype_to_tensor_dtype(I32), opset=26)

@@ -86,6 +86,7 @@ def resizing() -> Iterator[Case]:
         antialias=1,
         steps=1,
     )
+    yield Case("Resize", data((1, 21, 40, 40)), None, None, [1, 21, 320, 320], mode="linear")
     yield Case("Upsample", data(MAP), double, opset=9)
 
 
@@ -102,7 +103,7 @@ def sampling() -> Iterator[Case]:
     yield Case("GridSample", data((8, 32, 40, 40)), uniform((8, 300, 4, 2), -1, 1))
     yield Case("GridSample", data((1, 4, 32, 32, 32)), uniform((1, 32, 32, 32, 3), -1, 1))
     yield Case("AffineGrid", data((1, 2, 3)), [1, 3, 256, 256])
-    for count, options in ((100, {"sampling_ratio": 2}), (100, {}), (4, {"sampling_ratio": 2})):
+    for count, ratio in ((100, 2), (100, 0), (4, 2)):
         regions = boxes((count,), 50), uniform((count,), 0, 1, I64)
         yield Case(
             "RoiAlign",
@@ -111,7 +112,7 @@ def sampling() -> Iterator[Case]:
             output_height=7,
             output_width=7,
             opset=21,
-            **options,
+            sampling_ratio=ratio,
         )
     for count, classes, most, least_score in (
         (5000, 1, 5000, 0.0),

@@ -332,7 +332,7 @@ static void add_parameters(struct trial *t, const struct op *op)
     if (op == &op_pow) {
         struct tensor *exponent =
             trial_input(t, 1, one_in(t, 3) ? DT_I64 : DT_F32, (struct shape){0}, 0);
-        plant(t, exponent, &PICK_FROM(t, exponents), 1);
+        plant(t, exponent, &exponents[t->seed % COUNT_OF(exponents)], 1);
         if (exponent->type == DT_I64) /* the reference takes those that come with a request */
             trial_make_constant(exponent);
     }

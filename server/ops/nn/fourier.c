@@ -280,9 +280,10 @@ static void transform_frame(const void *context, int64_t frame, void *scratch)
     const int64_t start = frame / dims[1] * x.shape.dims[1] +
                           frame % dims[1] * integer_input(job->node, STFT_STEP, 0);
     struct phasor *values = scratch;
-    read_signal((struct signal){&x, start, 1, job->fft.length}, values);
+    const int64_t length = job->fft.length;
+    read_signal((struct signal){&x, start, 1, length}, values);
     if (job->window)
-        FOR_EACH_POLLED (i, job->fft.length)
+        FOR_EACH_POLLED (i, length)
             values[i] =
                 (struct phasor){values[i].re * job->window[i], values[i].im * job->window[i]};
     fft_run(&job->fft, values);

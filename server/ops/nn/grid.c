@@ -97,7 +97,7 @@ ALWAYS_INLINE int point_taps(const struct grid_job *job, const double *point, st
     int count = 1;
     taps[0] = (struct grid_tap){0, 1};
     for (int axis = 2; axis < x->rank; axis++) {
-        struct grid_tap along[AXIS_TAPS];
+        struct grid_tap along[AXIS_TAPS] = {0};
         int added = axis_taps(job, point[x->rank - 1 - axis], x->dims[axis], along);
         for (int i = count - 1; i >= 0; i--) {
             struct grid_tap before = taps[i];

@@ -135,7 +135,7 @@ static bool top_k_reference(const struct descriptor *d, struct error *err)
                                   domain_of(n->in[0])};
     const int64_t lanes = job.in.outer * job.in.inner;
     if (top_k_scratch(n) == 0)
-        spread_items(d->team, lanes, (double)(2 * job.in.size + 4 * HEAP_WORK * job.k), rank_lane,
+        spread_items(d->team, lanes, (double)(2 * job.in.size + job.k * 4 * HEAP_WORK), rank_lane,
                      &job);
     else
         for (int64_t lane = 0; lane < lanes; lane++)

@@ -103,8 +103,8 @@ VECTORISED void totals_divide(const struct totals_block *block, const union numb
     union number divisors[NUMBER_BLOCK];
     totals_spread(block, totals, divisors);
     for (int64_t i = 0; i < block->count; i++)
-        ((double *)values)[i] /=
-            ((double *)divisors)[i]; /* NOLINT(clang-analyzer-core.uninitialized.Assign) */
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign) */
+        ((double *)values)[i] /= ((double *)divisors)[i];
 }
 
 VECTORISED void take_terms(enum total_term term, enum domain domain, union number *values,

@@ -103,7 +103,7 @@ static inline void set_int(const struct tensor *tensor, int64_t index, int64_t v
 static size_t channel_of(const struct tensor *tensor, int64_t index)
 {
     const struct quant *quant = tensor->quant;
-    if (quant->count == 1)
+    if (!quant_is_per_axis(quant))
         return 0;
     int64_t inner = shape_span(&tensor->shape, quant->axis + 1, tensor->shape.rank);
     return (size_t)(index / inner) % quant->count;
@@ -162,8 +162,9 @@ void tensor_set_int(const struct tensor *tensor, int64_t index, int64_t value)
 #define FOR_EACH_INTEGER_TYPE(X)                                                                   \
     X(DT_U8, uint8_t)                                                                              \
     X(DT_I8, int8_t)                                                                               \
-    X(DT_U16, uint16_t) X(DT_I16, int16_t) X(DT_U32, uint32_t) X(DT_I32, int32_t)                  \
-        X(DT_U64, uint64_t) X(DT_I64, int64_t)
+    X(DT_U16, uint16_t)                                                                            \
+    X(DT_I16, int16_t) X(DT_U32, uint32_t) X(DT_I32, int32_t) X(DT_U64, uint64_t)                  \
+        X(DT_I64, int64_t)
 #define FOR_EACH_WIDE_FLOAT_TYPE(X) X(DT_F32, float) X(DT_F64, double)
 
 /* NOLINTBEGIN(*-macro-parentheses, *-signed-char-misuse, *-narrowing-conversions, cert-str34-c) */

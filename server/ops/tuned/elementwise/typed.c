@@ -59,9 +59,9 @@ static const struct form {
 
 static bool is_square(const struct node *pow)
 {
-    const struct tensor *exponent = pow->in[1];
-    return tensor_is_constant(exponent) && exponent->data && tensor_count(exponent) == 1 &&
-           tensor_get(exponent, 0) == 2 &&
+    const struct tensor *exponent = node_input(pow, 1);
+    return exponent && tensor_is_constant(exponent) && exponent->data &&
+           tensor_count(exponent) == 1 && tensor_get(exponent, 0) == 2 &&
            (tensor_is_real(pow->in[0]) || !tensor_is_real(exponent));
 }
 

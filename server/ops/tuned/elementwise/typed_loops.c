@@ -103,7 +103,7 @@ ALWAYS_INLINE uint64_t quotient_i64(int64_t a, int64_t b)
     ALWAYS_INLINE type rest_##s(type a, type b, bool floors)                                       \
     {                                                                                              \
         const type rest = (type)(a - quotient_##s(a, b) * b);                                      \
-        return floors & (rest != 0) & ((rest > 0) != (b > 0)) ? rest + b : rest;                   \
+        return (floors & (rest != 0) & ((rest > 0) != (b > 0))) ? rest + b : rest;                 \
     }                                                                                              \
     BINARY(divide_##s, type, type, quotient_##s(a, b))                                             \
     BINARY(floored_##s, type, type, rest_##s(a, b, true))                                          \
