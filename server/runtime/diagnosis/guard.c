@@ -25,7 +25,7 @@ enum {
 #define LEAST_SPEEDUP 1.03
 
 /* The columns of choice.ns. */
-enum { IN_FP32, IN_BF16, IN_INT8 };
+enum { IN_FP32, IN_BF16, IN_INT8, COLUMNS };
 
 /* A layer that is to be narrowed further, and what it goes back to if that fails. */
 struct move {
@@ -41,12 +41,14 @@ struct search_state {
     struct program *exact; /* in fp32 */
     /* With every layer narrow, and for `auto` in bf16. They keep the weights packed for trials. */
     struct program *narrowed, *bf16;
+    int64_t bf16_ns;
     bool has_passed;   /* the present choices have been measured, and gave guard->error */
     size_t last_trial; /* after which no more are begun; 0 unless the layers are ranked */
     size_t kept_in_a_row;
 
     /* For `auto`: the fastest choices so far. */
     struct choice *best;
+    struct program *best_program; /* NULL while that is `exact` */
     double best_error;
 };
 
@@ -59,23 +61,26 @@ static double target_for(double tolerance, size_t samples)
     return tolerance / (1.25 + 3 / sqrt((double)samples));
 }
 
-static bool time_variant(struct search_state *search, struct program *program, int column,
-                         int64_t *ns, struct error *err)
+/* Gives the time of `program` over that of `rival`. */
+static bool time_against(const struct search_state *search, struct program *program,
+                         struct program *rival, double *ratio, struct error *err)
 {
-    struct timing timing = {0};
-    const bool ok =
-        time_program(search->judge.context, program, search->judge.samples.inputs[0], &timing, err);
-    if (ok && column >= 0)
-        timing_share_out(&timing, &search->mixture, column);
-    *ns = timing.total_ns;
-    timing_free(&timing);
+    struct timing timings[] = {{program}, {rival}};
+    const bool ok = time_programs(search->judge.context, search->judge.samples.inputs[0], timings,
+                                  COUNT_OF(timings), err);
+    *ratio = (double)MAX(timings[0].total_ns, 1) / (double)MAX(timings[1].total_ns, 1);
+    timing_free(&timings[0]);
+    timing_free(&timings[1]);
     return ok;
 }
 
-static bool time_choices(struct search_state *search, int64_t *ns, struct error *err)
+/* Sets the guard's `ns` for the present choices. */
+static bool time_choices(struct search_state *search, struct error *err)
 {
+    double ratio = 1;
     struct program *program = mixture_program(&search->mixture, search->narrowed, err);
-    const bool ok = program && time_variant(search, program, -1, ns, err);
+    const bool ok = program && time_against(search, program, search->exact, &ratio, err);
+    search->guard->ns = llround((double)search->guard->fp32_ns * ratio);
     program_free(program);
     return ok;
 }
@@ -261,22 +266,31 @@ static bool keep_within_target(struct search_state *search, struct error *err)
     if (precision == PRECISION_INT8 && !rank_moves(search, moves, count, precision, err))
         return false;
     return narrow_halves(search, moves, count, precision, err) && check_all_kept(search, err) &&
-           time_choices(search, &guard->ns, err);
+           time_choices(search, err);
 }
 
-/* Times the present choices, which have passed, and notes them if they are the fastest yet. */
-static bool note_if_fastest(struct search_state *search, double least_speedup, struct error *err)
+static void note_as_best(struct search_state *search)
 {
-    struct guard *guard = search->guard;
-    int64_t ns = guard->fp32_ns;
-    if (guard->ns > 0 && !time_choices(search, &ns, err))
-        return false;
-    if (guard->ns > 0 && (double)ns * least_speedup >= (double)guard->ns)
-        return true;
-    guard->ns = MAX(ns, 1);
-    search->best_error = guard->error;
+    search->best_error = search->guard->error;
     for (size_t i = 0; i < search->mixture.count; i++)
         search->best[i] = *search->mixture.choices[i];
+}
+
+/* Times the present choices, which have passed, beside the fastest so far. */
+static bool note_if_fastest(struct search_state *search, double least_speedup, struct error *err)
+{
+    double ratio = 1;
+    struct program *rival = search->best_program ? search->best_program : search->exact;
+    struct program *program = mixture_program(&search->mixture, search->narrowed, err);
+    const bool ok = program && time_against(search, program, rival, &ratio, err);
+    if (!ok || ratio * least_speedup >= 1) {
+        program_free(program);
+        return ok;
+    }
+    program_free(search->best_program);
+    search->best_program = program;
+    search->guard->ns = llround((double)search->guard->ns * ratio);
+    note_as_best(search);
     return true;
 }
 
@@ -306,16 +320,18 @@ static bool try_precision(struct search_state *search, enum precision to, struct
 }
 
 /* bf16 goes first: it adds far less error than int8, so it leaves most of the tolerance to that. */
-static bool find_fastest(struct search_state *search, int64_t bf16_ns, struct error *err)
+static bool find_fastest(struct search_state *search, struct error *err)
 {
     const struct mixture *mixture = &search->mixture;
     search->best = arena_array(mixture->arena, mixture->count, sizeof *search->best);
     if (!search->best)
         return fail_memory(err);
     choices_set_narrow(mixture->choices, mixture->count, false);
-    if (!check_all_kept(search, err) || !note_if_fastest(search, 1, err))
+    if (!check_all_kept(search, err))
         return false;
-    const bool bf16_pays = (double)bf16_ns * LEAST_SPEEDUP < (double)search->guard->fp32_ns;
+    note_as_best(search);
+    search->guard->ns = search->guard->fp32_ns;
+    const bool bf16_pays = (double)search->bf16_ns * LEAST_SPEEDUP < (double)search->guard->fp32_ns;
     return (!bf16_pays || try_precision(search, PRECISION_BF16, err)) &&
            try_precision(search, PRECISION_INT8, err);
 }
@@ -351,63 +367,73 @@ static bool prepare_int8(struct search_state *search, struct error *err)
            judge_expect_all(&search->judge, search->exact, err);
 }
 
-/* Finds the layers that take bf16, and their times in it. */
-static bool prepare_bf16(struct search_state *search, int64_t *ns, struct error *err)
-{
-    struct program_options options = search->mixture.base;
-    options.precision = PRECISION_BF16;
-    search->bf16 = program_derive(search->exact, &options, err);
-    struct timing timing = {0};
-    bool ok = search->bf16 && time_program(search->judge.context, search->bf16,
-                                           search->judge.samples.inputs[0], &timing, err);
-    for (struct profile_walk walk = {&timing.plan}; ok && profile_walk_on(&walk);) {
-        if (!walk.layer->narrowed)
-            continue;
-        struct choice *choice = mixture_add(&search->mixture, walk.layer);
-        ok = choice || fail_memory(err);
-        if (choice)
-            choice->takes_bf16 = true;
-    }
-    if (ok)
-        timing_share_out(&timing, &search->mixture, IN_BF16);
-    *ns = timing.total_ns;
-    timing_free(&timing);
-    return ok;
-}
-
 /* The first trial, with every layer narrow. Unlike later ones, its error is needed in full. */
 static bool try_unguarded(struct search_state *search, struct error *err)
 {
-    struct guard *guard = search->guard;
     struct score score;
     search->narrowed = program_derive(search->exact, &search->mixture.base, err);
-    if (!search->narrowed ||
-        !judge_score(&search->judge, search->narrowed, INFINITY, &score, err) ||
-        !time_variant(search, search->exact, IN_FP32, &guard->fp32_ns, err))
+    if (!search->narrowed || !judge_score(&search->judge, search->narrowed, INFINITY, &score, err))
         return false;
-    guard->progress.trials++;
-    guard->unguarded_error = score.error;
-    if (time_variant(search, search->narrowed, IN_INT8, &guard->unguarded_ns, err))
-        return true;
-    return err->code == ERR_INVALID; /* rounding has made, say, an index invalid */
+    search->guard->progress.trials++;
+    search->guard->unguarded_error = score.error;
+    return true;
+}
+
+static bool add_bf16_layers(struct mixture *mixture, const struct profile *plan)
+{
+    for (struct profile_walk walk = {plan}; profile_walk_on(&walk);) {
+        if (!walk.layer->narrowed)
+            continue;
+        struct choice *choice = mixture_add(mixture, walk.layer);
+        if (!choice)
+            return false;
+        choice->takes_bf16 = true;
+    }
+    return true;
+}
+
+/* Times each layer in each precision. The run in bf16 also shows which layers take that. */
+static bool time_layers(struct search_state *search, struct error *err)
+{
+    struct guard *guard = search->guard;
+    struct program_options in_bf16 = search->mixture.base;
+    in_bf16.precision = PRECISION_BF16;
+    if (search->mixture.base.precision == PRECISION_AUTO) {
+        search->bf16 = program_derive(search->exact, &in_bf16, err);
+        if (!search->bf16)
+            return false;
+    }
+    struct timing timings[COLUMNS] = {
+        [IN_FP32] = {search->exact},
+        [IN_BF16] = {search->bf16},
+        /* With an infinite error it may not even run. */
+        [IN_INT8] = {isinf(guard->unguarded_error) ? NULL : search->narrowed},
+    };
+    const bool ok =
+        time_programs(search->judge.context, guard->samples.inputs[0], timings, COLUMNS, err) &&
+        (add_bf16_layers(&search->mixture, &timings[IN_BF16].plan) || fail_memory(err));
+    guard->fp32_ns = timings[IN_FP32].total_ns;
+    search->bf16_ns = timings[IN_BF16].total_ns;
+    guard->unguarded_ns = timings[IN_INT8].total_ns;
+    for (int column = 0; column < COLUMNS; column++) {
+        if (ok)
+            timing_share_out(&timings[column], &search->mixture, column);
+        timing_free(&timings[column]);
+    }
+    return ok;
 }
 
 static bool search_layers(struct search_state *search, struct error *err)
 {
     const enum precision precision = search->mixture.base.precision;
-    int64_t bf16_ns = 0;
-    if (!precision_has_int8(precision)) {
-        if (!prepare_16_bits(search, err))
-            return false;
-    } else if (!prepare_int8(search, err) ||
-               !progress_report(&search->guard->progress, STAGE_TIMING, 0, 0, err) ||
-               (precision == PRECISION_AUTO && !prepare_bf16(search, &bf16_ns, err))) {
+    const bool has_int8 = precision_has_int8(precision);
+    if (!(has_int8 ? prepare_int8 : prepare_16_bits)(search, err) || !try_unguarded(search, err))
         return false;
-    }
-    if (!mixture_complete(&search->mixture, err) || !try_unguarded(search, err))
+    if (has_int8 && !progress_report(&search->guard->progress, STAGE_TIMING, 0, 0, err))
         return false;
-    return precision == PRECISION_AUTO ? find_fastest(search, bf16_ns, err)
-                                       : keep_within_target(search, err);
+    if (!time_layers(search, err) || !mixture_complete(&search->mixture, err))
+        return false;
+    return (precision == PRECISION_AUTO ? find_fastest : keep_within_target)(search, err);
 }
 
 bool guard_search(const struct trial_context *context, const struct program *base,
@@ -429,6 +455,7 @@ bool guard_search(const struct trial_context *context, const struct program *bas
 
     judge_free(&search.judge);
     mixture_free(&search.mixture);
+    program_free(search.best_program);
     program_free(search.bf16);
     program_free(search.narrowed);
     program_free(search.exact);

@@ -4,60 +4,58 @@
 
 #include "base/clock.h"
 
-/* At least LEAST_RUNS, unless they take longer than LONGEST_NS; then more until ENOUGH_NS. */
-enum {
-    LEAST_RUNS = 5,
-    MOST_RUNS = 40,
-    ENOUGH_NS = 100 * 1000 * 1000,
-    LONGEST_NS = 2000 * 1000 * 1000
-};
+/* At least LEAST_TURNS, unless they take longer than LONGEST_NS; then more until ENOUGH_NS. The
+ * first run of a turn refills the caches that the other programs emptied. */
+enum { LEAST_TURNS = 4, MOST_TURNS = 20, RUNS_IN_A_TURN = 2 };
+enum { ENOUGH_NS = 300 * 1000 * 1000, LONGEST_NS = 2000 * 1000 * 1000 };
 
 enum { MOST_OWNERS = 8 };
 
-static bool run_profiled(const struct trial_context *context, struct program *program,
-                         const struct tensor *inputs, struct profile *profile, struct error *err)
+static bool note_run(struct timing *timing, const struct profile *run)
 {
-    struct outcome outcome;
-    const struct execution execution = {.inputs = inputs, .profile = profile};
-    const bool ok = trial_run(context, program, execution, &outcome, err);
-    outcome_free(&outcome);
-    return ok;
-}
-
-static bool run_again(const struct trial_context *context, struct program *program,
-                      const struct tensor *inputs, struct timing *timing, struct error *err)
-{
-    struct profile again = {0};
-    const bool ok = run_profiled(context, program, inputs, &again, err);
-    /* A model with random layers may take another branch. */
-    for (size_t i = 0; ok && again.entry_count == timing->plan.entry_count && i < again.entry_count;
-         i++)
-        timing->least_ns[i] =
-            MIN(timing->least_ns[i], again.entries[i].end - again.entries[i].start);
-    profile_free(&again);
-    return ok;
-}
-
-bool time_program(const struct trial_context *context, struct program *program,
-                  const struct tensor *inputs, struct timing *timing, struct error *err)
-{
-    const struct profile *plan = &timing->plan;
-    const int64_t start = clock_now();
-    if (!run_profiled(context, program, inputs, &timing->plan, err))
-        return false;
-    timing->least_ns = calloc(plan->entry_count + 1, sizeof *timing->least_ns);
+    const size_t count = timing->plan.entry_count;
+    const bool is_first = !timing->least_ns;
+    if (is_first)
+        timing->least_ns = calloc(count + 1, sizeof *timing->least_ns);
     if (!timing->least_ns)
-        return fail_memory(err);
-    for (size_t i = 0; i < plan->entry_count; i++)
-        timing->least_ns[i] = plan->entries[i].end - plan->entries[i].start;
-    for (int runs = 1; runs < MOST_RUNS; runs++) {
-        if (clock_now() - start > (runs < LEAST_RUNS ? LONGEST_NS : ENOUGH_NS))
-            break;
-        if (!run_again(context, program, inputs, timing, err))
-            return false;
-    }
-    for (size_t i = 0; i < plan->entry_count; i++)
+        return false;
+    if (run->entry_count != count) /* a model with random layers may take another branch */
+        return true;
+    timing->total_ns = 0;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t ns = run->entries[i].end - run->entries[i].start;
+        timing->least_ns[i] = is_first ? ns : MIN(timing->least_ns[i], ns);
         timing->total_ns += timing->least_ns[i];
+    }
+    return true;
+}
+
+static bool run_once(const struct trial_context *context, const struct tensor *inputs,
+                     struct timing *timing, struct error *err)
+{
+    struct profile later = {0};
+    struct outcome outcome;
+    const struct execution execution = {inputs,
+                                        .profile = timing->least_ns ? &later : &timing->plan};
+    const bool ok = trial_run(context, timing->program, execution, &outcome, err) &&
+                    (note_run(timing, execution.profile) || fail_memory(err));
+    outcome_free(&outcome);
+    profile_free(&later);
+    return ok;
+}
+
+bool time_programs(const struct trial_context *context, const struct tensor *inputs,
+                   struct timing *timings, size_t count, struct error *err)
+{
+    const int64_t start = clock_now();
+    for (int turn = 0; turn < MOST_TURNS; turn++) {
+        if (turn > 0 && clock_now() - start > (turn < LEAST_TURNS ? LONGEST_NS : ENOUGH_NS))
+            break;
+        for (size_t i = 0; i < count; i++)
+            for (int run = 0; timings[i].program && run < RUNS_IN_A_TURN; run++)
+                if (!run_once(context, inputs, &timings[i], err))
+                    return false;
+    }
     return true;
 }
 
