@@ -79,8 +79,7 @@ static bool is_scaled(const struct kernel_case *c)
 
 static bool is_raw(const struct kernel_case *c)
 {
-    return c->op == &op_conv_integer || c->op == &op_matmul_integer ||
-           is_scaled(c);
+    return c->op == &op_conv_integer || c->op == &op_matmul_integer || is_scaled(c);
 }
 
 static void maybe_constant(struct trial *t, struct tensor *tensor)
@@ -322,7 +321,9 @@ static void depthwise_conv(struct trial *t, const struct kernel_case *c)
 {
     const struct shape kernel = one_in(t, 2) ? SHAPE(3, 3) : any_kernel(t, 7);
     const int64_t multiplier = one_in(t, 4) ? pick(t, 2, 19) : 1;
-    const int64_t channels = multiplier > 1 ? pick(t, 2, 6) : one_in(t, 3) ? 16 * pick(t, 1, 7) : pick(t, 2, 80);
+    const int64_t channels = multiplier > 1 ? pick(t, 2, 6)
+                             : one_in(t, 3) ? 16 * pick(t, 1, 7)
+                                            : pick(t, 2, 80);
     const struct shape image = add_window(t, &kernel, channels, t->large ? 40 : 12);
     epilogue_conv(t, c, image, kernel, channels, multiplier);
 }
@@ -476,7 +477,8 @@ static void softmax(struct trial *t, const struct kernel_case *c)
 static void inner_softmax(struct trial *t, const struct kernel_case *c)
 {
     const enum dtype type = any_byte(t);
-    const struct shape shape = SHAPE(pick(t, 1, 3), pick(t, 1, 40), pick(t, 2, t->large ? 900 : 40));
+    const struct shape shape =
+        SHAPE(pick(t, 1, 3), pick(t, 1, 40), pick(t, 2, t->large ? 900 : 40));
     quantise(t, add_integers(t, 0, type, shape), type, pow(10, pick_real(t, 0, 2)));
     trial_int(t, "axis", 1);
     quantise(t, &t->output, any_byte(t), 0.5);
@@ -488,7 +490,8 @@ static void linear_resize(struct trial *t, const struct kernel_case *c)
 {
     static const char *const transforms[] = {"half_pixel", "align_corners", "asymmetric"};
     const int64_t side = t->large ? 20 : 6;
-    const struct shape shape = SHAPE(pick(t, 1, 2), pick(t, 1, side), pick(t, 1, side), pick(t, 1, 20));
+    const struct shape shape =
+        SHAPE(pick(t, 1, 2), pick(t, 1, side), pick(t, 1, side), pick(t, 1, 20));
     const struct tensor *input = add_quantised(t, 0, any_byte(t), shape);
     const int64_t first = pick(t, 1, 2);
     struct tensor *sizes = trial_input(t, 3, DT_I64, SHAPE(4), 0);
@@ -595,7 +598,7 @@ static void cast(struct trial *t, const struct kernel_case *c)
 }
 
 /* The sums are exact. The scale, the sum's conversion and the epilogue's steps each round once. */
-#define TO_FLOATS {1e-6, 1e-6}
+#define TO_FLOATS .tolerance = {1e-6, 1e-6}
 
 const struct kernel_case integer_cases[] = {
     {"conv", conv, &op_conv, 120},

@@ -64,7 +64,7 @@ OUT_OF_LINE void stage_line(const struct quad_depthwise_job *job, const struct l
     fill_vectors(start, to, padding ^ flip);
     quads bytes[QUAD];
     for (const uint8_t *end = to + (vectors - unsafe) * QUAD * VECTOR_BYTES; to < end;
-         to += QUAD * VECTOR_BYTES) {
+         to += (size_t)QUAD * VECTOR_BYTES) {
         UNROLL
         for (size_t r = 0; r < QUAD; r++) {
             bytes[r] = quads_load(rows[r]) ^ flip;

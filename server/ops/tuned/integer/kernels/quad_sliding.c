@@ -29,8 +29,8 @@ INLINE struct quad_filter filter_of(const struct quad_depthwise_job *job)
         for (size_t x = 0; x < SIDE; x++)
             filter.weights[x][v] = quads_load(weights + x * QUAD_STEP);
         filter.start[v] =
-            less_zero_point(job->parameters[panel].bias + column, weights + SIDE * QUAD_STEP,
-                            job->zero_point, job->is_signed);
+            less_zero_point(job->parameters[panel].bias + column,
+                            weights + (size_t)SIDE * QUAD_STEP, job->zero_point, job->is_signed);
         filter.scales[v] = vec_load(job->parameters[panel].scales + column);
     }
     return filter;

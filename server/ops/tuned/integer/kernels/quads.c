@@ -11,6 +11,8 @@
 #endif
 
 #ifdef HAS_OUTLIERS
+enum { HAS_LATE_TERMS = true }; /* sums are complete only once they have been stored */
+
 /* Adds the outliers' products. Each one's weights are two bytes per lane, from `weights_at`. */
 INLINE void add_outliers(const struct quad_job *job, bool signed_input)
 {
@@ -32,15 +34,14 @@ INLINE void add_outliers(const struct quad_job *job, bool signed_input)
     }
 }
 #else
+enum { HAS_LATE_TERMS = false };
+
 INLINE void add_outliers(const struct quad_job *job, bool signed_input)
 {
     (void)job;
     (void)signed_input;
 }
 #endif
-
-/* With outliers, sums are complete only once they have been stored. */
-enum { HAS_LATE_TERMS = DOT_PRODUCT == DOT_NARROW };
 
 /* A row's sums start from `start` and its total times `per_total`. */
 struct integer_quads_product {
@@ -155,7 +156,7 @@ INLINE void multiply_tile(size_t pixels, struct integer_quads_product *product, 
         }
     }
     const int8_t *panel = product->weights;
-    const uint32_t *offsets = product->rows.offsets;
+    const uint32_t *offsets = HAS_LATE_TERMS ? NULL : product->rows.offsets;
     const size_t ahead_step = product->ahead_step;
     uintptr_t ahead = product->ahead;
     const int8_t *end = panel + depth * PANEL_COLUMNS;
@@ -217,7 +218,7 @@ INLINE void multiply_wide(struct integer_quads_product *product, size_t done, bo
     /* A few shorter tiles are faster than a very short last one, whose sums wait on each other. */
     const size_t left_over = (pixels - done) % QUAD_PIXELS;
     const size_t in_shorter = (QUAD_PIXELS - left_over) * (QUAD_PIXELS - 1);
-    if (QUAD_PIXELS == 8 && left_over % 4 != 0 && done + in_shorter <= pixels)
+    if (done + in_shorter <= pixels && left_over % 4 != 0 && QUAD_PIXELS == 8)
         for (const size_t end = done + in_shorter; done < end; done += QUAD_PIXELS - 1)
             multiply_tile(QUAD_PIXELS - 1, product, done, COLUMN_VECTORS, signed_input);
     for (; done + QUAD_PIXELS <= pixels; done += QUAD_PIXELS)

@@ -20,7 +20,8 @@ INLINE vec real_values(const struct window_job *job, ivec totals, bool maximum, 
     const ivec centred = totals - job->zero_point * terms;
     if (factor != 0)
         return vec_from_ints(centred) * factor;
-    return __builtin_convertvector(__builtin_convertvector(centred, dvec) * job->scale / job->divisor, vec);
+    return __builtin_convertvector(
+        __builtin_convertvector(centred, dvec) * job->scale / job->divisor, vec);
 }
 
 /* Takes `vectors` of channels from `channel` on, or a single channel if that is 0. `factor` stands
@@ -71,12 +72,13 @@ INLINE void sum_run(const struct window_job *job, enum source source, float fact
     poll_products(job->width * LANES);
 }
 
-INLINE void reduce_window(const struct window_job *job, enum source source, bool maximum, float factor)
+INLINE void reduce_window(const struct window_job *job, enum source source, bool maximum,
+                          float factor)
 {
     size_t next = 0;
     for (; job->channels < LANES && next < job->channels; next++)
         reduce_channels(job, source, next, 0, maximum, factor);
-    for (; !maximum && next + 4 * LANES <= job->channels; next += 4 * LANES)
+    for (; !maximum && next + VECTOR_BYTES <= job->channels; next += VECTOR_BYTES)
         reduce_channels(job, source, next, 4, maximum, factor);
     for (; next < job->channels; next += LANES)
         reduce_channels(job, source, MIN(next, job->channels - LANES), 1, maximum, factor);
@@ -90,7 +92,8 @@ INLINE void window(const struct window_job *whole, enum source source)
     if ((double)factor * job.divisor != job.scale || job.height * job.width > 256)
         factor = 0;
     for (size_t pixel = 0; pixel < job.pixels; pixel++) {
-        job.input = (const char *)whole->input + pixel * job.pixel_step * (source == FROM_16 ? 2 : 1);
+        job.input =
+            (const char *)whole->input + pixel * job.pixel_step * (source == FROM_16 ? 2 : 1);
         job.output = (float *)whole->output + pixel * job.channels;
         if (job.maximum)
             reduce_window(&job, source, true, factor);
