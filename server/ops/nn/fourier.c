@@ -282,10 +282,10 @@ static void transform_frame(const void *context, int64_t frame, void *scratch)
     struct phasor *values = scratch;
     const int64_t length = job->fft.length;
     read_signal((struct signal){&x, start, 1, length}, values);
-    if (job->window)
-        FOR_EACH_POLLED (i, length)
-            values[i] =
-                (struct phasor){values[i].re * job->window[i], values[i].im * job->window[i]};
+    FOR_EACH_POLLED (i, job->window ? length : 0) {
+        values[i].re *= job->window[i]; /* NOLINT(clang-analyzer-core.uninitialized.Assign) */
+        values[i].im *= job->window[i];
+    }
     fft_run(&job->fft, values);
     write_signal((struct signal){y, frame * dims[2], 1, dims[2]}, values, 1);
 }

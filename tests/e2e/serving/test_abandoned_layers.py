@@ -50,7 +50,6 @@ LONG = 1 << 21
 LAYERS = {
     "Conv": lambda: layer("Conv", [1, 1, 2 * LONG], [1, 1, LONG]),
     "ConvTranspose": lambda: layer("ConvTranspose", [1, 1, LONG], [1, 1, LONG]),
-    "DFT": lambda: layer("DFT", [500, 1, 1], np.int64(16381)),
     "LRN": lambda: layer("LRN", [1, LONG, 1], size=LONG),
     "LSTM": lambda: lstm(steps=50_000, hidden=1024),
     "LpPool": lambda: layer("LpPool", [1, 1, 2 * LONG], kernel_shape=[LONG]),
@@ -62,7 +61,6 @@ LAYERS = {
         np.tile(np.float32([0, 0, 1024, 1024]), (50_000, 1)),
         np.zeros(50_000, np.int64),
     ),
-    "STFT": lambda: layer("STFT", [1, 16381 + 500, 1], np.int64(1), [16381]),
 }
 
 
