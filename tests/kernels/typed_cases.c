@@ -204,6 +204,27 @@ static void any_power(struct trial *t, const struct kernel_case *c)
     trial_infer(t, c->op);
 }
 
+static void depthwise_transpose(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t channels = pick(t, 2, 45);
+    const int64_t side = t->large ? 30 : 7;
+    trial_int(t, "channels_last", 1);
+    trial_int(t, "group", channels);
+    trial_ints(t, "strides", (int64_t[]){pick(t, 1, 3), pick(t, 1, 3)}, 2);
+    trial_ints(t, "dilations", (int64_t[]){pick(t, 1, 2), pick(t, 1, 2)}, 2);
+    trial_ints(t, "pads", (int64_t[]){pick(t, 0, 1), pick(t, 0, 1), pick(t, 0, 1), pick(t, 0, 1)},
+               4);
+    const struct tensor *x = trial_input(
+        t, 0, DT_F32, SHAPE(pick(t, 1, 2), pick(t, 3, side), pick(t, 3, side), channels), 1);
+    tensor_set(x, pick(t, 0, tensor_count(x) - 1), one_in(t, 3) ? NAN : 0);
+    t->tolerance.terms = tensor_count(trial_input(
+                             t, 1, DT_F32, SHAPE(channels, 1, pick(t, 1, 5), pick(t, 1, 5)), 1)) /
+                         channels;
+    if (one_in(t, 2))
+        trial_input(t, 2, DT_F32, SHAPE(channels), 1);
+    trial_infer(t, c->op);
+}
+
 static void cached_attention(struct trial *t, const struct kernel_case *c)
 {
     const int64_t batch = pick(t, 1, 2);
@@ -278,6 +299,7 @@ const struct kernel_case typed_cases[] = {
     {"typed clip", clip, &op_clip, 32},
     {"typed square", square, &op_pow, 12},
     {"any power", any_power, &op_pow, 8, {FLT_EPSILON, FLT_TRUE_MIN}},
+    {"depthwise transpose", depthwise_transpose, &op_conv_transpose, 32},
     {"cached attention", cached_attention, &op_attention, 32, {.absolute = 2e-6}},
     {"where", where, &op_where, 64},
     {"typed cast", cast, &op_cast, 128},

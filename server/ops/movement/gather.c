@@ -1,4 +1,5 @@
 #include "base/checked.h"
+#include "ops/elementwise/broadcast.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/indices.h"
 #include "ops/movement/operands.h"
@@ -29,12 +30,46 @@ static bool gather_runs(const struct gather_job *job, int64_t first, int64_t end
     return true;
 }
 
+/* GatherElements of four-byte elements along the last axis by int64 indices, in one pass. It is the
+ * usual kind, and so quick that a list of offsets would double its time. Returns where it stopped,
+ * which is at `end` or at an index that is negative or out of range. */
+static int64_t gather_within_rows(const struct node *n, int64_t first, int64_t end)
+{
+    const int last = n->in[0]->shape.rank - 1;
+    const uint64_t size = (uint64_t)n->in[0]->shape.dims[last];
+    const struct view rows = view_along(view_of(n->in[0]), last, 0, 0);
+    const struct broadcast walk =
+        broadcast_strided(&n->in[1]->shape, (const int64_t *[]){rows.strides}, 1);
+    const char *data = n->in[0]->data;
+    const uint64_t *indices = n->in[1]->data;
+    char *output = n->out[0]->data;
+    for (struct broadcast_cursor at = broadcast_seek(&walk, first);
+         first < end && broadcast_step(&walk, 0) == 0;) {
+        const int64_t count = MIN(at.left, end - first);
+        const int64_t row = at.offsets[0];
+#pragma GCC unroll 2
+        for (int64_t i = first; i < first + count; i++) {
+            if (indices[i] >= size)
+                return i;
+            memcpy(output + i * 4, data + (row + indices[i]) * 4, 4);
+        }
+        broadcast_advance(&walk, &at, count);
+        first += count;
+    }
+    return first;
+}
+
 static void gather_tile(const void *context, size_t tile, void *scratch)
 {
     (void)scratch;
     const struct gather_job *job = context;
-    const int64_t first = (int64_t)tile * job->tile_runs;
-    if (!gather_runs(job, first, MIN(first + job->tile_runs, job->runs), IGNORE_ERROR))
+    const struct node *n = job->node;
+    int64_t first = (int64_t)tile * job->tile_runs;
+    const int64_t end = MIN(first + job->tile_runs, job->runs);
+    if (n->op == &op_gather_elements && job->copier.size == 4 && n->in[1]->type == DT_I64 &&
+        axis_of(n, 0) == n->in[0]->shape.rank - 1)
+        first = gather_within_rows(n, first, end);
+    if (!gather_runs(job, first, end, IGNORE_ERROR))
         atomic_store(job->failed, true);
 }
 

@@ -4,11 +4,27 @@
 #include "ops/tuned/isa/isa.h"
 
 static const struct family *const families[] = {
-    &family_attention,        &family_binary,     &family_conv,       &family_conv_chain,
-    &family_conv_transpose,   &family_convert,    &family_group_norm, &family_map_channels,
-    &family_matmul,           &family_pool,       &family_recurrent,  &family_reduce,
-    &family_resize,           &family_rows,       &family_transpose,  &family_unary,
-    &family_quantize_rows,    &family_cumulative, &family_plane_norm, &family_typed,
+    &family_attention,
+    &family_binary,
+    &family_conv,
+    &family_conv_chain,
+    &family_depthwise_transpose,
+    &family_conv_transpose,
+    &family_convert,
+    &family_group_norm,
+    &family_map_channels,
+    &family_matmul,
+    &family_pool,
+    &family_recurrent,
+    &family_reduce,
+    &family_resize,
+    &family_rows,
+    &family_transpose,
+    &family_unary,
+    &family_quantize_rows,
+    &family_cumulative,
+    &family_plane_norm,
+    &family_typed,
     &family_cached_attention,
 };
 

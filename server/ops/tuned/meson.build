@@ -87,6 +87,7 @@ tuned_dep = declare_dependency(
     'conv/conv.c',
     'conv/conv_transpose.c',
     'conv/depthwise.c',
+    'conv/depthwise_transpose.c',
     'conv/grouped.c',
     'conv/padding.c',
     'conv/stage.c',

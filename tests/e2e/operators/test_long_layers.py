@@ -105,3 +105,11 @@ def test_transforms_of_any_length(client, length, inverse):
     spectrum = (np.fft.ifft if inverse else np.fft.fft)(x[..., 0] + 1j * x[..., 1])
     case = Case("DFT", [x], {"inverse": inverse}, opset=21, tolerance=1e-9)
     check_case(client, case, [np.stack([spectrum.real, spectrum.imag], -1)])
+
+
+@pytest.mark.parametrize("width", [1, 300])
+def test_gather_within_rows_goes_on_past_a_negative_index(client, width):
+    draw = Draw(11)
+    indices = draw.rng.integers(0, 50, (3, 40, width))
+    indices[2, 7, 0] = -3
+    agrees(client, "GatherElements", [draw.tensor([4, 41, 50]), indices], axis=-1)
