@@ -205,7 +205,7 @@ static void conv(struct trial *t, const struct kernel_case *c)
     const int64_t most = c->type && !t->large ? 100 : 37;
     const int64_t inputs = one_in(t, 2) ? pick(t, 1, 4) : pick(t, 5, most);
     const struct shape image = add_window(t, &kernel, groups * inputs, t->large ? 30 : 7);
-    epilogue_conv(t, c, image, kernel, groups, one_in(t, 4) ? 8 * pick(t, 1, 4) : pick(t, 1, 45));
+    epilogue_conv(t, c, image, kernel, groups, one_in(t, 4) ? 8 * pick(t, 1, 10) : pick(t, 1, 45));
 }
 
 /* Several groups share a panel. */
@@ -293,7 +293,7 @@ static void pointwise_conv(struct trial *t, const struct kernel_case *c)
     const int64_t side = t->large ? 30 : 7;
     trial_int(t, "channels_last", 1);
     epilogue_conv(t, c, SHAPE(pick(t, 1, 2), pick(t, 1, side), pick(t, 1, side), pick(t, 1, 50)),
-                  SHAPE(1, 1), 1, pick(t, 1, 50));
+                  SHAPE(1, 1), 1, pick(t, 1, 140));
 }
 
 /* Its channels come in eights, as Arm's matrix instructions take them. */

@@ -58,12 +58,28 @@ static void start_work(struct integer_quad_work *work, const struct layer_call *
         work->job.spare = scratch_take(scratch, depth * layout->width);
 }
 
-static void run_panel(const struct layer_call *call, struct quad_job job, const int8_t *weights,
-                      const struct panel_place *place, struct range pixels)
+/* Where floats have a double tile, so has the byte dot product: quad_gemm then takes two whole
+ * panels of small sums to bytes, in tiles of that many pixels or one fewer. */
+static bool takes_two_panels(const struct integer_layer *layer, const struct quad_rows *rows,
+                             const struct panel_place *place)
+{
+    const struct panel_layout *layout = &layer->panels.layout;
+    const size_t tile = layer->kernels->double_tile_rows;
+    return tile > 0 && layer->kernels->dot_product != DOT_NARROW && layer->ending == ENDING_BYTES &&
+           layer->epilogue.is_small && !layer->needs_totals &&
+           rows->pixels >= (tile - 1) * (tile - 2) &&
+           place->column + 2 * layout->width <= layout->columns;
+}
+
+/* Runs one panel, or two if both are before `end`. Returns how many. */
+static size_t run_panels(const struct layer_call *call, struct quad_job job, const int8_t *weights,
+                         const struct panel_place *place, size_t end, struct range pixels)
 {
     const struct integer_layer *layer = call->layer;
+    const size_t count =
+        place->index + 2 <= end && takes_two_panels(layer, job.rows, place) ? 2 : 1;
     const size_t panel_size = layout_panel_size(&layer->panels.layout);
-    job.columns = place->columns;
+    job.columns = count * place->columns;
     job.weights = weights + place->index * panel_size;
     job.parameters = &call->columns[place->index];
     struct requantize_job to_bytes;
@@ -78,7 +94,8 @@ static void run_panel(const struct layer_call *call, struct quad_job job, const 
     layer->kernels->quad_gemm(&job);
     if (layer->ending == ENDING_RAW)
         layer_apply_epilogue(call, place, job.sums, pixels);
-    poll_products(job.rows->pixels * panel_size);
+    poll_products(count * job.rows->pixels * panel_size);
+    return count;
 }
 
 /* One pixel goes through all its panels in one call, as a call for each would take as long as the
@@ -109,7 +126,7 @@ static void run_block(const struct layer_call *call, struct integer_quad_work *w
     work->rows.pixels = pixels.end - pixels.first;
     for (size_t i = 0; call->row_zero_points && i < work->rows.pixels; i++)
         work->rows.zero_points[i] = call->row_zero_points[pixels.first + i];
-    for (size_t index = panels.first; index < panels.end; index++) {
+    for (size_t index = panels.first; index < panels.end;) {
         const struct panel_place place = panel_place(layer, index);
         if (place.column == 0 || index == panels.first) {
             work->stage.input =
@@ -123,7 +140,7 @@ static void run_block(const struct layer_call *call, struct integer_quad_work *w
             run_row(call, work->job, operands.weights, pixels, panels);
             return;
         }
-        run_panel(call, work->job, operands.weights, &place, pixels);
+        index += run_panels(call, work->job, operands.weights, &place, panels.end, pixels);
     }
 }
 
@@ -178,10 +195,10 @@ static void patches_tile(const void *context, size_t tile, void *scratch)
         last = patch;
         work.rows.pixels = patch.height * patch.width;
         const struct range pixels = {patch.first_pixel, patch.first_pixel + work.rows.pixels};
-        for (size_t index = panels.first; index < panels.end; index++) {
+        for (size_t index = panels.first; index < panels.end;) {
             const struct panel_place place = panel_place(layer, index);
             work.rows.bytes = (uint8_t *)staged + place.group * layer->panels.layout.channels;
-            run_panel(call, work.job, operands.weights, &place, pixels);
+            index += run_panels(call, work.job, operands.weights, &place, panels.end, pixels);
         }
     }
 }

@@ -5,7 +5,11 @@
  *
  * in which everything may wrap. */
 #include "ops/tuned/integer/kernels/packer.h"
+#include "ops/tuned/integer/kernels/quads_start.h"
 
+#if defined(ISA_DOT) && DOUBLE_TILE_ROWS
+#include "ops/tuned/integer/kernels/quads_double.h"
+#endif
 #ifdef ISA_I8MM
 #include "ops/tuned/integer/kernels/quads_i8mm.h"
 #endif
@@ -55,23 +59,6 @@ struct integer_quads_product {
     uintptr_t ahead;
     size_t ahead_step;
 };
-
-INLINE void start_columns(const struct quad_job *job, uvec start[COLUMN_VECTORS],
-                          uvec per_total[COLUMN_VECTORS])
-{
-    const struct columns *parameters = job->parameters;
-    const int8_t *column_totals = job->weights + job->rows->depth * PANEL_COLUMNS;
-    UNROLL
-    for (size_t v = 0; v < COLUMN_VECTORS; v++) {
-        const uvec zero_points =
-            (uvec)((ivec)pairs_load(parameters->zero_points + v * HALF_LANES) >> 16);
-        const uvec centred_totals =
-            (uvec)vec_load(column_totals + v * sizeof(uvec)) - zero_points * (uint32_t)job->terms;
-        start[v] = (uvec)vec_load(parameters->bias + v * LANES) -
-                   centred_totals * (uint32_t)job->zero_point;
-        per_total[v] = !HAS_LATE_TERMS && job->rows->zero_points ? -centred_totals : -zero_points;
-    }
-}
 
 INLINE struct integer_quads_product product_of(const struct quad_job *job)
 {
@@ -267,6 +254,12 @@ INLINE void multiply(const struct quad_job *job, bool signed_input)
 
 void DOT_KERNEL(quad_gemm)(const struct quad_job *job)
 {
+#if defined(ISA_DOT) && DOUBLE_TILE_ROWS
+    if (job->columns > PANEL_COLUMNS) {
+        multiply_two_panels(*job);
+        return;
+    }
+#endif
     if (has_signed_rows(job->rows))
         multiply(job, true);
     else
