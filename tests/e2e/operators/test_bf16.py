@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support.client import to_array
-from support.diagnosis import BACKENDS, execute, layer, tap
+from support.diagnosis import BACKENDS, execute, image, layer, small_network, tap
 from support.onnx_models import make_model, run_onnxruntime
 from support.stubs import graph_pb2
 
@@ -170,3 +170,10 @@ def test_a_tap_sees_a_tensor_before_its_reader_rounds_it(client):
     values = to_array(tapped.tensor)
     assert values.dtype == FP32
     assert (values != rounded(values)).mean() > 0.9
+
+
+def test_an_empty_batch_gives_an_empty_result(client):
+    client.load(small_network(), "m")
+    client.optimize("m", precision="bf16")
+    (output,) = client.execute("m", image(batch=0)).values()
+    assert output.shape == (0, 10)

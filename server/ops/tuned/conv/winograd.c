@@ -342,6 +342,8 @@ bool winograd_suits(const struct kernels *kernels, const struct conv *conv, bool
         image.channels > WINOGRAD_MOST_CHANNELS)
         return false;
     const struct image patches = patches_of(image);
+    if (patch_count(&patches) == 0)
+        return false;
     const size_t blocks = divide_up(patch_count(&patches), most_patches(image.channels));
     const double inputs = (double)image.channels;
     const double outputs = (double)round_up(conv->output_channels, kernels->panel_width);
