@@ -123,8 +123,9 @@ bool check_precision(const struct program *program, const struct program_options
         return true;
     const struct graph *graph = program_optimised_graph(program);
     if (graph_is_quantised(graph))
-        return fail(err, ERR_INVALID,
-                    "the model came quantised, and runs in integers with no precision given");
+        return fail(
+            err, ERR_INVALID,
+            "the model came quantised, so it already runs in integers: leave out the precision");
     if (has_samples || options->range_count > 0)
         return true;
     struct arena arena = {0};

@@ -11,6 +11,7 @@
 
 #include "runtime/diagnosis/calibrate.h"
 #include "runtime/diagnosis/harm.h"
+#include "runtime/diagnosis/summary.h"
 #include "runtime/diagnosis/timing.h"
 
 enum {
@@ -336,6 +337,30 @@ static bool find_fastest(struct search_state *search, struct error *err)
            try_precision(search, PRECISION_INT8, err);
 }
 
+/* NaN equals NaN, so a sample with no finite result passes in any precision. In int8 a single such
+ * sample also costs the convolutions their ranges. Empty results are ordinary, as from a detector.
+ */
+static bool check_expected(const struct judge *judge, bool calibrates, struct error *err)
+{
+    bool any_finite = false;
+    for (size_t sample = 0; sample < judge->samples.count; sample++) {
+        const struct outcome *outcome = &judge->expected[sample];
+        bool has_values = false, has_finite = false;
+        for (size_t i = 0; i < outcome->count; i++) {
+            has_values |= tensor_count(&outcome->outputs[i]) > 0;
+            has_finite |= !isnan(summarise(&outcome->outputs[i]).min);
+        }
+        if (calibrates && has_values && !has_finite)
+            return fail(err, ERR_INVALID,
+                        "sample %zu: its outputs are all NaN or infinite in fp32; leave it out",
+                        sample + 1);
+        any_finite |= has_finite;
+    }
+    return any_finite || fail(err, ERR_INVALID,
+                              "no error can be measured: in fp32, every sample's outputs are "
+                              "empty, NaN or infinite");
+}
+
 /* Runs the samples in fp32, which also shows which layers they reach. */
 static bool prepare_16_bits(struct search_state *search, struct error *err)
 {
@@ -427,7 +452,8 @@ static bool search_layers(struct search_state *search, struct error *err)
 {
     const enum precision precision = search->mixture.base.precision;
     const bool has_int8 = precision_has_int8(precision);
-    if (!(has_int8 ? prepare_int8 : prepare_16_bits)(search, err) || !try_unguarded(search, err))
+    if (!(has_int8 ? prepare_int8 : prepare_16_bits)(search, err) ||
+        !check_expected(&search->judge, has_int8, err) || !try_unguarded(search, err))
         return false;
     if (has_int8 && !progress_report(&search->guard->progress, STAGE_TIMING, 0, 0, err))
         return false;

@@ -213,6 +213,33 @@ def test_what_cannot_be_quantised_stays_in_fp32_with_a_warning(client):
     assert "no layer is in int8" in client.optimize("m", precision="int8").model.warnings[0]
 
 
+def test_a_sample_with_no_finite_result_is_named(client):
+    client.load(small_network(), "m")
+    spoilt = image()
+    spoilt["x"][0, 0, 0, 0] = np.nan
+    with refused(INVALID, "sample 2", "NaN"):
+        client.optimize("m", precision="int8", samples=as_samples([image(), spoilt]))
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8", "auto"])
+def test_samples_that_measure_nothing_do_not_pass_a_tolerance(client, precision):
+    client.load(small_network(), "m")
+    with refused(INVALID, "no error can be measured"):
+        client.optimize("m", "tuned", precision, samples=as_samples([image(batch=0)]), tolerance=1)
+    samples = as_samples([image(), image(batch=0)])
+    assert client.optimize("m", "tuned", precision, samples=samples, tolerance=1).guard.trials > 0
+
+
+@pytest.mark.parametrize(("taps", "steps"), [(255, 127 + 102), (257, 127)])
+def test_only_short_windows_are_balanced(client, taps, steps):
+    weights = np.full((1, 1, 1, taps), 0.4, FP32)
+    weights[..., 0] = 127
+    ones = {"x": np.ones_like(weights)}
+    client.load(make_model([layer("Conv", ["x", "w"], "conv")], ones, {"w": weights}), "m")
+    client.optimize("m", precision="int8", samples=as_samples([ones]))
+    assert output_of(client, "m", ones).item() == pytest.approx(steps, abs=0.01)
+
+
 def test_what_feeds_a_shape_is_not_quantised(client):
     nodes = [
         layer("MatMul", ["x", "w"], "length"),

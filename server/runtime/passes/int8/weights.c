@@ -6,7 +6,11 @@
 
 #include "base/checkpoint.h"
 
-enum { WEIGHTS = 1 };
+enum {
+    WEIGHTS = 1,
+    /* The ends of a longer window are not alike, and balancing takes time quadratic in the taps. */
+    MOST_BALANCED_TAPS = 256,
+};
 
 /* Training leaves some filters all but zero. In steps of their own size their biases would not fit
  * 32 bits, so a filter's range is at least this share of the layer's. */
@@ -111,8 +115,10 @@ static void cancel_errors(const float *source, int8_t *stored, size_t count, flo
 static void balance_windows(const struct weight_layout *layout, const float *source,
                             const float *scales, int8_t *stored)
 {
+    if (layout->taps <= 1 || layout->taps > MOST_BALANCED_TAPS)
+        return;
     const size_t count = layout->outer * layout->channels * layout->inner;
-    for (size_t at = 0; layout->taps > 1 && at < count; at += layout->taps)
+    for (size_t at = 0; at < count; at += layout->taps)
         cancel_errors(source + at, stored + at, layout->taps,
                       scales[at / layout->inner % layout->channels]);
 }
