@@ -195,11 +195,24 @@ static bool remember(struct graph *graph, struct layer *survivor, const char *na
     return true;
 }
 
+static bool is_longer(const struct name_list *a, const struct name_list *b)
+{
+    for (; a && b; b = b->next)
+        a = a->next;
+    return a != NULL;
+}
+
 bool layer_remember(struct graph *graph, struct layer *survivor, const struct layer *absorbed,
                     struct error *err)
 {
+    /* Lists never change, so the longer is shared. Copying it would make a chain quadratic. */
+    const struct name_list *copied = absorbed->replaced;
+    if (is_longer(copied, survivor->replaced)) {
+        copied = survivor->replaced;
+        survivor->replaced = absorbed->replaced;
+    }
     bool ok = remember(graph, survivor, absorbed->node.name);
-    for (const struct name_list *entry = absorbed->replaced; ok && entry; entry = entry->next)
+    for (const struct name_list *entry = copied; ok && entry; entry = entry->next)
         ok = remember(graph, survivor, entry->name);
     return ok || fail_memory(err);
 }

@@ -53,20 +53,19 @@ static struct layer *place_step(struct pass_context *context, struct layer *norm
     return result->layer;
 }
 
-/* Whether the tuned kernel for whole planes will take it. They stay whole if no earlier layer works
- * with the channels last. An earlier norm that is left has already looked further back. */
+/* Whether the tuned kernel for channels-first will take it. The input is expected in that layout
+ * unless a layer shortly before it works with the channels last. */
 static bool keeps_planes(const struct layer *norm)
 {
+    enum { MOST_SEARCHED = 256 };
     /* A clamp joins the Add, so then splitting costs no extra pass. */
     if (tuned_declines(&norm->node) || sole_reader(norm->outputs, &op_relu) ||
         sole_reader(norm->outputs, &op_clip))
         return false;
-    for (const struct layer *layer = norm->previous; layer; layer = layer->previous) {
+    const struct layer *layer = norm->previous;
+    for (int seen = 0; layer && seen < MOST_SEARCHED; seen++, layer = layer->previous)
         if (layer->node.op->flags & OP_CHANNELS_LAST)
             return false;
-        if (layer->node.op == &op_batch_normalization)
-            break;
-    }
     return true;
 }
 
