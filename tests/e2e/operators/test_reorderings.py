@@ -208,6 +208,58 @@ def test_a_crop_that_fills_in_a_value_stays_before_the_convolution(client):
     assert check(client, b)[-3:-1] == ["Resize", "Conv"]
 
 
+def halves(value, *shape):
+    return np.full(shape, value, np.float16)
+
+
+def masked_scores(b, constant):
+    mask = halves(-65504, 2, 1, 4)
+    biased = b.Add(b.input(halves(64, 2, 3, 4)), halves(-32, 3, 4))
+    b.Softmax(b.Add(biased, mask if constant else b.input(mask)))
+
+
+def cancelling_parts(b):
+    large = b.Resize(b.input(halves(2000, 1, 64, 2, 2)), "", "", [1, 64, 4, 4])
+    b.Conv(b.Concat(large, b.input(halves(-1900, 1, 64, 4, 4)), axis=1), halves(0.7, 4, 128, 1, 1))
+
+
+def einsum_of(b, equation, *operands):
+    b.Einsum(*(b.input(np.float16(x)) for x in operands), equation=equation)
+
+
+OVERFLOWS = {
+    "constant mask": (lambda b: masked_scores(b, True), 0.25),
+    "given mask": (lambda b: masked_scores(b, False), 0.25),
+    "pyramid": (cancelling_parts, 64 * 0.7 * 100),
+    "dot": (lambda b: einsum_of(b, "ij,ij->i", [[300, -300]], [[300, 299]]), 300),
+    "sum": (lambda b: einsum_of(b, "ij,k->k", [[6e4, 6e4]], [0.01]), 1200),
+    "chain": (lambda b: einsum_of(b, "ij,jk,kl->il", [[300]], [[300]], [[0.01]]), 900),
+}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", OVERFLOWS)
+def test_no_pass_adds_a_tensor_that_overflows_fp16(client, name, backend):
+    spell, expected = OVERFLOWS[name]
+    b = Builder()
+    spell(b)
+    client.load(make_model(b.nodes, b.inputs, b.constants), "halves")
+    client.optimize("halves", backend=backend)
+    (result,) = client.execute("halves", b.inputs).values()
+    assert result.dtype == np.float16
+    np.testing.assert_allclose(result, expected, rtol=2e-3)
+
+
+def test_a_chain_of_moves_that_becomes_one_layer_lists_them_all(client):
+    b = Builder()
+    x = b.input(b.random(3, 32))
+    for _ in range(31):
+        x = b.Concat(*b.Split(x, [16, 16], axis=1, outputs=2)[::-1], axis=1)
+    assert check(client, b) == ["MapChannels"]
+    (layer,) = client.optimize("fused").layers
+    assert {layer.name, *layer.replaced} == {node.name for node in b.nodes}
+
+
 def test_an_enlarged_result_is_transposed_while_it_is_small(client):
     b = Builder()
     upsampled(b, 5, 2, mode="linear")

@@ -9,6 +9,7 @@
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/magnitudes.h"
 #include "runtime/passes/match.h"
+#include "runtime/passes/precision/layer_precision.h"
 
 /* The multiply-adds for each output that must be saved, as the rewrite costs passes over memory. */
 enum { LEAST_SAVING = 24, MOST_PARTS = 16 };
@@ -38,7 +39,7 @@ static bool saves_enough(int64_t channels, const struct tensor *large, const str
     return kept > 0 && kept <= 0.5 && (double)channels * (1 - kept) >= LEAST_SAVING;
 }
 
-/* Padding that counts as zeros would take a share of the bias. */
+/* An AveragePool with no padding. Padded zeros would lack the bias that the convolution adds. */
 static bool takes_means(const struct node *pool)
 {
     struct window window;
@@ -215,7 +216,9 @@ static bool replace(const struct split_conv *split, unsigned upsampled)
  * each upsampled part gets its own share of the convolution, and the results are added. */
 static enum rewrite resize_last(struct pass_context *context, struct layer *conv)
 {
-    if (!is_plain_pointwise(conv))
+    /* In fp16, a share or a pixel may overflow although their sum or their mean does not. */
+    if (!is_plain_pointwise(conv) || conv->node.out[0]->type == DT_F16 ||
+        layer_precision(context, conv) == PRECISION_FP16)
         return REWRITE_NO_MATCH;
     struct slot *x = layer_source(conv, CONV_INPUT);
     struct split_conv split = {context, conv, {x}, 1};

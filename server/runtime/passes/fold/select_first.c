@@ -38,8 +38,7 @@ static bool all_readers_select(const struct slot *slot, struct selection *select
     return slot->tensor.shape.dims[selection->axis] > 1;
 }
 
-/* The operators whose attributes and other inputs hold for any size of an axis that is not mixed.
- */
+/* Whether the layer can compute one index of an axis from just that index of its inputs. */
 static bool can_shrink(const struct node *n, int axis)
 {
     const struct op *op = n->op;
@@ -89,7 +88,7 @@ static enum rewrite select_first(struct pass_context *context, struct layer *lay
         if (axes[i] >= 0 && n->in[i]->shape.dims[axes[i]] > 1 &&
             !select_input(context, layer, i, (struct selection){axes[i], selection.index}))
             return REWRITE_FAILED;
-    /* It keeps its origin, so that a comparison taps it and thereby gets all of it. */
+    /* The origin stays: a comparison taps this tensor, and a tapped one is not shrunk. */
     out->tensor.shape.dims[selection.axis] = 1;
     out->declared = NULL;
     FOR_EACH_USE (use, out) {

@@ -3,7 +3,9 @@
  * by rounding. */
 #include <assert.h>
 
+#include "ops/tensor/half.h"
 #include "runtime/passes/fold/fold.h"
+#include "runtime/passes/magnitudes.h"
 #include "runtime/passes/match.h"
 
 /* The Add behind any views, if nothing else reads it or them. */
@@ -37,6 +39,13 @@ static bool varies_in_shared_axes(const struct shape *addend, const struct shape
             return false;
     }
     return addend->rank <= b->rank;
+}
+
+/* An fp16 mask is often the least finite number, which even a small bias would make infinite. */
+static bool sum_may_overflow(const struct tensor *a, const struct tensor *b)
+{
+    return a->type == DT_F16 && (!tensor_is_constant(a) || !tensor_is_constant(b) ||
+                                 magnitudes_of(a).most + magnitudes_of(b).most > F16_MAX);
 }
 
 /* Accepts NULL, for an earlier failure. */
@@ -77,6 +86,7 @@ static enum rewrite combine_masks(struct pass_context *context, struct layer *so
     assert(addends[0] && addends[1]);
     if (!shape_equal(&inner->outputs->tensor.shape, shape) ||
         !varies_in_shared_axes(&addends[0]->tensor.shape, shape, between) ||
+        sum_may_overflow(&addends[0]->tensor, &addends[1]->tensor) ||
         !shape_broadcast(&both, &addends[0]->tensor.shape, &addends[1]->tensor.shape, IGNORE_ERROR))
         return REWRITE_NO_MATCH;
 

@@ -3,9 +3,9 @@
  * rounding. */
 #include "base/limit.h"
 #include "ops/nn/equation.h"
-#include "ops/tensor/codec.h"
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/match.h"
+#include "runtime/passes/precision/converters.h"
 
 /* The steps are first gone through as a trial, which adds nothing and looks for obstacles. */
 struct lowering {
@@ -13,6 +13,7 @@ struct lowering {
     struct layer *einsum;
     struct equation equation;
     bool is_trial, is_obstructed;
+    int computations; /* the steps so far that are not mere moves */
 };
 
 /* A tensor, and the labels of its axes. A NULL slot means an earlier failure. */
@@ -76,12 +77,13 @@ static bool same_order(const struct term *a, const struct term *b)
 }
 
 /* `second` may be NULL for an operator of one input. */
-static struct slot *append(const struct lowering *l, const struct op *op, struct slot *first,
+static struct slot *append(struct lowering *l, const struct op *op, struct slot *first,
                            struct slot *second, struct shape shape)
 {
+    const bool is_move = op == &op_view || op == &op_transpose;
+    l->computations += !is_move;
     if (l->is_trial)
         return first;
-    const bool is_move = op == &op_view || op == &op_transpose;
     struct slot *result =
         insert_step(l->context, l->einsum, op, (struct slot *[]){first, second}, is_move ? 1 : 2);
     if (!result)
@@ -94,7 +96,7 @@ static struct slot *append(const struct lowering *l, const struct op *op, struct
     return result;
 }
 
-static struct slot *view(const struct lowering *l, struct slot *source, struct shape shape)
+static struct slot *view(struct lowering *l, struct slot *source, struct shape shape)
 {
     return append(l, &op_view, source, NULL, shape);
 }
@@ -124,13 +126,12 @@ static struct labelled sum_out(struct lowering *l, struct labelled x, uint64_t n
     struct labelled sum = {x.slot, only(l, &x.term, needed)};
     if (sum.term.rank == x.term.rank)
         return x;
-    if (l->is_trial)
-        return sum;
-    struct slot *axes = new_constant(l->context, l->einsum, l->einsum->node.name, DT_I64,
-                                     &(struct shape){1, {x.term.rank - sum.term.rank}});
-    for (int axis = 0, count = 0; axes && axis < x.term.rank; axis++)
+    int64_t summed[MAX_RANK];
+    int count = 0;
+    for (int axis = 0; axis < x.term.rank; axis++)
         if (!(needed & LABEL_BIT(x.term.labels[axis])))
-            tensor_set_int(&axes->tensor, count++, axis);
+            summed[count++] = axis;
+    struct slot *axes = l->is_trial ? NULL : ints_constant(l->context, l->einsum, summed, count);
     sum.slot = append(l, &op_reduce_sum, x.slot, axes, shape_of(l, &x.term, needed));
     sum.slot = view(l, sum.slot, shape_of(l, &sum.term, UINT64_MAX));
     return sum;
@@ -253,6 +254,15 @@ static struct slot *evaluate(struct lowering *l)
                                                 : output;
 }
 
+/* An Einsum rounds once, so what lies between its steps must not be stored in 16 bits. */
+static bool compute_in_fp32(struct pass_context *context, struct layer *einsum)
+{
+    for (int i = 0; i < einsum->node.input_count; i++)
+        if (!convert_before(context, einsum, i, DT_F32))
+            return false;
+    return convert_after(context, einsum, 0, DT_F32);
+}
+
 static enum rewrite einsum_to_matmul(struct pass_context *context, struct layer *layer)
 {
     if (layer->node.op != &op_einsum || !layer->outputs->shaped)
@@ -263,6 +273,9 @@ static enum rewrite einsum_to_matmul(struct pass_context *context, struct layer 
     evaluate(&l);
     if (l.is_obstructed)
         return REWRITE_NO_MATCH;
+    if (l.computations > 1 && layer->node.out[0]->type != DT_F32 &&
+        !compute_in_fp32(context, layer))
+        return REWRITE_FAILED;
     l.is_trial = false;
     struct slot *result = evaluate(&l);
     if (!result)

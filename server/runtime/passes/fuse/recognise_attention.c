@@ -51,7 +51,8 @@ static bool changes_width(const struct matched_attention *a, const struct node *
            (n->in[0]->type == a->type || n->out[0]->type == a->type);
 }
 
-/* Old opsets flatten a tensor for Softmax. Also skips such Casts. Accepts NULL. */
+/* Skips those Casts, and the views with which old opsets flatten a tensor for Softmax. Accepts
+ * NULL. */
 static struct slot *skip_views(struct matched_attention *a, struct slot *slot)
 {
     while (slot &&
