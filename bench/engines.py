@@ -130,13 +130,15 @@ class OpenVino:
 
 
 class Inferd:
-    """A model in a daemon. Its engine time is what ModelStatistics says that the worker spent."""
+    """A model in a daemon. Its engine time is what ModelStatistics says that the worker spent,
+    which includes the copy that aligns an input if `times_inputs`."""
 
-    def __init__(self, address: str, client: Client, name: str) -> None:
+    def __init__(self, address: str, client: Client, name: str, times_inputs: bool = True) -> None:
         self.address = address
         self.client = client
         self.name = name
         self._triton = service_pb2_grpc.GRPCInferenceServiceStub(client.channel)
+        self._times_inputs = times_inputs
         self._spent_ns = 0
 
     def statistics(self) -> Any:
@@ -146,7 +148,9 @@ class Inferd:
     def _newly_spent_seconds(self) -> float:
         times = self.statistics().inference_stats
         before = self._spent_ns
-        self._spent_ns = times.compute_input.ns + times.compute_infer.ns + times.compute_output.ns
+        self._spent_ns = times.compute_infer.ns + times.compute_output.ns
+        if self._times_inputs:
+            self._spent_ns += times.compute_input.ns
         return float(self._spent_ns - before) / 1e9
 
     def narrowed(self, precision: str) -> tuple["Inferd", float]:

@@ -6,6 +6,7 @@ import re
 import statistics
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -23,11 +24,14 @@ from support.daemon import Daemon
 OPERATORS_PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 MOST_RATIO = 1.5
 HALF_TOLERANCE = 0.01
-CALLS = 3  # in a round, after one that plans the run
-MOST_ROUNDS = 4  # a case is timed again while it seems slow, in case the machine was busy
+CALLS = 3  # in an engine's turn
+# The machine may have been busy, so cases that seem slow are timed again after all the others.
+RETRIES = 4
+RETRY_TURNS = 4
 ROW = "{:>6} {:>9} {:>9}  {}"
 LEGEND = """The fastest call, in microseconds: the time of inferd's worker, and of ONNX Runtime's
-run call. The ratio is the first over the second."""
+run call. The ratio is the first over the second. Both start from aligned inputs: the copy
+that aligns a tensor of a request is not counted."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class Result:
     @property
     def ratio(self) -> float:
         return self.ours / self.theirs
+
+    def fastest_with(self, other: "Result") -> "Result":
+        ours, theirs = min(self.ours, other.ours), min(self.theirs, other.theirs)
+        return Result(self.case, ours, theirs, self.agrees and other.agrees)
 
     def __str__(self) -> str:
         times = (f"{seconds * 1e6:.0f}" for seconds in (self.ours, self.theirs))
@@ -65,7 +73,7 @@ def tensors_agree(case: Case, ours: np.ndarray, theirs: np.ndarray) -> bool:
     return tensor_error(ours, theirs) <= max(tolerance, case.tolerance)
 
 
-def measure(case: Case, inferd: Inferd, file: Path, threads: int) -> Result:
+def measure(case: Case, inferd: Inferd, file: Path, threads: int, turns: int) -> Result:
     model, inputs = case.build()
     file.write_bytes(model.SerializeToString())
     # A request's last tensor arrives aligned. The daemon may have to copy the others.
@@ -76,34 +84,43 @@ def measure(case: Case, inferd: Inferd, file: Path, threads: int) -> Result:
     agrees = all(tensors_agree(case, ours[name], theirs[name]) for name in case.outputs)
     our_times: list[float] = []
     their_times: list[float] = []
-    for _ in range(MOST_ROUNDS):
-        # Not in turns: a request's traffic would leave ONNX Runtime's caches cold, and flatter us.
+    for _ in range(turns):
+        # Several calls each, as a request's traffic leaves ONNX Runtime's caches cold.
         our_times += [inferd.run(inputs).seconds for _ in range(CALLS)]
         their_times += [peer.run(inputs).seconds for _ in range(CALLS)]
-        if not MOST_RATIO < min(our_times) / min(their_times) < 2 * MOST_RATIO:
-            break
     inferd.client.unload(inferd.name)
     return Result(case, min(our_times), min(their_times), agrees)
 
 
-def sweep(cases: list[Case], threads: int) -> list[Result]:
-    """Prints each result as it comes."""
-    results = []
+def measure_each(cases: list[Case], threads: int, turns: int) -> Iterator[Result]:
+    """In a daemon of its own. Prints each result as it comes."""
     with tempfile.TemporaryDirectory() as folder, on_one_cpu() if threads == 1 else nullcontext():
         daemon = Daemon(Path(folder) / "log", "--threads", str(threads))
         try:
             with Client(daemon.address) as client:
                 for number, case in enumerate(cases):
-                    inferd = Inferd(daemon.address, client, f"case{number}")
+                    inferd = Inferd(daemon.address, client, f"case{number}", times_inputs=False)
                     try:
-                        results.append(measure(case, inferd, Path(folder) / "case.onnx", threads))
+                        result = measure(case, inferd, Path(folder) / "case.onnx", threads, turns)
                     except Exception as error:  # either engine's refusal
                         print(ROW.format("failed", "", "", f"{case}: {error}"), flush=True)
                     else:
-                        print(results[-1], flush=True)
+                        print(result, flush=True)
+                        yield result
         finally:
             daemon.stop()
-    return results
+
+
+def sweep(cases: list[Case], threads: int) -> list[Result]:
+    results = {id(result.case): result for result in measure_each(cases, threads, turns=1)}
+    for _ in range(RETRIES):
+        slow = [result.case for result in results.values() if result.ratio > MOST_RATIO]
+        if not slow:
+            break
+        print(f"\nAgain, the {len(slow)} over {MOST_RATIO}:")
+        for again in measure_each(slow, threads, RETRY_TURNS):
+            results[id(again.case)] = results[id(again.case)].fastest_with(again)
+    return list(results.values())
 
 
 def summarise(results: list[Result], worst: int) -> None:
