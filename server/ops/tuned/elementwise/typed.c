@@ -27,9 +27,11 @@ static const struct form {
     {&op_bitwise_or, TYPED_OR, 2, {0, 1}},
     {&op_bitwise_xor, TYPED_XOR, 2, {0, 1}},
     {&op_ceil, TYPED_CEILING, 1},
-    {&op_clip, TYPED_MAXIMUM, 3, {0, 1, 2}},
+    {&op_clip, TYPED_CLAMP, 3, {0, 1, 2}},
+    {&op_cos, TYPED_COS, 1},
     {&op_div, TYPED_DIVIDE, 2, {0, 1}},
     {&op_equal, TYPED_EQUAL, 2, {0, 1}},
+    {&op_exp, TYPED_EXP, 1},
     {&op_floor, TYPED_FLOOR, 1},
     {&op_greater, TYPED_LESS, 2, {1, 0}},
     {&op_greater_or_equal, TYPED_AT_MOST, 2, {1, 0}},
@@ -37,6 +39,7 @@ static const struct form {
     {&op_is_nan, TYPED_IS_NAN, 1},
     {&op_less, TYPED_LESS, 2, {0, 1}},
     {&op_less_or_equal, TYPED_AT_MOST, 2, {0, 1}},
+    {&op_log, TYPED_LOG, 1},
     {&op_max, TYPED_MAXIMUM, 2, {0, 1}},
     {&op_mean, TYPED_ADD, 2, {0, 1}},
     {&op_min, TYPED_MINIMUM, 2, {0, 1}},
@@ -50,9 +53,11 @@ static const struct form {
     {&op_relu, TYPED_RELU, 1},
     {&op_round, TYPED_ROUND, 1},
     {&op_sign, TYPED_SIGN, 1},
+    {&op_sin, TYPED_SIN, 1},
     {&op_sqrt, TYPED_SQUARE_ROOT, 1},
     {&op_sub, TYPED_SUBTRACT, 2, {0, 1}},
     {&op_sum, TYPED_ADD, 2, {0, 1}},
+    {&op_tanh, TYPED_TANH, 1},
     {&op_where, TYPED_SELECT, 3, {0, 1, 2}},
     {&op_xor, TYPED_XOR, 2, {0, 1}},
 };
@@ -175,7 +180,9 @@ static inline const void *spread(const struct tensor *tensor, int64_t size, int6
                                            : chunk.length == stage->chunk.length);
     if (is_there)
         return stage->room;
-    if (chunk.rows == 1)
+    if (chunk.rows == 1 && step == 0 && size == 1)
+        memset(stage->room, ((const uint8_t *)tensor->data)[offset], (size_t)chunk.length);
+    else if (chunk.rows == 1)
         copy_stepped(&(struct copier){&stage->tensor, tensor, (size_t)size}, 0, 1, offset, step,
                      chunk.length);
     else
@@ -287,12 +294,13 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     typed.output_size = (int64_t)dtype_size(n->out[0]->type);
     typed.chunk_length = MIN(CHUNK, CHUNK_BYTES / MAX(typed.sizes[0], typed.output_size));
     typed.walk = broadcast_make(&n->out[0]->shape, shapes, typed.form.operand_count);
-    const bool is_slow = typed.form.function == TYPED_POWER || n->op == &op_div || n->op == &op_mod;
+    const bool is_slow = typed.form.function == TYPED_POWER ||
+                         (typed.form.function >= TYPED_EXP && n->op != &op_cast) ||
+                         n->op == &op_div || n->op == &op_mod;
     typed.tiles = tiles_for((double)typed.count * ELEMENT_WORK * (is_slow ? 8 : 1),
                             preparation->threads, divide_up(typed.count, CACHE_LINE));
-    if (typed.form.operand_count == 3 && n->op != &op_where)
-        typed.next_loop =
-            n->op == &op_clip ? typed_loop_of(TYPED_MINIMUM, n->out[0]->type) : typed.loop;
+    if (n->op->max_inputs == ANY_COUNT && n->input_count > 2)
+        typed.next_loop = typed.loop;
     if (n->op == &op_mean)
         typed.divide = typed_loop_of(TYPED_DIVIDE, n->out[0]->type);
     if (n->op == &op_cast && n->in[0]->type == DT_F16)

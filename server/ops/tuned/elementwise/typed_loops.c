@@ -1,8 +1,10 @@
 #include "ops/tuned/elementwise/typed_loops.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "ops/elementwise/combine.h"
+#include "ops/tuned/elementwise/double_functions.h"
 #include "ops/vectorised.h"
 
 /* NOLINTBEGIN(*-macro-parentheses, *-narrowing-conversions, *-signed-char-misuse, cert-str34-c) */
@@ -28,6 +30,41 @@
             const from a = as[i], b = bs[i];                                                       \
             ((to *)output)[i] = (to)(formula);                                                     \
         }                                                                                          \
+    }
+/* The quick formula is for the elements that are `usual`. If all are, it runs on vectors. */
+#define GUARDED(name, from, to, usual, quick, general)                                             \
+    VECTORISED static void name(const void *const operands[TYPED_OPERANDS], void *output,          \
+                                size_t count)                                                      \
+    {                                                                                              \
+        const from *as = operands[0];                                                              \
+        int unusual = 0;                                                                           \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            const from a = as[i];                                                                  \
+            unusual |= !(usual);                                                                   \
+        }                                                                                          \
+        for (size_t i = 0; !unusual && i < count; i++) {                                           \
+            const from a = as[i];                                                                  \
+            ((to *)output)[i] = (quick);                                                           \
+        }                                                                                          \
+        for (size_t i = 0; unusual && i < count; i++) {                                            \
+            const from a = as[i];                                                                  \
+            ((to *)output)[i] = (usual) ? (quick) : (general);                                     \
+        }                                                                                          \
+    }
+#define CLAMP(name, type)                                                                          \
+    VECTORISED_WIDELY static void name(const void *const operands[TYPED_OPERANDS], void *output,   \
+                                       size_t count)                                               \
+    {                                                                                              \
+        const type *as = operands[0];                                                              \
+        const type low = *(const type *)operands[1];                                               \
+        const type high = *(const type *)operands[2];                                              \
+        const bool ordered = low == low && high == high;                                           \
+        for (size_t i = 0; ordered && i < count; i++) {                                            \
+            const type raised = as[i] <= low ? low : as[i];                                        \
+            ((type *)output)[i] = raised >= high ? high : raised;                                  \
+        }                                                                                          \
+        for (size_t i = 0; !ordered && i < count; i++)                                             \
+            ((type *)output)[i] = low != low ? low : high;                                         \
     }
 #define SELECT(name, type)                                                                         \
     VECTORISED static void name(const void *const operands[TYPED_OPERANDS], void *output,          \
@@ -69,11 +106,12 @@
 #define DEFINE_ORDERED(s, type)                                                                    \
     BINARY(less_##s, type, uint8_t, a < b)                                                         \
     BINARY(at_most_##s, type, uint8_t, a <= b)                                                     \
+    CLAMP(clamp_##s, type)                                                                         \
     BINARY(maximum_##s, type, type, MAX_OR_NAN(a, b))                                              \
     BINARY(minimum_##s, type, type, MIN_OR_NAN(a, b))
 #define ORDERED(s)                                                                                 \
     [TYPED_LESS] = less_##s, [TYPED_AT_MOST] = at_most_##s, [TYPED_MAXIMUM] = maximum_##s,         \
-    [TYPED_MINIMUM] = minimum_##s
+    [TYPED_MINIMUM] = minimum_##s, [TYPED_CLAMP] = clamp_##s
 
 #define DEFINE_SIGNED(s, type, magnitude)                                                          \
     UNARY(absolute_##s, type, type, magnitude)                                                     \
@@ -158,6 +196,11 @@ DEFINE_REAL(f32, float, f)
 DEFINE_REAL(f64, double, )
 BINARY(power_f32, float, float, powf(a, b))
 BINARY(truncated_f32, float, float, fmodf(a, b))
+GUARDED(exp_f64, double, double, fabs(a) <= 700, double_exp(a), exp(a))
+GUARDED(log_f64, double, double, (a >= DBL_MIN) & (a <= DBL_MAX), double_log(a), log(a))
+GUARDED(tanh_f64, double, double, a == a, double_tanh(a), a)
+GUARDED(sin_f64, double, double, fabs(a) <= 1e6, double_sine(a, 0), sin(a))
+GUARDED(cos_f64, double, double, fabs(a) <= 1e6, double_sine(a, 0.5), cos(a))
 UNARY(not_bool, uint8_t, uint8_t, a ^ 1)
 
 enum { DTYPES = DT_BF16 + 1 };
@@ -176,7 +219,9 @@ static typed_loop *const loops[DTYPES][TYPED_FUNCTIONS] = {
     [DT_BF16] = {[TYPED_SELECT] = select_u16},
     [DT_F32] = {REAL(f32), [TYPED_POWER] = power_f32, [TYPED_TRUNCATED_REMAINDER] = truncated_f32,
                 [TYPED_SELECT] = select_u32},
-    [DT_F64] = {REAL(f64), [TYPED_SELECT] = select_u64},
+    [DT_F64] =
+        {REAL(f64), [TYPED_SELECT] = select_u64, [TYPED_EXP] = exp_f64, [TYPED_LOG] = log_f64,
+         [TYPED_TANH] = tanh_f64, [TYPED_SIN] = sin_f64, [TYPED_COS] = cos_f64},
 };
 
 typed_loop *typed_loop_of(enum typed_function function, enum dtype type)
@@ -184,25 +229,35 @@ typed_loop *typed_loop_of(enum typed_function function, enum dtype type)
     return loops[type][function];
 }
 
+ALWAYS_INLINE int32_t within(int32_t a, int32_t least, int32_t most)
+{
+    const int32_t raised = MAX(a, least);
+    return MIN(raised, most);
+}
+
 /* An integer wraps into a narrower one. A float truncates and saturates, with NaN as 0. */
-#define WRAP(to, least, most) a
-#define SATURATE(to, least, most)                                                                  \
-    ((sizeof(to) == 8 ? ABSOLUTE(a) < (__typeof__(a))most                                          \
-                      : (a > (__typeof__(a))least) & (a < (__typeof__(a))most))                    \
-         ? (to)a                                                                                   \
-     : a > 0 ? most                                                                                \
-     : a < 0 ? least                                                                               \
-             : 0)
+#define WRAP(name, from, to, least, most) UNARY(name, from, to, a)
+#define SATURATE(name, from, to, least, most)                                                      \
+    GUARDED(name, from, to, sizeof(to) == 8 ? fabs(a) < 0x1p51 : ABSOLUTE(a) < (from)0x1p31,       \
+            sizeof(to) == 8 ? (to)double_to_integer(a)                                             \
+                            : (to)within((int32_t)a, (int32_t)least, (int32_t)most),               \
+            (a > (from)least) & (a < (from)most) ? (to)a                                           \
+            : a > 0                              ? most                                            \
+            : a < 0                              ? least                                           \
+                                                 : 0)
+#define IS_INT64(a) _Generic(a, int64_t : true, default : false)
 #define ABSOLUTE(a) _Generic(a, float : fabsf, double : fabs)(a)
 
-#define DEFINE_CASTS(s, type, to_integer)                                                          \
+#define DEFINE_CASTS(s, type, TO_INTEGER)                                                          \
     UNARY(s##_to_bool, type, uint8_t, a != 0)                                                      \
-    UNARY(s##_to_u8, type, uint8_t, to_integer(uint8_t, 0, UINT8_MAX))                             \
-    UNARY(s##_to_i8, type, int8_t, to_integer(int8_t, INT8_MIN, INT8_MAX))                         \
-    UNARY(s##_to_i32, type, int32_t, to_integer(int32_t, INT32_MIN, INT32_MAX))                    \
-    UNARY(s##_to_i64, type, int64_t, to_integer(int64_t, INT64_MIN, INT64_MAX))                    \
+    TO_INTEGER(s##_to_u8, type, uint8_t, 0, UINT8_MAX)                                             \
+    TO_INTEGER(s##_to_i8, type, int8_t, INT8_MIN, INT8_MAX)                                        \
+    TO_INTEGER(s##_to_i32, type, int32_t, INT32_MIN, INT32_MAX)                                    \
+    TO_INTEGER(s##_to_i64, type, int64_t, INT64_MIN, INT64_MAX)                                    \
     UNARY(s##_to_f32, type, float, a)                                                              \
-    UNARY(s##_to_f64, type, double, a)
+    GUARDED(s##_to_f64, type, double,                                                              \
+            !IS_INT64(a) || (uint64_t)a + (UINT64_C(1) << 51) < UINT64_C(1) << 52,                 \
+            IS_INT64(a) ? double_from_integer((int64_t)a) : (double)a, (double)a)
 #define CASTS(s)                                                                                   \
     [DT_BOOL] = s##_to_bool, [DT_U8] = s##_to_u8, [DT_I8] = s##_to_i8, [DT_I32] = s##_to_i32,      \
     [DT_I64] = s##_to_i64, [DT_F32] = s##_to_f32, [DT_F64] = s##_to_f64

@@ -1,5 +1,5 @@
 /* Plain loops over elements of one type, for what the float kernels do not cover: integers, bools,
- * doubles, comparisons and casts. They equal the reference bit for bit. */
+ * doubles, comparisons and casts. Unless noted, they equal the reference bit for bit. */
 #pragma once
 
 #include "ops/tensor/tensor.h"
@@ -19,6 +19,7 @@ enum typed_function {
     TYPED_POWER, /* of FP32, which may be a rounding off the reference */
     TYPED_MAXIMUM,
     TYPED_MINIMUM,
+    TYPED_CLAMP, /* between its second and third operands, which are single numbers */
     TYPED_AND,
     TYPED_OR,
     TYPED_XOR,
@@ -41,6 +42,11 @@ enum typed_function {
     TYPED_ROUND,
     TYPED_RECIPROCAL,
     TYPED_SQUARE_ROOT,
+    TYPED_EXP, /* this and the rest are for FP64, and may be a few roundings off the reference */
+    TYPED_LOG,
+    TYPED_TANH,
+    TYPED_SIN,
+    TYPED_COS,
     TYPED_FUNCTIONS,
 };
 
