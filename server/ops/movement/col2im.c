@@ -115,19 +115,27 @@ static struct tap_region region_of(const struct sliding *s, int64_t tap)
     return region;
 }
 
-ALWAYS_INLINE void add_row(union number *restrict sums, int64_t sum_step,
-                           const union number *restrict values, int64_t value_step, int64_t count,
-                           bool real)
+/* One tap's value at each position: FP32 as it is stored, or else decoded. */
+struct tap_values {
+    const float *floats;
+    const union number *numbers;
+    bool real;
+};
+
+ALWAYS_INLINE void add_row(union number *restrict sums, int64_t sum_step, struct tap_values values,
+                           int64_t first, int64_t value_step, int64_t count)
 {
     FOR_EACH_POLLED (i, count)
-        if (real)
-            ((double *)sums)[i * sum_step] += ((const double *)values)[i * value_step];
+        if (values.floats)
+            ((double *)sums)[i * sum_step] += values.floats[first + i * value_step];
+        else if (values.real)
+            sums[i * sum_step].real += values.numbers[first + i * value_step].real;
         else
-            sums[i * sum_step].bits += values[i * value_step].bits;
+            sums[i * sum_step].bits += values.numbers[first + i * value_step].bits;
 }
 
-VECTORISED static void add_tap(const struct tap_region *region, bool real,
-                               const union number *values, union number *sums)
+VECTORISED_WIDELY static void add_tap(const struct tap_region *region, struct tap_values values,
+                                      union number *sums)
 {
     enum { PIXEL, POSITION };
     const struct broadcast walk = broadcast_strided(
@@ -140,12 +148,12 @@ VECTORISED static void add_tap(const struct tap_region *region, bool real,
         for (int64_t row = 0; row < rows; row++) {
             union number *to =
                 sums + region->first_pixel + at.offsets[PIXEL] + row * walk.strides[1][PIXEL];
-            const union number *from = values + region->first_position + at.offsets[POSITION] +
-                                       row * walk.strides[1][POSITION];
-            if (real && steps[PIXEL] == 1 && steps[POSITION] == 1)
-                add_row(to, 1, from, 1, walk.dims[0], true);
+            const int64_t from =
+                region->first_position + at.offsets[POSITION] + row * walk.strides[1][POSITION];
+            if (values.floats && steps[PIXEL] == 1 && steps[POSITION] == 1)
+                add_row(to, 1, values, from, 1, walk.dims[0]);
             else
-                add_row(to, steps[PIXEL], from, steps[POSITION], walk.dims[0], real);
+                add_row(to, steps[PIXEL], values, from, steps[POSITION], walk.dims[0]);
         }
     }
 }
@@ -161,14 +169,18 @@ static bool col2im_reference(const struct descriptor *d, struct error *err)
     const int64_t positions = shape_count(&s.positions);
     const int64_t taps = shape_count(&s.block);
     union number *sums = d->scratch;
-    union number *values = sums + pixels;
+    union number *decoded = sums + pixels;
     for (int64_t plane = 0; plane < shape_span(&n->out[0]->shape, 0, 2); plane++) {
         numbers_fill(sums, pixels, (union number){0});
         for (int64_t tap = 0; tap < taps; tap++) {
             const struct tap_region region = region_of(&s, tap);
-            numbers_read(n->in[COLUMNS], domain, (plane * taps + tap) * positions, positions,
-                         values);
-            add_tap(&region, domain == DOMAIN_REAL, values, sums);
+            const int64_t first = (plane * taps + tap) * positions;
+            struct tap_values values = {.numbers = decoded, .real = domain == DOMAIN_REAL};
+            if (n->in[COLUMNS]->type == DT_F32)
+                values.floats = (const float *)n->in[COLUMNS]->data + first;
+            else
+                numbers_read(n->in[COLUMNS], domain, first, positions, decoded);
+            add_tap(&region, values, sums);
         }
         numbers_write(n->out[0], domain, plane * pixels, pixels, sums);
     }

@@ -123,6 +123,14 @@ static void copy_element(char *to, const char *from, size_t size)
         memcpy(to, from, size);
 }
 
+static bool is_zero(const char *element, size_t size)
+{
+    char bits = 0;
+    for (size_t i = 0; i < size; i++)
+        bits = (char)(bits | element[i]);
+    return bits == 0;
+}
+
 void copy_stepped(const struct copier *copier, int64_t to, int64_t to_step, int64_t from,
                   int64_t from_step, int64_t count)
 {
@@ -138,6 +146,8 @@ void copy_stepped(const struct copier *copier, int64_t to, int64_t to_step, int6
         copy_element(elements.to, elements.from, copier->size);
     else if (to_step == 1 && from_step == 1)
         polled_copy(elements.to, elements.from, (size_t)count * copier->size);
+    else if (to_step == 1 && from_step == 0 && is_zero(elements.from, copier->size))
+        polled_fill(elements.to, 0, (size_t)count * copier->size);
     else
         copy_pieces(elements, copier->size);
 }

@@ -5,6 +5,7 @@
 #include "ops/movement/indices.h"
 #include "ops/movement/operands.h"
 #include "ops/polled.h"
+#include "ops/vectorised.h"
 
 enum { DATA, INDICES, UPDATES };
 
@@ -29,8 +30,9 @@ struct scatter {
     union number *totals;
     struct scatter_group *groups;
     struct copier copier;
-    uint8_t *visited; /* for each run of the data */
-    bool *repeats;    /* set if one is visited twice */
+    uint8_t *visits; /* to each run of the data: 0, 1, or 2 for more */
+    bool *repeats;   /* set if one is visited twice */
+    bool adds_rows;  /* of FP32. Those that have a single update need no totals. */
 };
 
 /* The runs are places in the data, and go with the updates from `at` on. */
@@ -75,7 +77,8 @@ static size_t scatter_scratch(const struct node *n)
 {
     if (mode_of(n) == REPLACE)
         return 0;
-    size_t each = sizeof(union number) + (mode_of(n) == MEAN ? sizeof(struct scatter_group) : 0);
+    size_t each = sizeof(union number) +
+                  (mode_of(n) == MEAN ? sizeof(struct scatter_group) : sizeof(uint8_t));
     return scratch_for(tensor_count(n->out[0]), each);
 }
 
@@ -84,18 +87,25 @@ static void replace(const struct scatter *s, const struct scattered *runs, int64
     copy_scattering(&s->copier, runs, at);
 }
 
+static bool has_totals(const struct scatter *s, int64_t offset, int64_t length)
+{
+    return !s->adds_rows || s->visits[offset / length] > 1;
+}
+
 static void load_totals(const struct scatter *s, const struct scattered *runs, int64_t at)
 {
     (void)at;
     for (const int64_t *offset = runs->offsets; offset < runs->offsets + runs->count; offset++)
-        numbers_read(s->node->in[DATA], s->domain, *offset, runs->length, s->totals + *offset);
+        if (has_totals(s, *offset, runs->length))
+            numbers_read(s->node->in[DATA], s->domain, *offset, runs->length, s->totals + *offset);
 }
 
 static void store_totals(const struct scatter *s, const struct scattered *runs, int64_t at)
 {
     (void)at;
     for (const int64_t *offset = runs->offsets; offset < runs->offsets + runs->count; offset++)
-        numbers_write(s->node->out[0], s->domain, *offset, runs->length, s->totals + *offset);
+        if (has_totals(s, *offset, runs->length))
+            numbers_write(s->node->out[0], s->domain, *offset, runs->length, s->totals + *offset);
 }
 
 static void combine(const struct scatter *s, const struct scattered *runs, int64_t at)
@@ -118,13 +128,29 @@ static void combine(const struct scatter *s, const struct scattered *runs, int64
     }
 }
 
+/* The sum of two floats is the same whether or not it is first rounded to a double. */
+VECTORISED static void add_rows(const struct scatter *s, const struct scattered *runs, int64_t at)
+{
+    const float *updates = (const float *)s->node->in[UPDATES]->data + at;
+    for (int64_t run = 0; run < runs->count; run++, updates += runs->length) {
+        float *sums = (float *)s->node->out[0]->data + runs->offsets[run];
+        double *totals = (double *)s->totals + runs->offsets[run];
+        if (has_totals(s, runs->offsets[run], runs->length))
+            FOR_EACH_POLLED (i, runs->length)
+                totals[i] += updates[i];
+        else
+            FOR_EACH_POLLED (i, runs->length)
+                sums[i] += updates[i];
+    }
+}
+
 static void find_repeats(const struct scatter *s, const struct scattered *runs, int64_t at)
 {
     (void)at;
     for (int64_t run = 0; run < runs->count; run++) {
-        uint8_t *visited = &s->visited[runs->offsets[run] / runs->length];
-        *s->repeats |= *visited;
-        *visited = true;
+        uint8_t *visits = &s->visits[runs->offsets[run] / runs->length];
+        *s->repeats |= *visits > 0;
+        *visits = *visits > 0 ? 2 : 1;
     }
 }
 
@@ -206,19 +232,24 @@ static bool touches_little(const struct node *n)
 
 static bool update_copy(struct scatter scatter, struct error *err)
 {
+    enum { LEAST_ROW = 8 };
     struct scatter *s = &scatter;
     const struct node *n = s->node;
     const struct addressing *addressing = n->op->detail;
     bool repeats = false;
     s->repeats = &repeats;
-    s->visited =
-        polled_fill(s->totals, 0, (size_t)(tensor_count(n->in[DATA]) / addressing->run_length(n)));
+    const int64_t count = tensor_count(n->in[DATA]);
+    const int64_t length = addressing->run_length(n);
+    s->visits = polled_fill(s->totals + count, 0, (size_t)(count / length));
+    s->adds_rows = mode_of(n) == ADD && length >= LEAST_ROW && n->in[DATA]->type == DT_F32 &&
+                   n->in[UPDATES]->type == DT_F32 && n->out[0]->type == DT_F32;
     if (!visit_runs(s, find_repeats, err))
         return false;
     copy_whole(n->out[0], n->in[DATA]);
     if (!repeats)
-        return visit_runs(s, combine_once, err);
-    return visit_runs(s, load_totals, err) && visit_runs(s, combine, err) &&
+        return visit_runs(s, s->adds_rows ? add_rows : combine_once, err);
+    return visit_runs(s, load_totals, err) &&
+           visit_runs(s, s->adds_rows ? add_rows : combine, err) &&
            visit_runs(s, store_totals, err);
 }
 

@@ -11,6 +11,7 @@ struct block_product {
     int64_t rows, columns;     /* from 1 to the limits above */
     int64_t depth;
     bool real;
+    int64_t b_step; /* if not 0, B is [depth][b_step] instead */
 };
 
 /* It may also write to the rest of `sums`. */

@@ -153,7 +153,7 @@ struct matmul_job {
     struct matmul mm;
     struct weighted finish;
     const union number *a; /* [matrix, m, k] */
-    const union number *b; /* [matrix, n, k] */
+    const union number *b; /* [matrix, n, k] or, if it is not stored transposed, [matrix, k, n] */
     int64_t row_blocks, column_blocks;
     bool real, is_bare; /* the second: the sums are the outputs */
 };
@@ -184,12 +184,14 @@ static void multiply_block(const void *context, int64_t item, void *scratch)
     const int64_t left = item % job->column_blocks * PRODUCT_COLUMNS;
     int64_t a, b; /* which matrix of each operand */
     matmul_operands(mm, matrix, &a, &b);
-    const struct block_product product = {mm->k ? job->a + (a * mm->m + top) * mm->k : NULL,
-                                          mm->k ? job->b + (b * mm->n + left) * mm->k : NULL,
-                                          MIN(PRODUCT_ROWS, mm->m - top),
-                                          MIN(PRODUCT_COLUMNS, mm->n - left),
-                                          mm->k,
-                                          job->real};
+    const struct block_product product = {
+        mm->k ? job->a + (a * mm->m + top) * mm->k : NULL,
+        mm->k ? job->b + b * mm->n * mm->k + left * (mm->transpose_b ? mm->k : 1) : NULL,
+        MIN(PRODUCT_ROWS, mm->m - top),
+        MIN(PRODUCT_COLUMNS, mm->n - left),
+        mm->k,
+        job->real,
+        mm->transpose_b ? 0 : mm->n};
     union number(*sums)[PRODUCT_COLUMNS] = scratch;
     block_multiply(&product, sums);
     for (int64_t row = 0; row < product.rows; row++) {
@@ -204,6 +206,15 @@ static void multiply_block(const void *context, int64_t item, void *scratch)
             else
                 store_integer(job, output + i, sums[row][i].bits);
     }
+}
+
+/* Elements that have 64 bits already are read in place. */
+static const union number *in_stored_order(double **scratch, const struct tensor *operand,
+                                           enum decoding decoding)
+{
+    if (!operand->quant && dtype_size(operand->type) == sizeof(union number))
+        return operand->data;
+    return operands_decode_as(scratch, operand, 1, 1, decoding);
 }
 
 static bool matmul_reference(const struct descriptor *d, struct error *err)
@@ -227,10 +238,9 @@ static bool matmul_reference(const struct descriptor *d, struct error *err)
                                    : exact   ? DECODE_CENTRED
                                              : DECODE_REALS;
     double *scratch = d->scratch;
-    job.a =
-        operands_decode_as(&scratch, n->in[MATMUL_A], mm->transpose_a ? mm->k : 1, mm->m, decoding);
-    job.b =
-        operands_decode_as(&scratch, n->in[MATMUL_B], mm->transpose_b ? 1 : mm->k, mm->n, decoding);
+    job.a = mm->transpose_a ? operands_decode_as(&scratch, n->in[MATMUL_A], mm->k, mm->m, decoding)
+                            : in_stored_order(&scratch, n->in[MATMUL_A], decoding);
+    job.b = in_stored_order(&scratch, n->in[MATMUL_B], decoding);
     spread_items(d->team, mm->batch * job.row_blocks * job.column_blocks,
                  (double)(mm->k + 8) * (double)MIN(mm->m, PRODUCT_ROWS) * PRODUCT_COLUMNS,
                  multiply_block, &job);

@@ -80,9 +80,35 @@ static void gather_row(const struct gather *job, int64_t to, int64_t from)
     }
 }
 
+/* Where short rows repeat their elements, widens all that some output rows read in one go, and
+ * copies them into place. False, with nothing done, unless those input rows are in order and few.
+ */
+static bool repeat_rows(const struct gather *job, int64_t to, int64_t from, const int64_t *sources,
+                        int64_t rows, char *scratch)
+{
+    enum { SHORT_ROW = 512 };
+    const int64_t width = job->resize->axes[job->last].input;
+    const int64_t size = (int64_t)job->copier.size;
+    const int64_t count = sources[rows - 1] + width - sources[0];
+    bool suits =
+        size > 0 && sources[0] >= 0 && count <= rows * width && width * job->repeats <= SHORT_ROW;
+    for (int64_t y = 1; suits && y < rows; y++)
+        suits = sources[y] >= sources[y - 1];
+    if (!suits)
+        return false;
+    const struct tensor widened = {job->node->out[0]->type, .data = scratch};
+    copy_interleaving(&(struct copier){&widened, job->copier.from, job->copier.size}, 0,
+                      from + sources[0], 0, job->repeats, count);
+    const int64_t row_bytes = width * job->repeats * size;
+    char *output = (char *)job->node->out[0]->data + to * size;
+    FOR_EACH_POLLED (y, rows)
+        memcpy(output + y * row_bytes, scratch + (sources[y] - sources[0]) * job->repeats * size,
+               (size_t)row_bytes);
+    return true;
+}
+
 static void gather_band(const void *context, int64_t item, void *scratch)
 {
-    (void)scratch;
     const struct gather *job = context;
     char *output = job->node->out[0]->data;
     const int64_t size = (int64_t)job->copier.size;
@@ -90,7 +116,12 @@ static void gather_band(const void *context, int64_t item, void *scratch)
     const int64_t plane = item / job->bands;
     const int64_t first = item % job->bands * job->band_rows;
     const int64_t start = source_plane(job, plane);
-    for (int64_t y = first, previous = -1; y < MIN(first + job->band_rows, job->height); y++) {
+    const int64_t rows = MIN(job->band_rows, job->height - first);
+    if (job->repeats && job->last > 0 && start >= 0 &&
+        repeat_rows(job, (plane * job->height + first) * length, start,
+                    job->sources[job->last - 1] + first, rows, scratch))
+        return;
+    for (int64_t y = first, previous = -1; y < first + rows; y++) {
         const int64_t row = job->last > 0 ? job->sources[job->last - 1][y] : 0;
         const int64_t from = start < 0 || row < 0 ? -1 : start + row;
         const int64_t to = (plane * job->height + y) * length;
@@ -142,6 +173,8 @@ static void resize_by_gathering(const struct descriptor *d, const struct resize 
 struct resize_span {
     int64_t first, count;
 };
+
+enum { SPAN_DOUBLES = sizeof(struct resize_span) / sizeof(double) };
 
 /* One pass, over a tensor seen as [outer, axis, inner]. */
 struct resize_filter {
@@ -233,14 +266,44 @@ ALWAYS_INLINE void filter_lanes(const struct resize_filter *job, struct float_op
     }
 }
 
+/* The usual case of linear interpolation, as a short loop: up to `most` outputs from `output` on,
+ * for as long as they have two inputs. Returns how many that was. */
+ALWAYS_INLINE int64_t blend_pairs(const struct resize_filter *job, struct float_operand from,
+                                  int64_t slab, int64_t inner, int64_t output, int64_t most,
+                                  double *restrict to)
+{
+    const struct resize_span *spans = job->spans + output;
+    const double *weights = job->weights + output * job->width;
+    int64_t done = 0;
+    for (; done < most && spans[done].count == 2; done++, weights += job->width) {
+        const int64_t at = slab + spans[done].first * inner;
+#pragma GCC unroll 3
+        for (int64_t i = 0; i < inner; i++)
+            to[done * inner + i] = weights[0] * operand_get(from, at + i) +
+                                   weights[1] * operand_get(from, at + inner + i);
+    }
+    return done;
+}
+
 ALWAYS_INLINE void filter_elements(const struct resize_filter *job, bool is_fp32, int64_t inner,
                                    int64_t start, int64_t count, double *to)
 {
+    enum { COLOURS = 3 };
     const struct float_operand from = {job->from.data, is_fp32};
     const int64_t outputs = job->axis->output;
     int64_t slab = start / inner / outputs * job->axis->input * inner;
     int64_t output = start / inner % outputs;
     for (int64_t done = 0, lane = start % inner; done < count; lane = 0) {
+        if (lane == 0 && (inner == 1 || inner == COLOURS)) {
+            /* The last output is left to the general step, which moves on to the next slab. */
+            const int64_t most =
+                MIN(outputs - output, inner == 1 ? count - done : (count - done) / COLOURS) - 1;
+            const int64_t blended =
+                inner == 1 ? blend_pairs(job, from, slab, 1, output, most, to + done)
+                           : blend_pairs(job, from, slab, COLOURS, output, most, to + done);
+            output += blended;
+            done += blended * inner;
+        }
         const int64_t lanes = inner == 1 ? 1 : MIN(inner - lane, count - done);
         filter_lanes(job, from, slab + lane, inner, output, lanes, to + done);
         done += lanes;
@@ -253,12 +316,9 @@ ALWAYS_INLINE void filter_elements(const struct resize_filter *job, bool is_fp32
 
 enum { FILTER_BLOCK = 2048 };
 
-VECTORISED static void filter_block(const void *context, int64_t block, void *scratch)
+VECTORISED static void filter_run(const struct resize_filter job, int64_t start, int64_t count,
+                                  double *to)
 {
-    const struct resize_filter job = *(const struct resize_filter *)context;
-    const int64_t start = block * FILTER_BLOCK;
-    const int64_t count = MIN(FILTER_BLOCK, job.count - start);
-    double *to = job.to ? job.to + start : scratch;
     if (job.inner == 1 && job.from.is_fp32)
         filter_elements(&job, true, 1, start, count, to);
     else if (job.inner == 1)
@@ -268,18 +328,71 @@ VECTORISED static void filter_block(const void *context, int64_t block, void *sc
     else
         filter_elements(&job, false, job.inner, start, count, to);
     checkpoint_poll(count * MIN(job.width, POLLED_STEPS));
-    if (job.to)
-        return;
-    const struct tensor *y = job.node->out[0];
-    if (!tensor_is_real(y))
-        for (int64_t i = 0; i < count; i++)
-            to[i] = rint(to[i]);
-    tensor_write(y, start, count, to);
 }
 
-/* Filters `from` into `to`, and leaves the result's size in `shape`. */
-static void filter_axis(const struct descriptor *d, struct resize_filter *job, int index,
-                        struct shape *shape, double *tables)
+VECTORISED static void write_results(const struct tensor *y, int64_t start, int64_t count,
+                                     double *results)
+{
+    if (!tensor_is_real(y))
+        for (int64_t i = 0; i < count; i++)
+            results[i] = rint(results[i]);
+    tensor_write(y, start, count, results);
+}
+
+static void filter_block(const void *context, int64_t block, void *scratch)
+{
+    const struct resize_filter *job = context;
+    const int64_t start = block * FILTER_BLOCK;
+    const int64_t count = MIN(FILTER_BLOCK, job->count - start);
+    filter_run(*job, start, count, job->to ? job->to + start : scratch);
+    if (!job->to)
+        write_results(job->node->out[0], start, count, scratch);
+}
+
+/* The last two passes, where the second is along a later axis. It then needs only one row of the
+ * first's results at a time, so they need not leave the cache. */
+struct filter_pair {
+    struct resize_filter first, second;
+    int64_t row, output_row; /* elements from the second's axis on, before and after it */
+    int64_t block_rows;
+};
+
+enum { LONGEST_PAIRED_ROW = 1 << 14 };
+
+static void filter_pair_block(const void *context, int64_t block, void *scratch)
+{
+    const struct filter_pair *pair = context;
+    const int64_t top = block * pair->block_rows;
+    const int64_t rows = MIN(pair->block_rows, pair->first.count / pair->row - top);
+    double *between = scratch;
+    double *results = between + rows * pair->row;
+    struct resize_filter second = pair->second;
+    second.from = (struct float_operand){between};
+    filter_run(pair->first, top * pair->row, rows * pair->row, between);
+    filter_run(second, 0, rows * pair->output_row, results);
+    write_results(second.node->out[0], top * pair->output_row, rows * pair->output_row, results);
+}
+
+static void run_filter(struct team *team, const struct resize_filter *job)
+{
+    spread_items(team, (int64_t)divide_up(job->count, FILTER_BLOCK),
+                 (double)(FILTER_BLOCK * job->width), filter_block, job);
+}
+
+static void run_filter_pair(struct team *team, const struct resize_filter *first,
+                            const struct resize_filter *second)
+{
+    struct filter_pair pair = {*first, *second, second->axis->input * second->inner,
+                               second->axis->output * second->inner};
+    pair.block_rows = (int64_t)divide_up(FILTER_BLOCK, MAX(pair.row, pair.output_row));
+    spread_items(team, (int64_t)divide_up(first->count / pair.row, pair.block_rows),
+                 (double)pair.block_rows * ((double)pair.row * (double)first->width +
+                                            (double)pair.output_row * (double)second->width),
+                 filter_pair_block, &pair);
+}
+
+/* Readies a pass along one axis, and leaves the result's size in `shape`. */
+static void prepare_pass(struct resize_filter *job, int index, struct shape *shape, double **tables)
 {
     const struct resize_axis *axis = &job->resize->axes[index];
     shape->dims[index] = axis->output;
@@ -287,11 +400,9 @@ static void filter_axis(const struct descriptor *d, struct resize_filter *job, i
     job->inner = shape_span(shape, index + 1, shape->rank);
     job->count = shape_count(shape);
     job->width = filter_width(job->node, axis->input, axis->output);
-    job->weights = operands_take(&tables, axis->output * job->width);
-    job->spans = (void *)tables;
+    job->weights = operands_take(tables, axis->output * job->width);
+    job->spans = (void *)operands_take(tables, axis->output * SPAN_DOUBLES);
     plan_filter(job);
-    spread_items(d->team, (int64_t)divide_up(job->count, FILTER_BLOCK),
-                 (double)(FILTER_BLOCK * job->width), filter_block, job);
 }
 
 /* Axes that shrink go first, so no step is larger than both the input and the output. */
@@ -315,6 +426,12 @@ static int order_passes(const struct resize *resize, int *order)
     return count;
 }
 
+static bool can_pair(const struct shape *between, const struct shape *output, int first, int second)
+{
+    return first < second && shape_span(between, second, between->rank) <= LONGEST_PAIRED_ROW &&
+           shape_span(output, second, output->rank) <= LONGEST_PAIRED_ROW;
+}
+
 static void resize_by_filtering(const struct descriptor *d, const struct resize *resize)
 {
     const struct node *n = &d->node;
@@ -330,7 +447,15 @@ static void resize_by_filtering(const struct descriptor *d, const struct resize 
     const int passes = order_passes(resize, order);
     for (int pass = 0; pass < passes; pass++) {
         job.to = pass + 1 < passes ? steps[pass % 2] : NULL;
-        filter_axis(d, &job, order[pass], &shape, scratch);
+        prepare_pass(&job, order[pass], &shape, &scratch);
+        if (pass + 2 == passes &&
+            can_pair(&shape, &n->out[0]->shape, order[pass], order[pass + 1])) {
+            struct resize_filter second = job;
+            prepare_pass(&second, order[pass + 1], &shape, &scratch);
+            run_filter_pair(d->team, &job, &second);
+            return;
+        }
+        run_filter(d->team, &job);
         job.from = (struct float_operand){job.to};
     }
 }
@@ -361,8 +486,7 @@ static size_t resize_scratch(const struct node *n)
     for (int i = 0; i < y->rank; i++) {
         int64_t width = filter_width(n, x->dims[i], y->dims[i]);
         sources += y->dims[i];
-        tables = MAX(tables,
-                     y->dims[i] * (width + (int64_t)(sizeof(struct resize_span) / sizeof(double))));
+        tables += y->dims[i] * (width + SPAN_DOUBLES);
     }
     bool gathers = attr_choice(n, "mode") == RESIZE_NEAREST;
     return operands_size(gathers ? sources : 2 * largest_step(n) + tables);

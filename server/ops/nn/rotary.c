@@ -89,6 +89,19 @@ ALWAYS_INLINE void rotate(double *restrict first, double *restrict second, int64
     }
 }
 
+/* The same from FP32 to FP32. A pair's second value is `apart` from its first. */
+ALWAYS_INLINE void rotate_floats(const float *restrict from, float *restrict to, int64_t apart,
+                                 int64_t step, const double *cosines, const double *sines,
+                                 int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const double x = from[i * step];
+        const double y = from[i * step + apart];
+        to[i * step] = (float)(cosines[i] * x - sines[i] * y);
+        to[i * step + apart] = (float)(sines[i] * x + cosines[i] * y);
+    }
+}
+
 VECTORISED static void rotate_token(const void *context, int64_t token, void *scratch)
 {
     (void)scratch;
@@ -108,6 +121,15 @@ VECTORISED static void rotate_token(const void *context, int64_t token, void *sc
         const int64_t length = 2 * count / runs;
         for (int64_t head = 0; head < heads->count; head++) {
             const int64_t at = start + head * head_step + (job->interleaved ? 2 * pair : pair);
+            if (n->in[X]->type == DT_F32 && n->out[0]->type == DT_F32) {
+                const float *from = (const float *)n->in[X]->data + at;
+                float *to = (float *)n->out[0]->data + at;
+                if (job->interleaved)
+                    rotate_floats(from, to, 1, 2, cosines, sines, count);
+                else
+                    rotate_floats(from, to, job->pairs, 1, cosines, sines, count);
+                continue;
+            }
             for (int64_t i = 0; i < runs; i++)
                 tensor_read(n->in[X], at + i * job->pairs, length, values + i * count);
             if (job->interleaved)
