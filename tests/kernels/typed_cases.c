@@ -144,8 +144,86 @@ static void running_sums(struct trial *t, const struct kernel_case *c)
     const struct shape shape =
         SHAPE(pick(t, 1, 3), pick(t, 1, 9), pick(t, 1, t->large ? 5000 : 70));
     add_operand(t, 0, pick_type(t, TYPES_INDEX | WIDE_FLOATS), shape);
-    tensor_set_int(trial_input(t, 1, DT_I64, (struct shape){0}, 0), 0, pick(t, -2, 1));
+    tensor_set_int(trial_input(t, 1, DT_I64, (struct shape){0}, 0), 0, pick(t, -2, 2));
     trial_int(t, "reverse", one_in(t, 2));
+    trial_infer(t, c->op);
+}
+
+/* Half of the seeds have only moderate numbers, which take the vector loops. */
+static void double_function(struct trial *t, const struct kernel_case *c)
+{
+    const struct tensor *x = add_operand(t, 0, DT_F64, SHAPE(pick(t, 100, 2500)));
+    const double scales[] = {1e-9, 1e-3, 0.01, M_PI_2, 2.3, 3000.1};
+    const double scale = PICK_FROM(t, scales);
+    for (int64_t at = t->seed % 2 ? tensor_count(x) : 0; at-- > 0;) {
+        const double value =
+            scale * (one_in(t, 4) ? (double)pick(t, -300, 300) : pick_real(t, -300, 300));
+        tensor_set(x, at, c->op == &op_log ? fabs(value) + scale : value);
+    }
+    trial_infer(t, c->op);
+}
+
+static void moderate_cast(struct trial *t, const struct kernel_case *c)
+{
+    const enum dtype to = pick_type(t, USUAL_INTEGERS);
+    const double sizes[] = {3, 300, 0x1p30, 0x1p50};
+    trial_input(t, 0, pick_type(t, WIDE_FLOATS), SHAPE(pick(t, 100, 2500)), PICK_FROM(t, sizes));
+    trial_int(t, "to", to);
+    trial_infer(t, c->op);
+}
+
+static void sum_of_squares(struct trial *t, const struct kernel_case *c)
+{
+    struct shape shape = SHAPE(pick(t, 1, 5), pick(t, 1, 5), pick(t, 1, 5));
+    shape.dims[pick(t, 0, 2)] = pick(t, 1, t->large ? 5000 : 1200);
+    const struct tensor *x = trial_input(t, 0, DT_F32, shape, one_in(t, 4) ? 1e18 : 3);
+    if (one_in(t, 3))
+        tensor_set(x, pick(t, 0, tensor_count(x) - 1), one_in(t, 2) ? NAN : INFINITY);
+    tensor_set_int(trial_input(t, 1, DT_I64, SHAPE(1), 0), 0, pick(t, 0, 2));
+    trial_infer(t, c->op);
+}
+
+/* Ties are common, and a few rows have a NaN. */
+static void add_tied_floats(struct trial *t, struct shape shape)
+{
+    const struct tensor *x = trial_input(t, 0, DT_F32, shape, 0);
+    const int64_t most = pick(t, 0, 90);
+    for (int64_t at = tensor_count(x) - 1; at >= 0; at--)
+        tensor_set(x, at,
+                   one_in(t, 300) ? NAN
+                   : one_in(t, 9) ? -INFINITY
+                                  : (double)pick(t, -most, most));
+}
+
+static void row_search(struct trial *t, const struct kernel_case *c)
+{
+    add_tied_floats(t, SHAPE(pick(t, 1, t->large ? 200 : 9), pick(t, 32, 300)));
+    trial_int(t, "axis", 1);
+    trial_infer(t, c->op);
+}
+
+static void plane_pool(struct trial *t, const struct kernel_case *c)
+{
+    const int rank = (int)pick(t, 1, 3);
+    const int64_t rooms[] = {t->large ? 3000 : 70, t->large ? 70 : 20, t->large ? 14 : 6};
+    struct shape image = {rank + 2, {pick(t, 1, 2), pick(t, 1, 4)}};
+    int64_t kernel[3], strides[3], dilations[3], pads[6];
+    for (int i = 0; i < rank; i++) {
+        kernel[i] = pick(t, 1, 4);
+        strides[i] = pick(t, 1, 3);
+        dilations[i] = one_in(t, 4) ? pick(t, 2, 3) : 1;
+        pads[i] = one_in(t, 2) ? 0 : pick(t, 1, 3);
+        pads[rank + i] = one_in(t, 2) ? 0 : pick(t, 1, 3);
+        const int64_t least = (kernel[i] - 1) * dilations[i] + 1 - pads[i] - pads[rank + i];
+        image.dims[i + 2] = MAX(least, 1) + pick(t, 0, rooms[rank - 1]);
+    }
+    add_tied_floats(t, image);
+    trial_ints(t, "kernel_shape", kernel, rank);
+    trial_ints(t, "strides", strides, rank);
+    trial_ints(t, "dilations", dilations, rank);
+    trial_ints(t, "pads", pads, (size_t)rank * 2);
+    trial_int(t, "ceil_mode", one_in(t, 2));
+    t->node.output_count = (int)pick(t, 1, 2);
     trial_infer(t, c->op);
 }
 
@@ -307,7 +385,19 @@ const struct kernel_case typed_cases[] = {
     {"typed min", reduction, &op_reduce_min, 64, .sizes = {1, USUAL_TYPES}},
     {"typed sum", reduction, &op_reduce_sum, 48, .sizes = {1, TYPES_INDEX | WIDE_FLOATS}},
     {"typed mean", reduction, &op_reduce_mean, 24, .sizes = {1, WIDE_FLOATS}},
-    {"running sums", running_sums, &op_cum_sum, 32},
+    {"double exp", double_function, &op_exp, 32, {4 * DBL_EPSILON}},
+    {"double log", double_function, &op_log, 32, {4 * DBL_EPSILON}},
+    {"double tanh", double_function, &op_tanh, 32, {4 * DBL_EPSILON}},
+    {"double sin", double_function, &op_sin, 32, {4 * DBL_EPSILON}},
+    {"double cos", double_function, &op_cos, 32, {4 * DBL_EPSILON}},
+    {"moderate cast", moderate_cast, &op_cast, 64},
+    {"reduce L2", sum_of_squares, &op_reduce_l2, 32, {FLT_EPSILON}},
+    {"reduce sum square", sum_of_squares, &op_reduce_sum_square, 16, {FLT_EPSILON}},
+    {"arg max", row_search, &op_arg_max, 16},
+    {"arg min", row_search, &op_arg_min, 16},
+    {"hardmax", row_search, &op_hardmax, 16},
+    {"max pool of planes", plane_pool, &op_max_pool, 96},
+    {"running sums", running_sums, &op_cum_sum, 64},
     {"instance norm of planes", plane_norm, &op_instance_normalization, 16, {2e-7, 2e-7}},
     {"batch norm of planes", other_plane_norm, &op_batch_normalization, 12, {.absolute = 1e-6}},
     {"L2 norm of rows", other_plane_norm, &op_lp_normalization, 12, {2e-7}},

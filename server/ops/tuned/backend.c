@@ -26,6 +26,9 @@ static const struct family *const families[] = {
     &family_plane_norm,
     &family_typed,
     &family_cached_attention,
+    &family_arg,
+    &family_plane_pool,
+    &family_squares,
 };
 
 static const struct family *integer_family_of(const struct node *n)

@@ -20,11 +20,12 @@ struct family {
 
 bool family_covers(const struct family *family, const struct op *op);
 
-extern const struct family family_attention, family_binary, family_cached_attention, family_conv,
-    family_conv_chain, family_conv_transpose, family_convert, family_cumulative,
+extern const struct family family_arg, family_attention, family_binary, family_cached_attention,
+    family_conv, family_conv_chain, family_conv_transpose, family_convert, family_cumulative,
     family_depthwise_transpose, family_group_norm, family_map_channels, family_matmul,
-    family_plane_norm, family_pool, family_quantize_rows, family_recurrent, family_reduce,
-    family_resize, family_rows, family_transpose, family_typed, family_unary;
+    family_plane_norm, family_plane_pool, family_pool, family_quantize_rows, family_recurrent,
+    family_reduce, family_resize, family_rows, family_squares, family_transpose, family_typed,
+    family_unary;
 
 /* For tables that pick a kernel before the instruction set is known: its name and its offset. */
 #define NAMED_KERNEL(name) #name, offsetof(struct kernels, name)

@@ -148,6 +148,13 @@ def test_a_global_pool_by_itself_needs_no_transpose(client):
     assert check(client, b) == ["GlobalAveragePool"]
 
 
+@pytest.mark.parametrize(("shape", "turns"), [((9, 40), 0), ((4, 6, 32), 0), ((9, 7), 1)])
+def test_a_max_pool_by_itself_keeps_the_layout_if_its_rows_are_long(client, shape, turns):
+    b = Builder()
+    b.MaxPool(b.input(b.random(2, 5, *shape)), kernel_shape=[3] * len(shape))
+    assert check(client, b) == ["Transpose"] * turns + ["MaxPool"] + ["Transpose"] * turns
+
+
 POOLS = {
     "means": ("AveragePool", {}, True),
     "ragged means": ("AveragePool", {"ceil_mode": 1}, True),

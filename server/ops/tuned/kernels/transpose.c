@@ -4,6 +4,7 @@ enum {
     ELEMENT = 4, /* bytes */
     /* Rows that go together, so that whole cache lines of the output are written at once. */
     BAND = 32,
+    BAND_ELEMENTS = 1 << 12,
     PIECE_ELEMENTS = 1 << 18,
 };
 
@@ -67,9 +68,11 @@ static void transpose_piece(const struct transpose_job *job)
     }
     const size_t rows = copy.rows - copy.rows % LANES;
     const size_t columns = copy.columns - copy.columns % LANES;
-    for (size_t band = 0; band < rows; band += BAND)
+    /* Short rows make taller bands, so that the output is written in longer runs. */
+    const size_t height = round_up(divide_up(BAND_ELEMENTS, MAX(columns, (size_t)LANES)), BAND);
+    for (size_t band = 0; band < rows; band += height)
         for (size_t column = 0; column < columns; column += LANES)
-            for (size_t row = band; row < MIN(rows, band + BAND); row += LANES)
+            for (size_t row = band; row < MIN(rows, band + height); row += LANES)
                 transpose_square(&copy, row, column);
     transpose_edges(&copy, rows, columns);
 }

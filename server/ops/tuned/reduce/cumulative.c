@@ -1,5 +1,5 @@
-/* CumSum along an axis that has many elements after it, so that whole rows are added at once. It
- * equals the reference bit for bit. */
+/* CumSum along an axis that has many elements after it, so that whole rows are added at once, or
+ * along the last axis of FP32. It equals the reference bit for bit. */
 #include "ops/movement/operands.h"
 #include "ops/tuned/elementwise/typed_loops.h"
 #include "ops/tuned/family.h"
@@ -9,7 +9,7 @@
 enum { LEAST_LANES = 16, STRIP = 1 << 14 };
 
 struct running_sums {
-    typed_loop *add; /* NULL for FP32, whose totals are kept in double */
+    typed_loop *add; /* NULL where totals of FP32 are kept in double */
     struct around shape;
     bool reverse;
     size_t strips, tiles; /* strips of lanes in each slab */
@@ -20,12 +20,16 @@ struct running_call {
     const struct node *node;
 };
 
-VECTORISED static void add_floats(double *restrict totals, const float *restrict row,
-                                  float *restrict output, size_t count)
+/* The first row has no totals to read, and the last leaves none. */
+VECTORISED_WIDELY static void add_floats(double *restrict totals, const float *restrict row,
+                                         float *restrict output, size_t count, bool is_first,
+                                         bool is_last)
 {
     for (size_t i = 0; i < count; i++) {
-        totals[i] += row[i];
-        output[i] = (float)totals[i];
+        const double total = (is_first ? 0 : totals[i]) + row[i];
+        output[i] = (float)total;
+        if (!is_last)
+            totals[i] = total;
     }
 }
 
@@ -41,7 +45,7 @@ static void run_tile(const void *context, size_t tile, void *scratch)
         const struct range lanes =
             range_part_in_units(inner, LEAST_LANES, sums->strips, item % sums->strips);
         const size_t count = lanes.end - lanes.first;
-        const void *before = memset(scratch, 0, count * sizeof(double));
+        const void *before = sums->add ? memset(scratch, 0, count * element_size) : NULL;
         for (size_t i = 0; i < size; i++) {
             const size_t row = item / sums->strips * size + (sums->reverse ? size - 1 - i : i);
             const size_t at = (row * inner + lanes.first) * element_size;
@@ -50,9 +54,28 @@ static void run_tile(const void *context, size_t tile, void *scratch)
             if (sums->add)
                 sums->add((const void *[TYPED_OPERANDS]){before, input}, output, count);
             else
-                add_floats(scratch, input, output, count);
+                add_floats(scratch, input, output, count, i == 0, i + 1 == size);
             before = output;
             checkpoint_poll((int64_t)count);
+        }
+    }
+}
+
+static void scan_tile(const void *context, size_t tile, void *scratch)
+{
+    (void)scratch;
+    const struct running_call *call = context;
+    const int64_t size = call->sums->shape.size;
+    const int64_t step = call->sums->reverse ? -1 : 1;
+    const float *input = call->node->in[0]->data;
+    float *output = call->node->out[0]->data;
+    const struct range rows = range_part(call->sums->shape.outer, call->sums->tiles, tile);
+    for (int64_t row = (int64_t)rows.first; row < (int64_t)rows.end; row++) {
+        const int64_t first = row * size + (step < 0 ? size - 1 : 0);
+        double total = 0;
+        FOR_EACH_POLLED (i, size) {
+            total += input[first + i * step];
+            output[first + i * step] = (float)total;
         }
     }
 }
@@ -61,7 +84,7 @@ static bool run(const void *state, const struct descriptor *d, struct error *err
 {
     (void)err;
     const struct running_call call = {state, &d->node};
-    team_run(d->team, call.sums->tiles, run_tile, &call);
+    team_run(d->team, call.sums->tiles, call.sums->shape.inner == 1 ? scan_tile : run_tile, &call);
     return true;
 }
 
@@ -75,11 +98,13 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
         return false;
     struct running_sums sums = {x->type == DT_F32 ? NULL : typed_loop_of(TYPED_ADD, x->type),
                                 around_axis(&x->shape, axis), attr_int(n, "reverse", 0) != 0};
-    if (sums.shape.inner < LEAST_LANES) {
+    if (sums.shape.inner < LEAST_LANES && (sums.shape.inner > 1 || sums.add)) {
         *workload = workload_reference(n);
         workload->kernel = "scan";
         return true;
     }
+    if (sums.shape.inner > 1 && sums.shape.size <= 2) /* one addition rounds the same in FP32 */
+        sums.add = typed_loop_of(TYPED_ADD, x->type);
     sums.strips = divide_up(sums.shape.inner, STRIP);
     sums.tiles = tiles_for((double)tensor_count(x) * ELEMENT_WORK, preparation->threads,
                            sums.shape.outer * sums.strips);

@@ -1,5 +1,6 @@
 /* Softmax, LogSoftmax, and layer and RMS normalisation, which rescale each row by its own
  * statistics. */
+#include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
 #include "ops/tuned/family.h"
 #include "ops/tuned/reduce/planes.h"
@@ -90,6 +91,22 @@ static void run_short_rows(const struct rows_call *call, size_t item, float *scr
         &(struct transpose_job){scratch, call->job.output + first * size, size, rows, rows, size});
 }
 
+/* The copiers are quicker where a matrix is thin. */
+static void transpose_lanes(const struct kernels *kernels, const struct transpose_job *job)
+{
+    enum { THIN = 4 };
+    if (MIN(job->rows, job->columns) > THIN) {
+        kernels->transpose(job);
+        return;
+    }
+    view_copy(
+        (struct view){
+            &(struct tensor){DT_F32, .data = job->output}, 0, {(int64_t)job->output_step, 1}},
+        (struct view){
+            &(struct tensor){DT_F32, .data = (void *)job->input}, 0, {1, (int64_t)job->input_step}},
+        &(struct shape){2, {(int64_t)job->columns, (int64_t)job->rows}});
+}
+
 static void run_lanes(const struct rows_call *call, size_t item, float *rows)
 {
     const struct tuned_rows *state = call->state;
@@ -103,11 +120,11 @@ static void run_lanes(const struct rows_call *call, size_t item, float *rows)
         softmax_columns(state, call->job.input + at, call->job.output + at, inner, lanes, rows);
         return;
     }
-    state->kernels->transpose(
-        &(struct transpose_job){call->job.input + at, rows, size, lanes, inner, size});
+    transpose_lanes(state->kernels,
+                    &(struct transpose_job){call->job.input + at, rows, size, lanes, inner, size});
     state->kernel(&(struct rows_job){rows, rows, lanes, size});
-    state->kernels->transpose(
-        &(struct transpose_job){rows, call->job.output + at, lanes, size, size, inner});
+    transpose_lanes(state->kernels,
+                    &(struct transpose_job){rows, call->job.output + at, lanes, size, size, inner});
 }
 
 static void report_statistics(const struct rows_call *call, struct range rows)

@@ -5,11 +5,12 @@
  * remains only where the layout really changes. Results are unchanged. */
 #include "ops/reduce/reduce.h"
 #include "ops/tensor/codec.h"
+#include "ops/tuned/backend.h"
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/layout/reordering.h"
 #include "runtime/passes/pads.h"
 
-enum { MOST_CHAINED = 8, LEAST_REDUCED_CHANNELS = 16 };
+enum { MOST_CHAINED = 8, LEAST_REDUCED_CHANNELS = 16, LEAST_POOLED_WIDTH = 24 };
 
 enum channels_last_direction { TO_LAST, TO_FIRST };
 
@@ -253,6 +254,9 @@ static bool turn_reduced_axis(struct pass_context *context, struct layer *layer)
 /* These are as fast with the channels first, so they only follow their input. */
 static bool suits_either_layout(const struct node *n)
 {
+    if (n->op == &op_max_pool && n->in[0]->type == DT_F32)
+        return n->in[0]->shape.dims[n->in[0]->shape.rank - 1] >= LEAST_POOLED_WIDTH &&
+               !tuned_declines(n);
     return (n->op == &op_global_average_pool || n->op == &op_global_max_pool ||
             n->op == &op_group_normalization || n->op == &op_instance_normalization) &&
            !n->in[0]->quant;
