@@ -238,13 +238,13 @@ ALWAYS_INLINE int32_t within(int32_t a, int32_t least, int32_t most)
 /* An integer wraps into a narrower one. A float truncates and saturates, with NaN as 0. */
 #define WRAP(name, from, to, least, most) UNARY(name, from, to, a)
 #define SATURATE(name, from, to, least, most)                                                      \
-    GUARDED(name, from, to, sizeof(to) == 8 ? fabs(a) < 0x1p51 : ABSOLUTE(a) < (from)0x1p31,       \
+    GUARDED(name, from, to, ABSOLUTE(a) < (from)(sizeof(to) == 8 ? 0x1p51 : 0x1p31),               \
             sizeof(to) == 8 ? (to)double_to_integer(a)                                             \
                             : (to)within((int32_t)a, (int32_t)least, (int32_t)most),               \
-            (a > (from)least) & (a < (from)most) ? (to)a                                           \
-            : a > 0                              ? most                                            \
-            : a < 0                              ? least                                           \
-                                                 : 0)
+            a > (from)least && a < (from)most ? (to)a                                              \
+            : a > 0                           ? most                                               \
+            : a < 0                           ? least                                              \
+                                              : 0)
 #define IS_INT64(a) _Generic(a, int64_t : true, default : false)
 #define ABSOLUTE(a) _Generic(a, float : fabsf, double : fabs)(a)
 

@@ -56,7 +56,7 @@ struct band_rooms {
 };
 
 /* Copies rows of `length` floats between places where they start so many apart. */
-static void copy_rows(float *to, int64_t to_step, float *from, int64_t from_step, int64_t rows,
+static void copy_rows(void *to, int64_t to_step, void *from, int64_t from_step, int64_t rows,
                       int64_t length)
 {
     view_copy((struct view){&(struct tensor){DT_F32, .data = to}, 0, {to_step, 1}},
