@@ -15,7 +15,7 @@ from inputs import Arrays
 from machine import on_one_cpu, peak_flops, processor_name
 from plot import plot_ratios
 from support import TEST_DATA
-from tables import Row, median_rows, print_table
+from tables import Row, median_rows, print_defaults, print_table
 from timing import Timing, option_parser, parse_options, time_in_turns
 
 PEERS = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "LiteRT": "ai-edge-litert"}
@@ -118,11 +118,14 @@ def main() -> int:
         if measured is None:
             return 1
         rows += measured
-    for table, medians in median_rows(rows).items():
+    tables = median_rows(rows)
+    for table, medians in tables.items():
         print_table(table, medians)
         if options.plots:
             ratios = {(row.case, row.threads): row.ratio for row in medians}
             plot_ratios(ratios, f"{table}, {processor_name()}", options.plots / f"{table}.png")
+    if "bf16" in tables:
+        print_defaults(tables["fp32"], tables["bf16"])
     return 0 if all(row.ours.agrees for row in rows) else 1
 
 

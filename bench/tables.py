@@ -63,3 +63,13 @@ def print_table(title: str, rows: list[Row]) -> None:
             figure = summary([row.ratio for row in rows if row.threads == count])
             cells += [""] * (1 + len(peers)) + [f"**{figure:.2f}**"]
         print_line(f"**{name}**", *cells)
+
+
+def print_defaults(fp32: list[Row], bf16: list[Row]) -> None:
+    """Compares the engines as they ship, which is not at equal precision."""
+    ours = {(row.case, row.threads): row.ours.median for row in fp32}
+    print("\nOpenVINO's time as it ships, in bf16, over inferd's in fp32")
+    for count in sorted({row.threads for row in bf16}):
+        rows = [row for row in bf16 if row.threads == count]
+        ratios = [row.peers["OpenVINO"].median / ours[row.case, count] for row in rows]
+        print(f"threads: {count}, mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}")

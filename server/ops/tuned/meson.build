@@ -55,6 +55,8 @@ if get_option('debug')
 endif
 if get_option('b_sanitize') != 'none'
   kernel_flags += ['-DPLAIN_LOOPS', '-O1']
+  # The frames that GCC makes to catch a use after return are not aligned for AVX-512.
+  kernel_flags += cc.get_supported_arguments('--param=asan-use-after-return=0')
 endif
 
 kernel_libraries = []

@@ -1,6 +1,8 @@
 /* Plans a chain: its kernels, its steps and its tiles. */
 #include "ops/tuned/conv/chain.h"
 
+#include <assert.h>
+
 #include "ops/nn/conv_chain.h"
 #include "ops/tuned/conv/chain_run.h"
 #include "ops/tuned/conv/conv.h"
@@ -117,6 +119,7 @@ static bool prepare_stages(const struct kernels *kernels,
                            struct error *err)
 {
     const struct stage_source *depthwise = &sources[CHAIN_DEPTHWISE];
+    assert(depthwise->conv);
     struct chain chain = {
         .kernels = kernels,
         .expands = sources[CHAIN_EXPAND].conv != NULL,
@@ -174,8 +177,8 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     workload->kernel = runs_in_bf16(n) ? "conv_chain_bf16" : "conv_chain";
     if (!prepare_stages(kernels, sources, preparation, workload, err))
         return false;
-    return !runs_in_bf16(n) || round_input_first(kernels, sources[CHAIN_EXPAND].paired, preparation,
-                                                 n, workload, err);
+    return !runs_in_bf16(n) ||
+           round_input_first(kernels, sources[CHAIN_EXPAND].paired, preparation, n, workload, err);
 }
 
 static const char *stage_declines(const struct node *n, const struct conv_chain *chain, int index)
@@ -197,8 +200,8 @@ static const char *stage_declines(const struct node *n, const struct conv_chain 
         return "the bf16 kernels need weights that are rounded already";
     const bool reads_pairs = index == CHAIN_EXPAND && expands_in_pairs(n, chain) &&
                              chain->stages[index].conv.group_inputs % 2 == 0;
-    return unless_bf16(stage, 0, INPUT_BIT(CONV_WEIGHTS) | (reads_pairs ? INPUT_BIT(CONV_INPUT) : 0),
-                       false);
+    return unless_bf16(stage, 0,
+                       INPUT_BIT(CONV_WEIGHTS) | (reads_pairs ? INPUT_BIT(CONV_INPUT) : 0), false);
 }
 
 static const char *declines(const struct node *n)

@@ -60,7 +60,8 @@ bool grouped_suits(const struct kernels *kernels, const struct conv *conv, const
     const size_t room = lanes_of(kernels) * (paired ? 2 : 1);
     const size_t group = conv->group_inputs;
     return group > 1 && conv->group_outputs == conv->group_inputs && room % group == 0 &&
-           (conv->groups > 1 || (conv->taps > 1 && fold_of(conv, room) > 1)) &&
+           (conv->groups > 1 ||
+            (conv->taps > 1 && fold_of(conv, room) > 1 && group < lanes_of(kernels))) &&
            conv->taps <= MOST_TAPS && conv->output_channels <= MOST_CHANNELS &&
            tensor_is_constant(n->in[CONV_WEIGHTS]);
 }

@@ -153,6 +153,16 @@ static void run_row_tiles(const struct band *band, gemm_kernel *kernel, struct g
     }
 }
 
+static gemm_kernel *kernel_for(const struct weights *weights)
+{
+    const struct kernels *kernels = weights->kernels;
+    if (weights->layout.paired)
+        return kernels->gemm_pairs;
+    if (weights->type == DT_F32)
+        return kernels->gemm_f32;
+    return weights->type == DT_F16 ? kernels->gemm_f16 : kernels->gemm_bf16;
+}
+
 /* `next_panels` follow this block, and are fetched while it is computed. */
 static void run_block(const struct band *band, struct range columns, size_t next_panels)
 {
@@ -169,9 +179,7 @@ static void run_block(const struct band *band, struct range columns, size_t next
         .b = b,
         .c_step = product->c_step,
     };
-    gemm_kernel *kernel = weights->layout.paired ? kernels->gemm_pairs : weights->type == DT_F32   ? kernels->gemm_f32
-                          : weights->type == DT_F16 ? kernels->gemm_f16
-                                                    : kernels->gemm_bf16;
+    gemm_kernel *kernel = kernel_for(weights);
     if (weights_are_narrow(weights) && band->rows > WIDENING_ROWS &&
         panels * weights->panel_size * sizeof(float) <= TILE_SCRATCH_BYTES - PRODUCT_ROW_BYTES) {
         weights_widen(weights, b, panels, band->wide);
@@ -219,7 +227,8 @@ void product_run_part(const struct product_call *call, size_t matrix, struct ran
     const struct product_place place = product->locate(product, matrix);
     const size_t row_bytes = product->runs * sizeof(float *) + product->staging * sizeof(float);
     const size_t count = rows.end - rows.first;
-    const size_t bands = divide_up(count, MIN(BAND_ROWS, (PRODUCT_ROW_BYTES - CACHE_LINE) / row_bytes));
+    const size_t bands =
+        divide_up(count, MIN(BAND_ROWS, (PRODUCT_ROW_BYTES - CACHE_LINE) / row_bytes));
 
     for (size_t index = 0; index < bands; index++) {
         struct range part = range_part(count, bands, index);
@@ -235,7 +244,8 @@ void product_run_part(const struct product_call *call, size_t matrix, struct ran
             .epilogue = epilogue_at(call->epilogue, place.column, offset),
             .wide = (float *)scratch + PRODUCT_ROW_BYTES / sizeof(float),
         };
-        void *staging = pointers + round_up(band.rows * product->runs, CACHE_LINE / sizeof *pointers);
+        void *staging =
+            pointers + round_up(band.rows * product->runs, CACHE_LINE / sizeof *pointers);
         product->gather(product, call->a + place.a, part, pointers, staging);
         run_band(&band, columns);
     }

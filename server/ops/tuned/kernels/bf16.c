@@ -46,12 +46,12 @@ INLINE vec spread_threes(const float *from)
 /* The pixels of a colour picture. Returns how many it did; loads reach past the last of those. */
 static size_t pair_threes(const struct rounding_job *job)
 {
-    enum { HALF = LANES / 4 };
+    const size_t half = LANES / 4;
     const float *input = job->input;
     size_t row = 0;
-    for (; row + 2 * HALF + divide_up(HALF, 3) <= job->rows; row += 2 * HALF)
+    for (; row + 2 * half + divide_up(half, 3) <= job->rows; row += 2 * half)
         vec_store(job->output + 2 * row, bf16_pack(spread_threes(input + 3 * row),
-                                                   spread_threes(input + 3 * (row + HALF))));
+                                                   spread_threes(input + 3 * (row + half))));
     return row;
 }
 

@@ -59,7 +59,7 @@ enum { LEAST_PAIR_SUMS = 12 };
 INLINE vec *tile_set(vec *sums, struct tile_shape shape, size_t index)
 {
     const size_t count = shape.rows * shape.vectors;
-    return LANE_TERMS == 2 && count < LEAST_PAIR_SUMS ? sums + index % 2 * count : sums;
+    return sums + (count < LEAST_PAIR_SUMS ? index % LANE_TERMS * count : 0);
 }
 
 /* Runs `call(rows, ...)` with `rows` as a constant. */
@@ -116,11 +116,11 @@ INLINE void tile_end(vec *sums, struct tile_shape shape, const float *bias, size
     }
 }
 
+#ifdef ISA_BF16
 /* Rounds the sums to bf16 if the form asks for it. Returns true if it has stored them too. */
 INLINE bool tile_round(vec *sums, struct tile_shape shape, enum result_form form, float *output,
                        size_t row_step)
 {
-#ifdef ISA_BF16
     const size_t count = shape.rows * shape.vectors;
     if (form == RESULT_ROUNDED) {
         UNROLL
@@ -141,11 +141,9 @@ INLINE bool tile_round(vec *sums, struct tile_shape shape, enum result_form form
         }
         return true;
     }
-#else
-    (void)sums, (void)shape, (void)form, (void)output, (void)row_step;
-#endif
     return false;
 }
+#endif
 
 /* Adds the residual, clamps and stores. The tile is at `offset` in the output and the residual.
  * Returns true if a subnormal in the residual was flushed to zero; the tile must then be recomputed
@@ -178,8 +176,10 @@ INLINE bool tile_store(vec *sums, struct tile_shape shape, const struct kernel_e
         for (size_t i = 0; i < count; i++)
             sums[i] = vec_at_most(sums[i], vec_splat(epilogue->high));
     }
+#ifdef ISA_BF16
     if (tile_round(sums, shape, epilogue->form, output + offset / 2, row_step))
         return lost;
+#endif
     UNROLL
     for (size_t i = 0; i < count; i++) {
         size_t v = i % shape.vectors;
