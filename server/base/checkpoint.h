@@ -1,9 +1,9 @@
 /* How a run learns that it should stop, and lets more urgent runs in.
  *
- * A run passes its checkpoint before each segment, and about once a millisecond in its workloads, from
- * checkpoint_poll. A workload allocates nothing and holds no lock, so one that is no longer wanted
- * is simply left where it stands, by longjmp. Other long work on a worker, such as planning and
- * decoding, must clean up after itself, and calls checkpoint_check instead. */
+ * A run passes its checkpoint before each segment, and about once a millisecond in its workloads,
+ * from checkpoint_poll. A workload allocates nothing and holds no lock, so one that is no longer
+ * wanted is simply left where it stands, by longjmp. Other long work on a worker, such as planning
+ * and decoding, must clean up after itself, and calls checkpoint_check instead. */
 #pragma once
 
 #include <setjmp.h>

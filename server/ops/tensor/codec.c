@@ -163,8 +163,7 @@ void tensor_set_int(const struct tensor *tensor, int64_t index, int64_t value)
     X(DT_U8, uint8_t)                                                                              \
     X(DT_I8, int8_t)                                                                               \
     X(DT_U16, uint16_t)                                                                            \
-    X(DT_I16, int16_t) X(DT_U32, uint32_t) X(DT_I32, int32_t) X(DT_U64, uint64_t)                  \
-        X(DT_I64, int64_t)
+    X(DT_I16, int16_t) X(DT_U32, uint32_t) X(DT_I32, int32_t) X(DT_U64, uint64_t) X(DT_I64, int64_t)
 #define FOR_EACH_WIDE_FLOAT_TYPE(X) X(DT_F32, float) X(DT_F64, double)
 
 /* NOLINTBEGIN(*-macro-parentheses, *-signed-char-misuse, *-narrowing-conversions, cert-str34-c) */

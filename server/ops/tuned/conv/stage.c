@@ -13,8 +13,12 @@ bool stage_prepare(struct stage *stage, const struct kernels *kernels, struct st
         .bounds = {.low = epilogue.low, .high = epilogue.high},
         .activation = activation_of(kernels, source.node),
     };
-    const struct weights_layout layout = {1, conv->output_channels, conv->taps, conv->group_inputs,
-                                          .has_summary = conv_needs_summary(conv), .paired = source.paired};
+    const struct weights_layout layout = {1,
+                                          conv->output_channels,
+                                          conv->taps,
+                                          conv->group_inputs,
+                                          .has_summary = conv_needs_summary(conv),
+                                          .paired = source.paired};
     struct weights *weights = &stage->weights;
     if (!weights_prepare_from(source.weights, weights, kernels, layout, preparation, source.owner,
                               workload, err) ||

@@ -276,6 +276,8 @@ bool strips_prepare(const struct kernels *kernels, struct stage_source source,
                               MAX(MOST_STAGING / strips->row_step, 1));
     alone.tiles = long_tiles_for(node_flops(n) / 2, preparation->threads,
                                  divide_up(pixels, kernels->tile_rows));
-    workload->kernel = alone.by_dots ? "conv_dots" : source.paired ? "conv_strips_bf16" : "conv_strips";
+    workload->kernel = alone.by_dots   ? "conv_dots"
+                       : source.paired ? "conv_strips_bf16"
+                                       : "conv_strips";
     return set_run(preparation, workload, run, &alone, sizeof alone, err);
 }

@@ -98,8 +98,8 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     if (!matmul_resolve(n, &state.shape, err))
         return false;
     const bool one_b = shape->b_batch == 1;
-    const struct weights_layout layout = {shape->b_batch, shape->n, 1, shape->k,
-                                          !shape->transpose_b, .paired = runs_in_bf16(n)};
+    const struct weights_layout layout = {
+        shape->b_batch, shape->n, 1, shape->k, !shape->transpose_b, .paired = runs_in_bf16(n)};
     state.product = (struct product){
         .matrices = one_b ? 1 : shape->batch,
         .rows = one_b ? shape->batch * shape->m : shape->m,

@@ -15,7 +15,7 @@ enum { LEAST_UNCHECKED = 8192 }; /* elements, from which try_without_checks pays
 struct arithmetic {
     const struct kernels *kernels;
     arithmetic_kernel *kernel;
-    struct arithmetic_job job; /* the jobs have no data pointers yet */
+    struct arithmetic_job job;           /* the jobs have no data pointers yet */
     byte_arithmetic_kernel *byte_kernel; /* if not NULL, it is used instead */
     struct byte_arithmetic_job byte_job;
     struct broadcast walks[2];
@@ -140,9 +140,8 @@ static bool run(const void *state, const struct descriptor *d, struct error *err
 
 static bool has_byte_kernel(const struct node *n)
 {
-    return n->op != &op_prelu && n->in[0]->type == n->in[1]->type &&
-           has_ordinary_bytes(n->in[0]) && has_ordinary_bytes(n->in[1]) &&
-           has_ordinary_bytes(n->out[0]);
+    return n->op != &op_prelu && n->in[0]->type == n->in[1]->type && has_ordinary_bytes(n->in[0]) &&
+           has_ordinary_bytes(n->in[1]) && has_ordinary_bytes(n->out[0]);
 }
 
 static struct byte_arithmetic_job byte_job_of(const struct node *n,

@@ -4,7 +4,8 @@
 
 #include "ops/tuned/family.h"
 
-extern const struct family family_integer_arithmetic, family_integer_dynamic, family_integer_fused_dequantize, family_integer_linear, family_integer_pool,
+extern const struct family family_integer_arithmetic, family_integer_dynamic,
+    family_integer_fused_dequantize, family_integer_linear, family_integer_pool,
     family_integer_product, family_integer_resize, family_integer_softmax, family_integer_table;
 
 /* As ELEMENT_WORK, for a kernel that streams bytes. */

@@ -1,5 +1,5 @@
-/* QuantizeLinear and DequantizeLinear whose parameters could not be put on a tensor beforehand. Each
- * run puts them there, and then converts as Quantize and Dequantize do. */
+/* QuantizeLinear and DequantizeLinear whose parameters could not be put on a tensor beforehand.
+ * Each run puts them there, and then converts as Quantize and Dequantize do. */
 #include "ops/quant/linear.h"
 
 #include "ops/movement/operands.h"
@@ -20,7 +20,10 @@ static void attach(struct attached *a, const struct node *n, const int32_t *zero
     const struct tensor *scale = n->in[LINEAR_SCALE];
     const size_t count = tensor_count(scale);
     *a = (struct attached){
-        *n->in[LINEAR_INPUT], *n->out[0], &a->input, &a->output,
+        *n->in[LINEAR_INPUT],
+        *n->out[0],
+        &a->input,
+        &a->output,
         {count, count > 1 ? axis_of(n, 1) : 0, scale->data, zero_points},
         {quantises ? &op_quantize : &op_dequantize, n->name, 1, 1, 0, &a->in, &a->out}};
     (quantises ? a->out : a->in)->quant = &a->quant;

@@ -17,7 +17,8 @@ struct tap_weights {
     struct range channels;
 };
 
-static struct tap_weights phase_weights(const struct panel_layout *layout, size_t column, size_t tap)
+static struct tap_weights phase_weights(const struct panel_layout *layout, size_t column,
+                                        size_t tap)
 {
     const struct phases p = layout->phases;
     const size_t outputs = layout->columns / p.row_stride / p.column_stride;
@@ -36,13 +37,13 @@ static struct tap_weights tap_weights(const struct panel_layout *layout, size_t 
     if (layout->phases.rows)
         return phase_weights(layout, column, tap);
     if (layout->columns_last)
-        return (struct tap_weights){column * layout->taps + tap, layout->columns * layout->taps,
-                                    {0, layout->channels}};
+        return (struct tap_weights){
+            column * layout->taps + tap, layout->columns * layout->taps, {0, layout->channels}};
     const size_t merged = MAX(layout->merged, 1);
     const size_t channels = layout->channels / merged;
     const size_t first = column / (layout->columns / merged) * channels;
-    return (struct tap_weights){column * channels * layout->taps + tap, layout->taps,
-                                {first, first + channels}};
+    return (struct tap_weights){
+        column * channels * layout->taps + tap, layout->taps, {first, first + channels}};
 }
 
 /* Fills a panel with some columns of the matrix at `source`. */
@@ -66,9 +67,10 @@ static void pack_panel(struct panel_layout layout, const struct tensor *weights,
             uint8_t *to = panel + (term - within) * layout.width + within;
             for (size_t i = 0; i < count; i++) {
                 const struct range own = from[i].channels;
-                to[group * i] = channel >= own.first && channel < own.end
-                                    ? source[from[i].start + (channel - own.first) * from[i].step] ^ flip
-                                    : zero;
+                to[group * i] =
+                    channel >= own.first && channel < own.end
+                        ? source[from[i].start + (channel - own.first) * from[i].step] ^ flip
+                        : zero;
             }
         }
         checkpoint_poll((int64_t)(layout.channels * count));
@@ -100,7 +102,8 @@ static void pack_all(const struct panel_layout *layout, const struct tensor *sou
         memset(packed, 0, packed_bytes(layout));
         const size_t columns = layout->columns / layout->fold;
         for (size_t first = 0; first < layout->columns; first += columns)
-            pack_panel(*layout, source, source->data, (struct range){0, columns}, packed + 2 * first);
+            pack_panel(*layout, source, source->data, (struct range){0, columns},
+                       packed + 2 * first);
         return;
     }
     for (size_t matrix = 0; matrix < layout->matrices; matrix++) {
@@ -119,7 +122,8 @@ static void pack_all(const struct panel_layout *layout, const struct tensor *sou
 static void pack_constant(const struct packing *packing, const struct tensor *source, void *packed)
 {
     const int64_t *key = packing->geometry;
-    struct panel_layout layout = {key[0], key[1], key[2], key[3], key[4], key[5] % 2, key[6], key[5] / 2, key[7], key[8]};
+    struct panel_layout layout = {key[0],     key[1], key[2],     key[3], key[4],
+                                  key[5] % 2, key[6], key[5] / 2, key[7], key[8]};
     memcpy(&layout.phases, &key[9], sizeof layout.phases);
     pack_all(&layout, source, packed);
 }
@@ -137,8 +141,9 @@ bool panels_prepare(struct panels *panels, struct preparation *preparation, cons
     struct packing packing = {
         .format = "byte panels",
         .geometry = {(int64_t)layout->matrices, (int64_t)layout->columns, (int64_t)layout->channels,
-                     (int64_t)layout->taps, (int64_t)layout->runs, 2 * (int64_t)layout->form + layout->columns_last,
-                     (int64_t)layout->width, (int64_t)layout->fold, (int64_t)layout->merged},
+                     (int64_t)layout->taps, (int64_t)layout->runs,
+                     2 * (int64_t)layout->form + layout->columns_last, (int64_t)layout->width,
+                     (int64_t)layout->fold, (int64_t)layout->merged},
         .bytes = packed_bytes(layout),
         .pack = pack_constant,
     };

@@ -12,9 +12,9 @@ enum panel_form {
     PANEL_LINES, /* quads, with a run for each column of a depthwise kernel */
 };
 
-/* The outputs of a ConvTranspose that lie a stride apart meet the same taps, and make a *phase*. The
- * layer is an ordinary convolution with a smaller window, and a column for each phase and channel.
- * These are its own kernel's sizes and its strides. */
+/* The outputs of a ConvTranspose that lie a stride apart meet the same taps, and make a *phase*.
+ * The layer is an ordinary convolution with a smaller window, and a column for each phase and
+ * channel. These are its own kernel's sizes and its strides. */
 struct phases {
     uint16_t rows, columns, row_stride, column_stride;
 };
@@ -29,8 +29,8 @@ struct panel_layout {
     size_t width; /* the columns of a panel */
     enum panel_form form;
     size_t fold; /* if above 1, a single panel repeats the source's columns this many times */
-    /* If above 1, each matrix has this many of the source's along its diagonal, and zeros elsewhere.
-     * The sizes above are those of the merged matrices. */
+    /* If above 1, each matrix has this many of the source's along its diagonal, and zeros
+     * elsewhere. The sizes above are those of the merged matrices. */
     size_t merged;
     struct phases phases; /* zeroed, unless a ConvTranspose is split into them */
 };
@@ -81,11 +81,12 @@ static inline int32_t layout_shift(const struct panel_layout *layout, enum dtype
 
 struct panels {
     struct panel_layout layout;
-    const int8_t *packed; /* NULL if the weights come with the request */
+    const int8_t *packed;     /* NULL if the weights come with the request */
     size_t scratch_at, tiles; /* for packing those */
 };
 
 /* Packs input 1 of a node. The caller sets `panels->layout` first. */
 bool panels_prepare(struct panels *panels, struct preparation *preparation, const struct node *n,
                     struct workload *workload, struct error *err);
-const int8_t *panels_get(const struct panels *panels, const struct kernels *kernels, const struct descriptor *d);
+const int8_t *panels_get(const struct panels *panels, const struct kernels *kernels,
+                         const struct descriptor *d);

@@ -50,7 +50,8 @@ void phases_prepare(struct phase_copy *copy, int threads, struct workload *workl
     const size_t bytes = output->batch * copy->rows * output->y.stride * copy->columns *
                          output->x.stride * copy->pixel_size;
     copy->scratch_at = reserve_scratch(workload, bytes);
-    copy->tiles = long_tiles_for((double)bytes * BYTE_WORK, threads, output->batch * output->y.output);
+    copy->tiles =
+        long_tiles_for((double)bytes * BYTE_WORK, threads, output->batch * output->y.output);
 }
 
 struct phases_call {

@@ -10,7 +10,7 @@ struct integer_layer;
 
 /* Where the phases go. */
 struct phase_copy {
-    struct image output; /* ConvTranspose's own window */
+    struct image output;  /* ConvTranspose's own window */
     size_t rows, columns; /* of the convolution's result */
     size_t pixel_size;    /* of the output, in bytes */
     size_t scratch_at, tiles;

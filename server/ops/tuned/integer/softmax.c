@@ -11,8 +11,8 @@
 enum {
     ENTRIES = 256,
     LONGEST_RUNNING_SUM = 64, /* in each lane of the float kernel */
-    CHUNK = 4096,          /* elements that wait in the first-level cache between the steps */
-    LONGEST_ROW = 1 << 18, /* that can be estimated, or transposed, in a tile's scratch */
+    CHUNK = 4096,             /* elements that wait in the first-level cache between the steps */
+    LONGEST_ROW = 1 << 18,    /* that can be estimated, or transposed, in a tile's scratch */
 };
 
 struct softmax {
@@ -99,7 +99,8 @@ static void run_rows(const struct integer_softmax_call *call, const uint8_t *inp
         const size_t start = work->doubtful[i] / length * length;
         if (i == 0 || work->doubtful[i - 1] < start)
             exact = measure_row(softmax, input + start);
-        tensor_set(&output, work->doubtful[i], exact_result(softmax, exact, input[work->doubtful[i]]));
+        tensor_set(&output, work->doubtful[i],
+                   exact_result(softmax, exact, input[work->doubtful[i]]));
     }
 }
 
@@ -153,9 +154,10 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     struct softmax softmax = {
         .kernels = kernels,
         .shape = shape,
-        .chunk_rows = MAX(CHUNK / shape.size, shape.inner > 1 ? MIN(16, LONGEST_ROW / shape.size) : 1),
-        .estimates = has_ordinary_bytes(input) && has_ordinary_bytes(n->out[0]) &&
-                     shape.size <= LONGEST_ROW,
+        .chunk_rows =
+            MAX(CHUNK / shape.size, shape.inner > 1 ? MIN(16, LONGEST_ROW / shape.size) : 1),
+        .estimates =
+            has_ordinary_bytes(input) && has_ordinary_bytes(n->out[0]) && shape.size <= LONGEST_ROW,
         .rounding = estimates_for(n->out[0], 1),
         .flip = input->type == DT_I8 ? 0x80 : 0,
     };

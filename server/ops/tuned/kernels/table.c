@@ -8,11 +8,11 @@ void DOT_KERNEL(install)(struct kernels *kernels);
 
 void DOT_KERNEL(install)(struct kernels *kernels)
 {
-    *kernels = (struct kernels){.tile_rows = TILE_ROWS,
-                                .panel_width = PANEL_WIDTH,
-                                .double_tile_rows = DOUBLE_TILE_ROWS,
-                                .integer_columns = PANEL_COLUMNS,
-                                .dot_product = DOT_PRODUCT,
-                                FOR_EACH_SHARED_KERNEL(SHARED_ENTRY)
-                                    FOR_EACH_DOT_KERNEL(DOT_ENTRY)};
+    *kernels =
+        (struct kernels){.tile_rows = TILE_ROWS,
+                         .panel_width = PANEL_WIDTH,
+                         .double_tile_rows = DOUBLE_TILE_ROWS,
+                         .integer_columns = PANEL_COLUMNS,
+                         .dot_product = DOT_PRODUCT,
+                         FOR_EACH_SHARED_KERNEL(SHARED_ENTRY) FOR_EACH_DOT_KERNEL(DOT_ENTRY)};
 }

@@ -1,6 +1,6 @@
 /* Dequantize -> layer (-> Relu or Clip) -> Quantize becomes a layer on quantised tensors. Results
- * change by rounding, and so by at most one step. A product of bytes needs no Quantize after it: its
- * integer sums are then scaled to fp32. */
+ * change by rounding, and so by at most one step. A product of bytes needs no Quantize after it:
+ * its integer sums are then scaled to fp32. */
 #include "ops/nn/weighted.h"
 #include "ops/tensor/codec.h"
 #include "runtime/passes/fold/fold.h"
@@ -183,7 +183,8 @@ static enum rewrite fold_weights(struct pass_context *context, struct layer *lay
 static enum rewrite fold_operands(struct pass_context *context, struct layer *layer)
 {
     const struct node *n = &layer->node;
-    if (n->op != &op_conv && n->op != &op_conv_transpose && n->op != &op_gemm && n->op != &op_matmul)
+    if (n->op != &op_conv && n->op != &op_conv_transpose && n->op != &op_gemm &&
+        n->op != &op_matmul)
         return REWRITE_NO_MATCH;
     const struct slot *input = dequantised_from(layer_source(layer, 0));
     const struct slot *weights = dequantised_from(layer_source(layer, WEIGHTS));

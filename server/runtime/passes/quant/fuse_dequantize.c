@@ -1,6 +1,6 @@
 /* Where a model leaves the layers after a quantised product in floats, they join the Dequantize
- * before them: a bias, a residual, and by the usual passes a clamp and an activation. A second visit
- * takes in a Quantize after those. Results change by rounding. */
+ * before them: a bias, a residual, and by the usual passes a clamp and an activation. A second
+ * visit takes in a Quantize after those. Results change by rounding. */
 #include "runtime/passes/fuse/epilogue.h"
 #include "runtime/passes/match.h"
 #include "runtime/passes/quant/qdq.h"
@@ -26,8 +26,8 @@ static enum rewrite take_addend(struct pass_context *context, struct layer *laye
     struct node *n = &layer->node;
     n->op = &op_fused_dequantize;
     n->attr_count = 0;
-    return done_if(
-        fuse_addend(context, layer, add, side, is_bias ? &n->epilogue.bias : &n->epilogue.residual));
+    return done_if(fuse_addend(context, layer, add, side,
+                               is_bias ? &n->epilogue.bias : &n->epilogue.residual));
 }
 
 static enum rewrite fuse_dequantize(struct pass_context *context, struct layer *add)

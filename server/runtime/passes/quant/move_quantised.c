@@ -51,7 +51,8 @@ static bool dequantize_later(struct pass_context *context, struct layer *layer,
         if (is_moved(&layer->node, i) && !skip_dequantize(context, layer, i))
             return false;
     for (int i = 0; i < layer->node.output_count; i++) {
-        struct layer *after = place_quantiser(context, layer->next, &op_dequantize, &layer->outputs[i]);
+        struct layer *after =
+            place_quantiser(context, layer->next, &op_dequantize, &layer->outputs[i]);
         if (!after)
             return false;
         layer_interpose(after);
@@ -67,7 +68,8 @@ static bool quantize_sooner(struct pass_context *context, struct layer *layer,
     for (int i = 0; i < layer->node.input_count; i++) {
         if (!is_moved(&layer->node, i))
             continue;
-        struct layer *before = place_quantiser(context, layer, &op_quantize, layer_source(layer, i));
+        struct layer *before =
+            place_quantiser(context, layer, &op_quantize, layer_source(layer, i));
         if (!before)
             return false;
         store_like(before->outputs, like);
@@ -86,8 +88,8 @@ static bool moves_any_dequantised(const struct layer *layer)
     return false;
 }
 
-/* Frameworks that train in int8 write Transpose(Dequantize(w)) for a dense layer's weights. The bytes
- * are transposed instead, and their scales follow. */
+/* Frameworks that train in int8 write Transpose(Dequantize(w)) for a dense layer's weights. The
+ * bytes are transposed instead, and their scales follow. */
 static enum rewrite transpose_weights(struct pass_context *context, struct layer *transpose)
 {
     const struct slot *source = dequantised_from(layer_source(transpose, 0));

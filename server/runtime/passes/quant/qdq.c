@@ -73,8 +73,8 @@ bool absorb_quantize(struct pass_context *context, struct slot *slot)
     return true;
 }
 
-struct layer *place_quantiser(struct pass_context *context, struct layer *before, const struct op *op,
-                           struct slot *source)
+struct layer *place_quantiser(struct pass_context *context, struct layer *before,
+                              const struct op *op, struct slot *source)
 {
     const char *name = arena_printf(&context->graph->arena, "%s-%s",
                                     op == &op_quantize ? "quantize" : "dequantize", source->name);

@@ -15,8 +15,8 @@ static struct layer *match_product(struct match *match, const struct layer *mul,
     return has_columns && match_add(match, product) ? product : NULL;
 }
 
-/* Cast(MatMulInteger) * scale, which dynamic quantisers write, becomes one layer, and likewise for a
- * ConvInteger with the channels last. That can then take an epilogue. Results are unchanged. */
+/* Cast(MatMulInteger) * scale, which dynamic quantisers write, becomes one layer, and likewise for
+ * a ConvInteger with the channels last. That can then take an epilogue. Results are unchanged. */
 static enum rewrite scale_integer_product(struct pass_context *context, struct layer *mul)
 {
     const struct node *n = &mul->node;

@@ -1,5 +1,5 @@
-/* Elementwise layers that lead from one tensor of bytes to another, as a quantised SiLU or GELU does,
- * become one LookUp. The reference fills its table, so results are those of the reference. */
+/* Elementwise layers that lead from one tensor of bytes to another, as a quantised SiLU or GELU
+ * does, become one LookUp. The reference fills its table, so results are those of the reference. */
 #include <string.h>
 
 #include "runtime/passes/fold/fold.h"
@@ -64,8 +64,10 @@ static bool evaluate(const struct slot *slot, const struct slot *source, struct 
         if (!input)
             continue;
         const bool varies = !is_number(input);
-        inputs[i] = (struct tensor){input->tensor.type, {1, {varies ? ENTRIES : 1}},
-                                    input->tensor.quant, varies ? room[i] : input->tensor.data};
+        inputs[i] = (struct tensor){input->tensor.type,
+                                    {1, {varies ? ENTRIES : 1}},
+                                    input->tensor.quant,
+                                    varies ? room[i] : input->tensor.data};
         in[i] = &inputs[i];
         if (varies && !evaluate(input, source, match, room[i]))
             return false;

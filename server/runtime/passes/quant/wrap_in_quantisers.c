@@ -1,6 +1,6 @@
-/* Where the tuned backend has no workload for a layer's quantised tensors, but has one for floats, the
- * layer runs in fp32 between a Dequantize and a Quantize. Results change by rounding, and so by at
- * most one step. */
+/* Where the tuned backend has no workload for a layer's quantised tensors, but has one for floats,
+ * the layer runs in fp32 between a Dequantize and a Quantize. Results change by rounding, and so by
+ * at most one step. */
 #include "ops/tuned/backend.h"
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/quant/qdq.h"

@@ -25,7 +25,8 @@ static void select_rows(const struct split *split, int64_t first, int64_t count)
         *part = *whole;
         part->blob = NULL;
         part->shape.dims[0] = count;
-        part->data = (char *)whole->data + tensor_bytes(whole) / (size_t)split->rows * (size_t)first;
+        part->data =
+            (char *)whole->data + tensor_bytes(whole) / (size_t)split->rows * (size_t)first;
     }
 }
 
@@ -112,7 +113,8 @@ static bool plan_parts(struct split *split, struct arena *arena, struct error *e
     const size_t parts = facts.memory_bytes / MAX(PART_BYTES, info->weight_bytes / 2);
     if (!facts.row_signature || parts < 2)
         return true;
-    split->inputs = arena_array(arena, info->input_count + info->output_count, sizeof(struct tensor));
+    split->inputs =
+        arena_array(arena, info->input_count + info->output_count, sizeof(struct tensor));
     if (!split->inputs)
         return fail_memory(err);
     split->outputs = split->inputs + info->input_count;

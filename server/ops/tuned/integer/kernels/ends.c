@@ -165,7 +165,8 @@ INLINE void prefetch_rows(const float *rows, size_t first, size_t count, size_t 
         UNROLL
         for (size_t at = 0; at < PANEL_COLUMNS * sizeof(float); at += CACHE_LINE)
             /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-            __builtin_prefetch((const void *)((uintptr_t)rows + row * step * sizeof(float) + at), 0, 2);
+            __builtin_prefetch((const void *)((uintptr_t)rows + row * step * sizeof(float) + at), 0,
+                               2);
     }
 }
 
@@ -207,7 +208,8 @@ void KERNEL(requantize_8)(const struct requantize_job *job)
     enum { HALF = PANEL_COLUMNS / 2, QUARTER = PANEL_COLUMNS / 4 };
     const size_t columns = job->columns;
     if (columns == PANEL_COLUMNS)
-        requantize_pixels(job, (struct packed_columns){COLUMN_VECTORS, PANEL_COLUMNS, PANEL_COLUMNS});
+        requantize_pixels(job,
+                          (struct packed_columns){COLUMN_VECTORS, PANEL_COLUMNS, PANEL_COLUMNS});
     else if (columns > HALF)
         requantize_pixels(job, (struct packed_columns){COLUMN_VECTORS, columns, HALF});
     else if (columns == HALF)

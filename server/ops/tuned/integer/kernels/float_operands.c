@@ -39,11 +39,11 @@ OUT_OF_LINE quads exact_bytes(const struct byte_arithmetic_job *job, enum operat
 {
     vec steps[4];
     for (size_t v = 0; v < 4; v++)
-        steps[v] = combine(operation, load_bytes(a + v * LANES, job->are_signed) - job->a_zero_point,
-                           job->a_scale,
-                           load_bytes(b + v * LANES, job->are_signed) - job->b_zero_point,
-                           job->b_scale) /
-                   job->output_scale;
+        steps[v] =
+            combine(operation, load_bytes(a + v * LANES, job->are_signed) - job->a_zero_point,
+                    job->a_scale, load_bytes(b + v * LANES, job->are_signed) - job->b_zero_point,
+                    job->b_scale) /
+            job->output_scale;
     return steps_to_bytes(
         steps, byte_range_of(job->is_unsigned, job->zero_point, job->low, job->high), false);
 }
@@ -108,7 +108,8 @@ INLINE void byte_arithmetic(const struct byte_arithmetic_job *whole, enum operat
             b = (const uint8_t *)&last[1];
         }
         quads_store_up_to(job.output + at,
-                          combine_bytes(whole, &estimator, a, b, operation, are_signed, true), rest);
+                          combine_bytes(whole, &estimator, a, b, operation, are_signed, true),
+                          rest);
     }
 }
 
