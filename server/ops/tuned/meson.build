@@ -82,6 +82,7 @@ tuned_dep = declare_dependency(
   link_with: static_library(
     'tuned',
     'attention/attention.c',
+    'attention/attention_run.c',
     'attention/cached.c',
     'backend.c',
     'conv/chain.c',
