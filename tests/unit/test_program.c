@@ -158,6 +158,10 @@ START_TEST(any_allocation_may_fail)
     add_output(graph, add_layer(graph, &op_neg, IN(found), NULL));
     struct tensor input = images(1, 2, 2);
     struct error err;
+    /* Quantising is mostly planning, and a failure to plan for free dimensions only warns. */
+    const struct declaration fixed = {DT_F32, true, input.shape};
+    if (work == quantise)
+        ASSERT_OK(slot_declare(graph, graph->inputs[0]->outputs, &fixed, &err), &err);
     allocations->made = 0;
     ASSERT_OK(work(graph, &input, &err), &err);
     long total = allocations->made;
