@@ -1,12 +1,14 @@
 #include "support/suite.h"
 
 #include <ftw.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/affinity.h"
 #include "daemon/machine.h"
 
 static void write_file(const char *path, const char *content)
@@ -52,7 +54,22 @@ START_TEST(the_tightest_cgroup_limit_counts)
 }
 END_TEST
 
+START_TEST(a_thread_leaves_a_cpu_and_may_come_back)
+{
+    const size_t allowed = affinity_cpus();
+    bool has_left = false;
+    for (int tries = 0; tries < 20; tries++) { /* Linux may move it again at any time */
+        const int cpu = sched_getcpu();
+        affinity_leave(cpu);
+        has_left |= sched_getcpu() != cpu;
+        ck_assert_uint_eq(affinity_cpus(), allowed);
+    }
+    ck_assert(has_left == (allowed > 1));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_thread_leaves_a_cpu_and_may_come_back);
     tcase_add_test(tests, the_tightest_cgroup_limit_counts);
 }

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/affinity.h"
 #include "base/checked.h"
 #include "base/clock.h"
 
@@ -226,6 +227,11 @@ static bool should_take_task(const struct worker *helper)
     return queued > (stays ? atomic_load(&pool->sleeping) : 0);
 }
 
+static bool is_on_owners_cpu(const struct tile_job *job)
+{
+    return sched_getcpu() == atomic_load_explicit(&job->owner_cpu, memory_order_relaxed);
+}
+
 /* Runs others' tiles until none has come for a while. True if it ends because a task is queued. */
 static bool help(struct worker *helper)
 {
@@ -233,14 +239,20 @@ static bool help(struct worker *helper)
     int64_t idle_since = 0;
     /* Spinning on the owner's CPU would hold it up. A helper that sleeps is placed afresh. */
     bool shares_cpu = false;
+    bool has_moved = false;
     atomic_fetch_add(&pool->helping, 1);
     bool sees_task;
     while (!(sees_task = should_take_task(helper))) {
         struct tile_job *job = find_job(helper);
+        /* Linux can keep waking a helper on its owner's CPU while another is idle, most of all in a
+         * virtual machine. The two would then only take turns. */
+        if (job && !has_moved && is_on_owners_cpu(job)) {
+            affinity_leave(sched_getcpu());
+            has_moved = true;
+        }
         if (job && help_with_tile(job, helper->team.scratch)) {
             idle_since = 0;
-            shares_cpu =
-                sched_getcpu() == atomic_load_explicit(&job->owner_cpu, memory_order_relaxed);
+            shares_cpu = is_on_owners_cpu(job);
             continue;
         }
         const int64_t now = clock_now();

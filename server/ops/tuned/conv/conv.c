@@ -256,10 +256,12 @@ static bool prepare_pairs(const struct kernels *kernels, const struct conv *conv
             return false;
         return round_input_first(kernels, true, preparation, n, workload, err);
     }
-    /* Strips cannot round the rows of a pointwise convolution as they go, nor results that an
-     * activation has still to see. */
-    const bool needs_product = (n->in[CONV_INPUT]->type == DT_F32 && conv_is_pointwise(conv)) ||
-                               (n->out[0]->type == DT_BF16 && n->epilogue.activation);
+    /* The product rounds a pointwise convolution's rows as it goes, which pays unless they are
+     * short. Strips cannot round results that an activation has still to see. */
+    const bool rounds_rows = n->in[CONV_INPUT]->type == DT_F32 && conv_is_pointwise(conv) &&
+                             paired.group_inputs > FEW_CHANNELS;
+    const bool needs_product =
+        rounds_rows || (n->out[0]->type == DT_BF16 && n->epilogue.activation);
     if (!needs_product && !strips_take_dots(kernels, &paired) && strips_suit(kernels, &paired, n)) {
         if (!strips_prepare(kernels, source, preparation, workload, err))
             return false;

@@ -21,7 +21,7 @@ enum {
 #define SHARE_AWAITED 0.2
 /* The time of a product of pairs, as a share of that of floats. It measures below a half, since the
  * tensors around it are stored in bf16 too. */
-#define PAIRED_SHARE 0.39
+#define PAIRED_SHARE 0.43
 
 /* The most energy that a patch may have, as a multiple of an anchor's. An even patch has 36, and
  * those of ResNets on photographs stay below half of this. */
