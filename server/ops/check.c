@@ -94,7 +94,7 @@ bool require_type(const struct node *n, int input, uint32_t types, struct error 
     if (!tensor || dtype_in(meant_type(tensor), types))
         return true;
     struct text names = {0};
-    for (int type = 1; type <= DT_BF16; type++)
+    for (int type = 1; type <= DT_OPTIONAL; type++)
         if (dtype_in(type, types))
             text_add_item(&names, "%s", dtype_name(type));
     return fail(err, ERR_UNSUPPORTED, "input %d has type %s%s; supported: %s", input,

@@ -1,5 +1,6 @@
 ops_sources = files(
   'check.c',
+  'heap.c',
   'list.c',
   'node.c',
   'op.c',
@@ -7,6 +8,7 @@ ops_sources = files(
   'require.c',
   'tensor/codec.c',
   'tensor/half.c',
+  'tensor/strings.c',
   'tensor/tensor.c',
   'workload.c',
 )

@@ -58,6 +58,7 @@ struct node {
     uint32_t rounded_inputs;
     /* Of a ConvChain: a node or NULL for each stage. Only attributes and epilogues are read. */
     const struct node *const *stages;
+    const void *compiled; /* by the operator's `compile` */
 };
 
 /* NULL if the input is absent or past the end. */

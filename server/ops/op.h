@@ -6,6 +6,7 @@
  * quantisation. An operator that only moves data hands the quantisation on. */
 #pragma once
 
+#include "ops/heap.h"
 #include "ops/node.h"
 #include "ops/team.h"
 
@@ -14,6 +15,7 @@ struct descriptor {
     struct node node; /* its tensors have their data; outputs are not zeroed */
     void *scratch;    /* as large as the workload asked for, aligned to a cache line, not zeroed */
     struct team *team;
+    struct heap *heap; /* lasts until the segment has run */
 };
 
 struct attr_spec {
@@ -79,12 +81,18 @@ struct op {
      * no shape is known. Outputs come with the type of input 0; it changes those that differ. */
     bool (*check)(struct node *n, struct error *err);
 
+    /* Optional. Builds, once at load, what the attributes stand for: a hash table, a laid-out tree,
+     * a compiled pattern. It refuses attributes that do not fit together. Every plan shares the
+     * result as node.compiled. */
+    const void *(*compile)(const struct node *n, struct arena *arena, struct error *err);
+
     /* Checks the input shapes, which are plain numbers, and sets every output's shape. It must
      * refuse whatever would take a workload out of bounds. */
     bool (*infer)(struct node *n, struct error *err);
 
-    /* Plain loops: the definition of the result. Does not allocate. It is not called when all
-     * outputs are empty, but an input may be. Fails only on bad data, such as an index.
+    /* Plain loops: the definition of the result. Allocates only from the descriptor's heap. It is
+     * not called when all outputs are empty, but an input may be. Fails only on bad data, such as
+     * an index.
      *
      * It must poll the checkpoint every few milliseconds, whatever the shapes, and so must `infer`
      * with OP_SHAPED_BY_DATA. The decoders, encoders and copiers do; any other long loop is a

@@ -45,7 +45,8 @@ static void write_types(FILE *out, uint32_t types)
         uint32_t types;
         const char *name;
     } groups[] = {
-        {TYPES_ALL, "all"},
+        {TYPES_MOVABLE, "all"},
+        {TYPES_ALL, "numbers, BOOL"},
         {TYPES_FLOAT, "float"},
         {TYPES_SIGNED, "signed"},
         {TYPES_UNSIGNED, "unsigned"},

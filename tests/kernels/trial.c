@@ -45,8 +45,8 @@ void trial_describe(const struct trial *t, struct text *text)
     text_add(text, "%s", n->op ? n->op->name : "?");
     for (int i = 0; i < n->input_count; i++)
         if (n->in[i])
-            text_add(text, " %s%s%s", n->in[i]->blob ? "constant " : "", dtype_name(n->in[i]->type),
-                     shape_text(&n->in[i]->shape).chars);
+            text_add(text, " %s%s%s", n->in[i]->is_constant ? "constant " : "",
+                     dtype_name(n->in[i]->type), shape_text(&n->in[i]->shape).chars);
     for (int i = 0; i < n->attr_count; i++)
         describe_attr(&n->attrs[i], text);
     text_add(text, "%s%s", n->epilogue.bias ? " +bias" : "",
@@ -130,8 +130,7 @@ struct tensor *trial_input(struct trial *t, int index, enum dtype type, struct s
 
 void trial_make_constant(struct tensor *tensor)
 {
-    static struct blob marker;
-    tensor->blob = &marker;
+    tensor->is_constant = true;
 }
 
 void trial_int(struct trial *t, const char *name, int64_t value)

@@ -115,7 +115,7 @@ static int gather_nd_row_axis(const struct node *n, int axis, int input)
 
 #define GATHER(op_name, addressing, attribute, row_rule)                                           \
     .name = (op_name), .min_inputs = 2, .max_inputs = 2, .flags = OP_MOVES_DATA,                   \
-    .types = TYPES_ALL, .attrs = ATTRS({attribute, ATTR_INT}), .check = check_index_inputs,        \
+    .types = TYPES_MOVABLE, .attrs = ATTRS({attribute, ATTR_INT}), .check = check_index_inputs,    \
     .infer = gather_infer, .reference = gather_reference, .row_axis = (row_rule),                  \
     .detail = &(addressing)
 

@@ -8,16 +8,27 @@
 #include "base/checked.h"
 #include "base/limit.h"
 #include "base/pages.h"
+#include "ops/tensor/strings.h"
 
 static const struct {
     const char *name;
     size_t size;
 } dtypes[] = {
-    [DT_NONE] = {"UNSPECIFIED", 0}, [DT_F32] = {"FP32", 4},   [DT_U8] = {"UINT8", 1},
-    [DT_I8] = {"INT8", 1},          [DT_U16] = {"UINT16", 2}, [DT_I16] = {"INT16", 2},
-    [DT_I32] = {"INT32", 4},        [DT_I64] = {"INT64", 8},  [DT_BOOL] = {"BOOL", 1},
-    [DT_F16] = {"FP16", 2},         [DT_F64] = {"FP64", 8},   [DT_U32] = {"UINT32", 4},
-    [DT_U64] = {"UINT64", 8},       [DT_BF16] = {"BF16", 2},
+    [DT_NONE] = {"UNSPECIFIED", 0},
+    [DT_F32] = {"FP32", 4},
+    [DT_U8] = {"UINT8", 1},
+    [DT_I8] = {"INT8", 1},
+    [DT_U16] = {"UINT16", 2},
+    [DT_I16] = {"INT16", 2},
+    [DT_I32] = {"INT32", 4},
+    [DT_I64] = {"INT64", 8},
+    [DT_BOOL] = {"BOOL", 1},
+    [DT_F16] = {"FP16", 2},
+    [DT_F64] = {"FP64", 8},
+    [DT_U32] = {"UINT32", 4},
+    [DT_U64] = {"UINT64", 8},
+    [DT_BF16] = {"BF16", 2},
+    [DT_STRING] = {"BYTES", sizeof(char *)},
 };
 
 bool dtype_is_valid(int64_t number)
@@ -28,6 +39,11 @@ bool dtype_is_valid(int64_t number)
 size_t dtype_size(enum dtype type)
 {
     return dtypes[type].size;
+}
+
+size_t dtype_bytes(enum dtype type, int64_t count)
+{
+    return (size_t)count * dtype_size(type);
 }
 
 const char *dtype_name(enum dtype type)
@@ -180,6 +196,29 @@ bool tensor_allocate(struct tensor *tensor, struct error *err)
 bool constant_allocate(struct tensor *tensor, struct error *err)
 {
     return give_blob(tensor, blob_new_bulk(tensor_bytes(tensor)), err);
+}
+
+size_t tensor_clone_bytes(const struct tensor *tensor)
+{
+    const size_t bytes = tensor_bytes(tensor);
+    if (tensor->type != DT_STRING)
+        return bytes;
+    const size_t wire = strings_wire_size(tensor);
+    return wire > SIZE_MAX - bytes ? SIZE_MAX : bytes + wire;
+}
+
+bool tensor_clone(struct tensor *to, const struct tensor *from, struct error *err)
+{
+    struct tensor clone = {.type = from->type, .shape = from->shape, .quant = from->quant};
+    if (!give_blob(&clone, blob_new(tensor_clone_bytes(from)), err))
+        return false;
+    const size_t bytes = tensor_bytes(from);
+    if (from->type == DT_STRING)
+        strings_to_wire(from, (char *)clone.data + bytes, clone.data);
+    else if (bytes > 0)
+        memcpy(clone.data, from->data, bytes);
+    *to = clone;
+    return true;
 }
 
 int64_t dtype_min(enum dtype type)

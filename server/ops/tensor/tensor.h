@@ -19,12 +19,31 @@ enum dtype {
     DT_I16 = 5,
     DT_I32 = 6,
     DT_I64 = 7,
-    DT_BOOL = 9, /* one byte, 0 or 1 */
+    DT_STRING = 8, /* see strings.h */
+    DT_BOOL = 9,   /* one byte, 0 or 1 */
     DT_F16 = 10,
     DT_F64 = 11,
     DT_U32 = 12,
     DT_U64 = 13,
     DT_BF16 = 16,
+
+    /* Compact types, which only conversions and weights have. */
+    DT_F8_E4M3 = 17,
+    DT_F8_E4M3_UZ = 18,
+    DT_F8_E5M2 = 19,
+    DT_F8_E5M2_UZ = 20,
+    DT_U4 = 21,
+    DT_I4 = 22,
+    DT_F4_E2M1 = 23,
+    DT_F8_E8M0 = 24,
+    DT_U2 = 25,
+    DT_I2 = 26,
+    DT_F6_E2M3 = 27,
+    DT_F6_E3M2 = 28,
+
+    /* Containers of tensors, which exist only inside a graph. These numbers are our own. */
+    DT_SEQUENCE = 30,
+    DT_OPTIONAL = 31,
 };
 
 /* Sets of types. */
@@ -36,7 +55,10 @@ enum dtype {
 #define TYPES_UNSIGNED (TYPE_BIT(DT_U8) | TYPE_BIT(DT_U16) | TYPE_BIT(DT_U32) | TYPE_BIT(DT_U64))
 #define TYPES_INTEGER (TYPES_SIGNED | TYPES_UNSIGNED)
 #define TYPES_NUMBER (TYPES_FLOAT | TYPES_INTEGER)
-#define TYPES_ALL (TYPES_NUMBER | TYPE_BIT(DT_BOOL))
+#define TYPES_ALL (TYPES_NUMBER | TYPE_BIT(DT_BOOL)) /* that the decoders read as numbers */
+#define TYPES_MOVABLE (TYPES_ALL | TYPE_BIT(DT_STRING))
+#define TYPES_COMPACT (TYPE_BIT(DT_F6_E3M2 + 1) - TYPE_BIT(DT_F8_E4M3))
+#define TYPES_CONTAINER (TYPE_BIT(DT_SEQUENCE) | TYPE_BIT(DT_OPTIONAL))
 
 static inline bool dtype_in(enum dtype type, uint32_t set)
 {
@@ -46,6 +68,9 @@ static inline bool dtype_in(enum dtype type, uint32_t set)
 /* Whether a number from outside is one of the types above, other than DT_NONE. */
 bool dtype_is_valid(int64_t number);
 size_t dtype_size(enum dtype type);
+
+/* What `count` adjacent elements take. */
+size_t dtype_bytes(enum dtype type, int64_t count);
 
 /* The range of an integer type. That of uint64 stops at INT64_MAX. */
 int64_t dtype_min(enum dtype type);
@@ -109,11 +134,15 @@ struct tensor {
     const struct quant *quant; /* NULL unless the integers stand for real numbers */
     void *data;                /* aligned for one element; in a graph, only constants have any */
     struct blob *blob; /* owns `data` in a constant and in a request's result; otherwise NULL */
+    bool is_constant;  /* a graph's: its values are the same in every run */
+    /* Of a container: the type of its tensors, and whether an optional has a sequence of them. */
+    bool holds_sequence;
+    enum dtype held_type;
 };
 
 static inline bool tensor_is_constant(const struct tensor *tensor)
 {
-    return tensor->blob != NULL;
+    return tensor->is_constant;
 }
 
 static inline int64_t tensor_count(const struct tensor *tensor)
@@ -123,7 +152,7 @@ static inline int64_t tensor_count(const struct tensor *tensor)
 
 static inline size_t tensor_bytes(const struct tensor *tensor)
 {
-    return (size_t)tensor_count(tensor) * dtype_size(tensor->type);
+    return dtype_bytes(tensor->type, tensor_count(tensor));
 }
 
 /* The logical type: fp32 for a quantised tensor. Operator records are written in terms of it. */
@@ -147,3 +176,10 @@ bool tensor_allocate(struct tensor *tensor, struct error *err);
 
 /* Likewise, in memory that can be paged out once the constant has been packed. */
 bool constant_allocate(struct tensor *tensor, struct error *err);
+
+/* Gives `to` the type and shape of `from`, and a new blob with all of its values. Strings follow
+ * the elements in that blob, in their wire form. `to` may be `from`, whose blob is not released. */
+bool tensor_clone(struct tensor *to, const struct tensor *from, struct error *err);
+
+/* The size of a clone's blob; SIZE_MAX on overflow. */
+size_t tensor_clone_bytes(const struct tensor *tensor);

@@ -14,7 +14,7 @@ static bool may_go_on(const struct execution *execution, struct error *err)
 
 static bool check_limit(const struct plan_run *run, size_t more, struct error *err)
 {
-    if (more <= limits.request_bytes - run->arena_bytes - run->result_bytes)
+    if (more <= limits.request_bytes - run->arena_bytes - run->result_bytes - run->heap.bytes)
         return true;
     return fail(err, ERR_EXHAUSTED,
                 "with %zu more bytes the request would pass the limit of %zu MiB of working "
@@ -22,8 +22,16 @@ static bool check_limit(const struct plan_run *run, size_t more, struct error *e
                 more, limits.request_bytes >> 20);
 }
 
-/* The result counts against the memory limits until no segment needs it. */
-static bool allocate_result(struct plan_run *run, struct tensor *result, struct error *err)
+static bool admit_to_heap(struct heap *heap, size_t bytes, struct error *err)
+{
+    return check_limit(CONTAINER_OF(heap, struct plan_run, heap), bytes, err) &&
+           budget_take(bytes, err);
+}
+
+/* The result counts against the memory limits until no segment needs it. With `is_clone`, it has
+ * data already, which is copied. */
+static bool allocate_result(struct plan_run *run, struct tensor *result, bool is_clone,
+                            struct error *err)
 {
     struct working_memory *memory = run->memory;
     if (memory->result_count == memory->result_capacity) {
@@ -34,10 +42,10 @@ static bool allocate_result(struct plan_run *run, struct tensor *result, struct 
         memory->results = larger;
         memory->result_capacity = capacity;
     }
-    const size_t bytes = tensor_bytes(result);
+    const size_t bytes = is_clone ? tensor_clone_bytes(result) : tensor_bytes(result);
     if (!check_limit(run, bytes, err) || !budget_take(bytes, err))
         return wrap(err, "a result of shape %s", shape_text(&result->shape).chars);
-    if (!tensor_allocate(result, err)) {
+    if (!(is_clone ? tensor_clone(result, result, err) : tensor_allocate(result, err))) {
         budget_release(bytes);
         return false;
     }
@@ -73,7 +81,7 @@ static bool allocate_results(struct plan_run *run, const struct segment *segment
     for (int i = 0; i < n->output_count; i++) {
         struct tensor *out = n->out[i];
         if (segment->values[out - run->memory->values].storage == STORAGE_HEAP &&
-            !allocate_result(run, out, err))
+            !allocate_result(run, out, false, err))
             return false;
     }
     return true;
@@ -127,6 +135,7 @@ static bool run_steps(void *context, struct error *err)
     for (size_t at = 0; at < segment->step_count; at++) {
         progress->at = at;
         run->memory->descriptors[at].team = progress->team;
+        run->memory->descriptors[at].heap = &run->heap;
         working_memory_expose(run->memory, segment, at, true);
         if (!run_step(run, segment, at, err))
             return false;
@@ -175,6 +184,25 @@ static void take_results(const struct working_memory *memory, const struct segme
     }
 }
 
+/* Strings lie in the heap, the inputs and the segment's constants, none of which a result keeps. */
+static bool own_strings(struct plan_run *run, struct tensor *results, size_t count,
+                        struct error *err)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        struct blob *pointers = results[i].blob;
+        if (results[i].type != DT_STRING)
+            continue;
+        ok = allocate_result(run, &results[i], true, err);
+        blob_unref(ok ? pointers : NULL);
+    }
+    for (size_t i = 0; !ok && i < count; i++) {
+        blob_unref(results[i].blob);
+        results[i].blob = NULL;
+    }
+    return ok;
+}
+
 static bool run_segment(struct plan_run *run, const struct segment *segment,
                         const struct tensor *inputs, struct tensor *results, struct error *err)
 {
@@ -193,9 +221,13 @@ static bool run_segment(struct plan_run *run, const struct segment *segment,
         value->data = inputs[i].data;
         value->blob = blob_ref(inputs[i].blob);
     }
-    const bool ok = run_steps_with_team(run, segment, err);
-    if (ok)
+    bool ok = run_steps_with_team(run, segment, err);
+    if (ok) {
         take_results(memory, segment, results);
+        ok = own_strings(run, results, segment->graph->output_count, err);
+    }
+    if (run->heap.bytes > 0)
+        budget_release(heap_clear(&run->heap));
     for (size_t i = 0; i < segment->value_count; i++) {
         blob_unref(memory->values[i].blob);
         memory->values[i].blob = NULL;
@@ -273,7 +305,7 @@ static bool own_outputs(struct plan_run *run, struct error *err)
         if (outputs[i].blob)
             continue;
         const void *input = outputs[i].data;
-        ok = allocate_result(run, &outputs[i], err) &&
+        ok = allocate_result(run, &outputs[i], false, err) &&
              checkpoint_run(run->execution->checkpoint, copy_bytes,
                             &(struct copying){outputs[i].data, input, tensor_bytes(&outputs[i])},
                             err);
@@ -287,6 +319,7 @@ static bool own_outputs(struct plan_run *run, struct error *err)
 
 bool run_plan(struct plan_run *run, struct error *err)
 {
+    run->heap = (struct heap){.admit = admit_to_heap};
     struct handover previous = {0};
     bool ok;
     do {

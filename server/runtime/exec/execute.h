@@ -13,6 +13,7 @@ struct plan_run {
     struct team *team;
     /* Private. What counts against the request's limit, over all its segments. */
     size_t arena_bytes, result_bytes;
+    struct heap heap;
 };
 
 bool run_plan(struct plan_run *run, struct error *err);

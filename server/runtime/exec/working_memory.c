@@ -51,6 +51,7 @@ static void bind_values(struct working_memory *memory, const struct segment *seg
         struct tensor *tensor = &memory->values[i];
         *tensor = segment->values[i].tensor;
         tensor->blob = NULL;
+        tensor->is_constant = false;
         tensor->data = root->storage == STORAGE_ARENA ? (char *)memory->arena->data + root->offset
                                                       : root->tensor.data;
     }

@@ -1,5 +1,6 @@
 /* Giving a layer its attributes. */
 
+#include "ops/tensor/strings.h"
 #include "runtime/graph/graph.h"
 
 enum { MAX_ATTRS = 64 };
@@ -9,9 +10,16 @@ static const struct tensor *copy_tensor(struct arena *arena, const struct tensor
     struct tensor copy = {
         .type = tensor->type,
         .shape = tensor->shape,
-        .data = arena_copy(arena, tensor->data, tensor_bytes(tensor)),
+        .data = arena_alloc(arena, tensor_clone_bytes(tensor)),
     };
-    return copy.data ? arena_copy(arena, &copy, sizeof copy) : NULL;
+    if (!copy.data)
+        return NULL;
+    const size_t bytes = tensor_bytes(tensor);
+    if (tensor->type == DT_STRING)
+        strings_to_wire(tensor, (char *)copy.data + bytes, copy.data);
+    else if (bytes > 0)
+        memcpy(copy.data, tensor->data, bytes);
+    return arena_copy(arena, &copy, sizeof copy);
 }
 
 static bool hold_branch(struct graph *graph, struct graph *branch)

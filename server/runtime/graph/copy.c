@@ -46,6 +46,7 @@ struct layer *graph_copier_copy(struct graph_copier *copier, const struct layer 
     copy->node.attr_count = n->attr_count;
     copy->node.epilogue = n->epilogue;
     copy->node.stages = n->stages;
+    copy->node.compiled = n->compiled;
     copy->replaced = layer->replaced;
     copy->inserted = layer->inserted;
     copy->tap = layer->tap;

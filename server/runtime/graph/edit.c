@@ -75,6 +75,7 @@ struct slot *graph_place_constant(struct graph *graph, struct layer *before, con
         return NULL;
     }
     layer->outputs->tensor = *value;
+    layer->outputs->tensor.is_constant = true;
     layer->outputs->shaped = true;
     return layer->outputs;
 }

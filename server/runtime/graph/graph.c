@@ -135,8 +135,13 @@ struct slot *graph_add_constant(struct graph *graph, const char *name, const str
     if (!layer)
         return NULL;
     struct slot *slot = layer->outputs;
-    struct blob *blob =
-        value->blob ? blob_ref(value->blob) : blob_copy_bulk(value->data, tensor_bytes(value));
+    struct tensor clone = {0};
+    if (value->type == DT_STRING && !value->blob && !tensor_clone(&clone, value, err))
+        return NULL;
+    struct blob *blob = clone.blob;
+    if (!blob)
+        blob =
+            value->blob ? blob_ref(value->blob) : blob_copy_bulk(value->data, tensor_bytes(value));
     if (!blob)
         return fail_null_memory(err);
     slot->tensor = (struct tensor){
@@ -144,6 +149,7 @@ struct slot *graph_add_constant(struct graph *graph, const char *name, const str
         .shape = value->shape,
         .data = value->blob && value->data ? value->data : blob->data,
         .blob = blob,
+        .is_constant = true,
     };
     slot->shaped = true;
     slot->origin = slot->name;
@@ -204,8 +210,14 @@ static bool check_declared_type(struct graph *graph, const struct slot *slot, st
 
 bool layer_check(struct graph *graph, struct layer *layer, struct error *err)
 {
-    if (!node_check(&layer->node, err))
+    struct node *n = &layer->node;
+    if (!node_check(n, err))
         return layer_blame(layer, err);
+    if (n->op->compile && !n->compiled) {
+        n->compiled = n->op->compile(n, &graph->arena, err);
+        if (!n->compiled)
+            return layer_blame(layer, err);
+    }
     for (int i = 0; i < layer->node.output_count; i++)
         if (!check_declared_type(graph, &layer->outputs[i], err))
             return layer_blame(layer, err);

@@ -76,7 +76,7 @@ static bool prepare_tuned(struct lender *lender, struct node n, struct workload 
         n.in = arena_copy(arena, n.in, (size_t)n.input_count * sizeof(struct tensor *));
         if (!ordinary || !n.in)
             return fail_memory(err);
-        ordinary->blob = NULL;
+        ordinary->is_constant = false;
         bool found = false;
         for (int i = 0; i < n.input_count; i++) {
             found |= n.in[i] == lender->refused;

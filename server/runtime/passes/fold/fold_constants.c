@@ -118,6 +118,30 @@ static bool afford(struct pass_context *context, const struct layer *layer)
     return true;
 }
 
+static bool admit_to_heap(struct heap *heap, size_t bytes, struct error *err)
+{
+    const size_t most = MAX(limits.fold_bytes, ALWAYS_FOLDED_SCRATCH);
+    return bytes <= most - heap->bytes ||
+           fail(err, ERR_EXHAUSTED, "its strings take more than %zu MiB (--max-fold-memory)",
+                most >> 20);
+}
+
+/* The strings of a folded output lie in the heap or in the inputs, which are about to go. */
+static bool own_strings(const struct node *n, struct heap *heap, struct error *err)
+{
+    for (int i = 0; i < n->output_count; i++) {
+        struct tensor *out = n->out[i], clone;
+        if (out->type != DT_STRING)
+            continue;
+        if (!heap->admit(heap, tensor_clone_bytes(out), err) || !tensor_clone(&clone, out, err))
+            return false;
+        blob_unref(out->blob);
+        out->blob = clone.blob;
+        out->data = clone.data;
+    }
+    return true;
+}
+
 bool fold_run(struct pass_context *context, const struct node *n)
 {
     if (!context->tile_scratch)
@@ -129,8 +153,11 @@ bool fold_run(struct pass_context *context, const struct node *n)
         return fail_memory(context->err);
     }
     struct team alone = {.scratch = context->tile_scratch};
-    struct descriptor descriptor = {.node = *n, .scratch = scratch->data, .team = &alone};
-    bool ok = workload_run(&workload, &descriptor, context->err) && checkpoint_check(context->err);
+    struct heap heap = {.admit = admit_to_heap};
+    struct descriptor descriptor = {*n, scratch->data, &alone, &heap};
+    bool ok = workload_run(&workload, &descriptor, context->err) &&
+              checkpoint_check(context->err) && own_strings(n, &heap, context->err);
+    heap_clear(&heap);
     blob_unref(scratch);
     return ok;
 }
