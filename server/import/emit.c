@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "import/tensors.h"
 #include "ops/tensor/codec.h"
 
 struct slot unknown_slot;
@@ -80,6 +81,10 @@ struct slot *emit_scalar(struct emitter *e, enum dtype type, double value)
 {
     if (type == DT_NONE)
         return UNKNOWN_SLOT;
+    if (type == DT_STRING) {
+        problem_add(e->problems, PROBLEM_MALFORMED, "expected numbers, got BYTES");
+        return UNKNOWN_SLOT;
+    }
     struct tensor scalar = {.type = type};
     struct error err;
     if (!emit_check(e, tensor_allocate(&scalar, &err), &err))
@@ -115,6 +120,20 @@ struct slot *emit_floats(struct emitter *e, const float *values, size_t count)
 struct slot *emit_one_int(struct emitter *e, int64_t value)
 {
     return emit_ints(e, &value, 1);
+}
+
+struct slot *emit_strings(struct emitter *e, const char *const *values, struct shape shape)
+{
+    struct tensor tensor = {.type = DT_STRING, .shape = shape};
+    struct string *strings = emit_alloc(e, (size_t)shape_count(&shape), sizeof *strings);
+    for (int64_t i = 0; strings && i < shape_count(&shape); i++)
+        strings[i] = string_of(values[i]);
+    struct error err;
+    if (!strings || !emit_check(e, constant_of_strings(&tensor, strings, &err), &err))
+        return UNKNOWN_SLOT;
+    struct slot *slot = emit_constant(e, NULL, &tensor);
+    blob_unref(tensor.blob);
+    return slot;
 }
 
 static void *enlarge(struct emitter *e, const void *array, int count, int new_count, size_t size)

@@ -50,6 +50,9 @@ struct slot *emit_ints(struct emitter *e, const int64_t *values, size_t count);
 struct slot *emit_floats(struct emitter *e, const float *values, size_t count);
 struct slot *emit_one_int(struct emitter *e, int64_t value);
 
+/* A helper constant of any shape, from one terminated string for each element. */
+struct slot *emit_strings(struct emitter *e, const char *const *values, struct shape shape);
+
 /* These grow the draft's arrays as needed. */
 void draft_set_input(struct emitter *e, struct layer_draft *draft, int index, struct slot *source);
 void draft_add_attr(struct emitter *e, struct layer_draft *draft, struct attr attr);

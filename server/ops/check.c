@@ -116,6 +116,17 @@ static bool check_like_first(const struct node *n, int input, struct error *err)
     return true;
 }
 
+/* An operator that reads a later input as any kind of number need not check its type. */
+static bool may_take_strings(const struct node *n, int input)
+{
+    const struct op *op = n->op;
+    for (int i = 0; i < n->attr_count; i++)
+        if (n->attrs[i].kind == ATTR_GRAPH)
+            return true;
+    return (op->types & (TYPE_BIT(DT_STRING) | TYPES_CONTAINER)) || op == &op_where ||
+           (op == &op_one_hot && input == 2);
+}
+
 static bool check_input_types(const struct node *n, struct error *err)
 {
     const struct tensor *first = node_input(n, 0);
@@ -125,6 +136,9 @@ static bool check_input_types(const struct node *n, struct error *err)
         return false;
     if ((n->op->flags & OP_MOVES_DATA) && quant_is_per_axis(first->quant))
         return fail(err, ERR_UNSUPPORTED, "input 0 is quantised per axis; dequantise it first");
+    for (int i = 1; i < n->input_count; i++)
+        if (n->in[i] && n->in[i]->type == DT_STRING && !may_take_strings(n, i))
+            return fail(err, ERR_INVALID, "input %d has type BYTES, where numbers are expected", i);
     for (int i = 1; i < n->input_count; i++)
         if (n->in[i] && (n->op->like_first & INPUT_BIT(i)) && !check_like_first(n, i, err))
             return false;

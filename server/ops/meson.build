@@ -18,6 +18,7 @@ subdir('movement')
 subdir('nn')
 subdir('quant')
 subdir('reduce')
+subdir('strings')
 subdir('tflite')
 
 # These let GCC vectorise plain loops at -O2, and change no result.

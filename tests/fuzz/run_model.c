@@ -8,6 +8,7 @@
 #include "base/limit.h"
 #include "fuzz/refusal.h"
 #include "ops/tensor/codec.h"
+#include "ops/tensor/strings.h"
 #include "runtime/diagnosis/trial.h"
 #include "runtime/graph/edit.h"
 #include "runtime/plan/specialise.h"
@@ -33,8 +34,20 @@ static bool make_input(const struct port *port, size_t choice, struct tensor *in
         tensor_bytes(input) > MOST_BYTES || !tensor_allocate(input, &err))
         return false;
     /* Small values are valid as indices and sizes more often than random ones. */
-    for (int64_t i = 0; i < tensor_count(input); i++)
-        tensor_set(input, i, (double)((choice / 7 + (size_t)i * 5) % 4));
+    static const char *const strings[] = {NULL,
+                                          "\1\0\0\0"
+                                          "3",
+                                          "\6\0\0\0"
+                                          "a b,\303\211",
+                                          "\2\0\0\0"
+                                          "x\377"};
+    for (int64_t i = 0; i < tensor_count(input); i++) {
+        const size_t small = (choice / 7 + (size_t)i * 5) % 4;
+        if (input->type == DT_STRING)
+            ((const char **)input->data)[i] = strings[small];
+        else
+            tensor_set(input, i, (double)small);
+    }
     return true;
 }
 
@@ -58,7 +71,9 @@ static bool is_quick(struct graph *loaded, const struct tensor *inputs)
 static void check_output(const struct tensor *output, const struct port *port)
 {
     REQUIRE(output->type == port->declared.type, "output \"%s\"\n", port->name);
-    blob_unref(blob_copy(output->data, tensor_bytes(output)));
+    struct tensor clone;
+    if (tensor_clone(&clone, output, IGNORE_ERROR))
+        blob_unref(clone.blob);
 }
 
 static void run_program(struct program *program, struct graph *loaded, size_t choice)

@@ -18,11 +18,11 @@ static struct slot *constant_from(struct emitter *e, struct layer_draft *draft)
         return emit_ints(e, attr.ints, attr.count);
     if (draft_take(draft, "value_floats", ATTR_FLOATS, &attr))
         return emit_floats(e, attr.floats, attr.count);
-    if (draft_take(draft, "value_string", ATTR_STRING, &attr) ||
-        draft_take(draft, "value_strings", ATTR_STRINGS, &attr))
-        problem_add(e->problems, PROBLEM_TYPE, "STRING");
-    else
-        problem_add(e->problems, PROBLEM_MALFORMED, "it has no value");
+    if (draft_take(draft, "value_string", ATTR_STRING, &attr))
+        return emit_strings(e, &attr.s, (struct shape){0});
+    if (draft_take(draft, "value_strings", ATTR_STRINGS, &attr))
+        return emit_strings(e, attr.strings, (struct shape){1, {(int64_t)attr.count}});
+    problem_add(e->problems, PROBLEM_MALFORMED, "it has no value");
     return UNKNOWN_SLOT;
 }
 

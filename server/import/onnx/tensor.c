@@ -68,9 +68,27 @@ static bool read_list(struct importer *importer, const Onnx__Tensor *message, st
     return true;
 }
 
+static bool read_strings(struct importer *importer, const Onnx__Tensor *message,
+                         struct tensor *tensor, struct error *err)
+{
+    if (message->n_string_data != (uint64_t)tensor_count(tensor))
+        return fail(err, ERR_INVALID, "BYTES %s has %" PRId64 " elements, but string_data has %zu",
+                    shape_text(&tensor->shape).chars, tensor_count(tensor), message->n_string_data);
+    struct string *values = arena_array(&importer->scratch, message->n_string_data, sizeof *values);
+    if (!values)
+        return fail_memory(err);
+    for (size_t i = 0; i < message->n_string_data; i++) {
+        const ProtobufCBinaryData *given = &message->string_data[i];
+        values[i] = (struct string){given->len ? (const char *)given->data : "", given->len};
+    }
+    return constant_of_strings(tensor, values, err) && onnx_hold(importer, tensor->blob, err);
+}
+
 static bool read_data(struct importer *importer, const Onnx__Tensor *message, struct tensor *tensor,
                       struct error *err)
 {
+    if (tensor->type == DT_STRING)
+        return read_strings(importer, message, tensor, err);
     struct blob *blob;
     if (message->data_location == LOCATION_EXTERNAL) {
         blob = onnx_read_external(importer, message, tensor, err);
@@ -156,5 +174,7 @@ const struct tensor *onnx_read_sparse_tensor(struct scope *scope, const Onnx__Sp
         return NULL;
     bool read = constant_allocate(dense, &err) && onnx_hold(scope->importer, dense->blob, &err) &&
                 spread_values(values, indices, dense, &err);
+    if (read && dense->type == DT_STRING)
+        read = tensor_clone(dense, dense, &err) && onnx_hold(scope->importer, dense->blob, &err);
     return emit_check(e, read, &err) ? dense : NULL;
 }

@@ -48,6 +48,8 @@ static bool bit_cast_check(struct node *n, struct error *err)
 {
     if (n->in[0]->quant)
         return fail(err, ERR_UNSUPPORTED, "expected a plain input, got a quantised one");
+    if (attr_int(n, "to", DT_NONE) == DT_STRING)
+        return fail(err, ERR_INVALID, "the bits of a number cannot be read as a string");
     return cast_check(n, err) && require_same_width(n, err);
 }
 
@@ -73,7 +75,7 @@ static const struct attr_spec cast_attrs[] = {
 };
 
 const struct op op_cast = {
-    ELEMENTWISE("Cast", TYPES_ALL, JUST(cast_block)),
+    ELEMENTWISE("Cast", TYPES_MOVABLE, JUST(cast_block)),
     ONE_OPERAND,
     .attrs = cast_attrs,
     .check = cast_check,

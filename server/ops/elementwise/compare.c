@@ -66,7 +66,7 @@ static bool is_inf_block(const struct block *block)
     PREDICATE(name, types, compare_block, accepted), TWO_OPERANDS, .flags = OP_ELEMENTWISE,        \
                                                                    .infer = infer_broadcast
 
-const struct op op_equal = {COMPARISON("Equal", TYPES_ALL, EQUAL)};
+const struct op op_equal = {COMPARISON("Equal", TYPES_MOVABLE, EQUAL)};
 const struct op op_less = {COMPARISON("Less", TYPES_NUMBER, LESS)};
 const struct op op_less_or_equal = {COMPARISON("LessOrEqual", TYPES_NUMBER, LESS | EQUAL)};
 const struct op op_greater = {COMPARISON("Greater", TYPES_NUMBER, GREATER)};

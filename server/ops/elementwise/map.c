@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "ops/elementwise/broadcast.h"
+#include "ops/strings/elements.h"
 
 enum { TILE_ELEMENTS = 32 * NUMBER_BLOCK };
 
@@ -33,6 +34,8 @@ static void map_tile(const void *context, size_t tile, void *scratch)
 
 bool map_blocks(const struct descriptor *d, struct error *err)
 {
+    if (node_has_strings(&d->node))
+        return map_strings(d, err);
     atomic_bool failed = false;
     block_fn *const *run = d->node.op->detail;
     struct map_job mapping = {&d->node, *run, tensor_count(d->node.out[0]), &failed};

@@ -461,7 +461,7 @@ void view_fill(struct view to, const struct shape *extent, const struct tensor *
     if (value) {
         struct copier copier = copier_make(&filler, value);
         copy_run(&copier, 0, index, 1);
-    } else {
+    } else if (filler.type != DT_STRING) { /* whose zero bits are the empty string */
         tensor_set(&filler, 0, 0);
     }
     view_copy(to, (struct view){.tensor = &filler}, extent);

@@ -71,6 +71,7 @@ void view_copy(struct view to, struct view from, const struct shape *extent);
 void view_copy_shared(struct team *team, struct view to, struct view from,
                       const struct shape *extent);
 
-/* Fills with one element of `value`, or with the real number 0 if that is NULL. */
+/* Fills with one element of `value`, or if that is NULL with the real number 0 or the empty
+ * string. */
 void view_fill(struct view to, const struct shape *extent, const struct tensor *value,
                int64_t index);

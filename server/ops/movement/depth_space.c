@@ -86,7 +86,7 @@ static const struct attr_spec block_attrs[] = {
 
 #define DEPTH_SPACE(op_name, rule)                                                                 \
     .name = (op_name), .min_inputs = 1, .max_inputs = 1, .flags = OP_MOVES_DATA,                   \
-    .types = TYPES_ALL, .attrs = block_attrs, .check = block_check, .infer = (rule),               \
+    .types = TYPES_MOVABLE, .attrs = block_attrs, .check = block_check, .infer = (rule),           \
     .reference = depth_space_reference, .row_axis = rows_of_first_input
 
 const struct op op_depth_to_space = {DEPTH_SPACE("DepthToSpace", to_space_infer)};

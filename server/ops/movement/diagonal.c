@@ -41,7 +41,9 @@ static int trilu_row_axis(const struct node *n, int axis, int input)
 
 static bool eye_check(struct node *n, struct error *err)
 {
-    return output_type_from_attr(n, "dtype", err);
+    return output_type_from_attr(n, "dtype", err) &&
+           (n->out[0]->type != DT_STRING ||
+            fail(err, ERR_UNSUPPORTED, "expected a result of numbers or bools, got BYTES"));
 }
 
 static bool eye_infer(struct node *n, struct error *err)
@@ -66,7 +68,7 @@ const struct op op_trilu = {
     .min_inputs = 1,
     .max_inputs = 2,
     .flags = OP_MOVES_DATA,
-    .types = TYPES_ALL,
+    .types = TYPES_MOVABLE,
     .attrs = ATTRS({"upper", ATTR_INT}),
     .check = check_index_inputs,
     .infer = trilu_infer,
@@ -79,7 +81,7 @@ const struct op op_eye_like = {
     .min_inputs = 1,
     .max_inputs = 1,
     .flags = OP_READS_SHAPE,
-    .types = TYPES_ALL,
+    .types = TYPES_MOVABLE,
     .attrs = ATTRS({"dtype", ATTR_INT}, {"k", ATTR_INT}),
     .check = eye_check,
     .infer = eye_infer,

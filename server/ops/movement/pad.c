@@ -190,7 +190,7 @@ static bool pad_check(struct node *n, struct error *err)
 }
 
 #define FRAMING(op_name, resolve)                                                                  \
-    .name = (op_name), .min_inputs = 2, .flags = OP_MOVES_DATA, .types = TYPES_ALL,                \
+    .name = (op_name), .min_inputs = 2, .flags = OP_MOVES_DATA, .types = TYPES_MOVABLE,            \
     .infer = frame_infer, .reference = frame_reference, .row_axis = frame_row_axis,                \
     .detail = (&(const struct framing){resolve})
 

@@ -128,7 +128,8 @@ static const struct random_distribution uniform = {"low", "high", draw_uniform};
 #define RANDOM_RECORD(...)                                                                         \
     .flags = OP_RANDOM, .attrs = ATTRS({"dtype", ATTR_INT}, {"seed", ATTR_FLOAT}, __VA_ARGS__),    \
     .check = random_check, .reference = random_reference
-#define LIKE_INPUT .min_inputs = 1, .max_inputs = 1, .types = TYPES_ALL, .infer = infer_like_input
+#define LIKE_INPUT                                                                                 \
+    .min_inputs = 1, .max_inputs = 1, .types = TYPES_MOVABLE, .infer = infer_like_input
 
 const struct op op_random_normal = {
     .name = "RandomNormal",

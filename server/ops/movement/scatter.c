@@ -61,6 +61,8 @@ static enum scatter_mode mode_of(const struct node *n)
 
 static bool scatter_check(struct node *n, struct error *err)
 {
+    if (n->in[DATA]->type == DT_STRING && mode_of(n) != REPLACE)
+        return fail(err, ERR_UNSUPPORTED, "strings can be replaced, but take no reduction");
     return check_index_second(n, err) &&
            (mode_of(n) != MEAN || require_type(n, DATA, TYPES_NUMBER, err));
 }
@@ -284,7 +286,7 @@ static int scatter_elements_row_axis(const struct node *n, int axis, int input)
 static const char *const reductions[] = {"none", "add", "mul", "max", "min", "mean", NULL};
 
 #define SCATTER(op_name, addressing)                                                               \
-    .name = (op_name), .min_inputs = 3, .max_inputs = 3, .types = TYPES_ALL,                       \
+    .name = (op_name), .min_inputs = 3, .max_inputs = 3, .types = TYPES_MOVABLE,                   \
     .like_first = INPUT_BIT(UPDATES), .check = scatter_check, .infer = scatter_infer,              \
     .reference = scatter_reference, .scratch = scatter_scratch, .detail = &(addressing)
 

@@ -5,6 +5,7 @@
 #include "ops/elementwise/number.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
+#include "ops/tensor/strings.h"
 #include "ops/vectorised.h"
 
 /* Reads up to NUMBER_BLOCK elements as 1 where they are not zero, and counts those. */
@@ -14,7 +15,11 @@ VECTORISED static int64_t read_flags(const struct tensor *tensor, int64_t start,
     const enum domain domain = domain_of(tensor);
     const uint64_t ignored = domain == DOMAIN_REAL ? UINT64_C(1) << 63 : 0; /* -0 is zero too */
     uint64_t *bits = (uint64_t *)flags;
-    numbers_read(tensor, domain, start, count, flags);
+    if (tensor->type == DT_STRING) /* only the empty one is zero */
+        FOR_EACH_POLLED (i, count)
+            bits[i] = tensor_get_string(tensor, start + i).length;
+    else
+        numbers_read(tensor, domain, start, count, flags);
     int64_t found = 0;
     for (int64_t i = 0; i < count; i++) {
         uint64_t element;
@@ -133,7 +138,7 @@ const struct op op_non_zero = {
     .min_inputs = 1,
     .max_inputs = 1,
     .flags = OP_SHAPED_BY_DATA,
-    .types = TYPES_ALL,
+    .types = TYPES_MOVABLE,
     .check = check_int64_output,
     .infer = non_zero_infer,
     .reference = non_zero_reference,
@@ -144,7 +149,7 @@ const struct op op_compress = {
     .min_inputs = 2,
     .max_inputs = 2,
     .flags = OP_MOVES_DATA | OP_SHAPED_BY_DATA,
-    .types = TYPES_ALL,
+    .types = TYPES_MOVABLE,
     .attrs = ATTRS({"axis", ATTR_INT}),
     .check = compress_check,
     .infer = compress_infer,

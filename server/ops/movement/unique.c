@@ -4,7 +4,7 @@
 #include "ops/elementwise/number.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
-#include "ops/polled.h"
+#include "ops/strings/elements.h"
 
 enum { VALUES, FIRSTS, INVERSE, COUNTS };
 
@@ -17,14 +17,30 @@ struct grouping {
     struct shape shape;
     int axis;
     struct around in;
+    const struct tensor *strings; /* the input, if it has strings; they have no keys */
     union number *keys;
     int64_t *order, *spare; /* the slices as they sort, and room for sorting them */
     struct unique_slice *slices;
     int64_t groups;
 };
 
+static int compare_strings(const struct grouping *g, int64_t a, int64_t b)
+{
+    int order = 0;
+    for (int64_t outer = 0; order == 0 && outer < g->in.outer; outer++) {
+        const int64_t left = (outer * g->in.size + a) * g->in.inner;
+        const int64_t right = (outer * g->in.size + b) * g->in.inner;
+        for (int64_t i = 0; order == 0 && i < g->in.inner; i++)
+            order = string_compare(polled_string(g->strings, left + i),
+                                   polled_string(g->strings, right + i));
+    }
+    return order;
+}
+
 static int compare_values(const struct grouping *g, int64_t a, int64_t b)
 {
+    if (g->strings)
+        return compare_strings(g, a, b);
     for (int64_t outer = 0; outer < g->in.outer; outer++) {
         const union number *left = g->keys + (outer * g->in.size + a) * g->in.inner;
         const union number *right = g->keys + (outer * g->in.size + b) * g->in.inner;
@@ -85,7 +101,7 @@ static void find_groups(struct grouping *g, bool sorted)
 {
     FOR_EACH_POLLED (i, g->in.size)
         g->order[i] = i;
-    if (g->in.outer * g->in.inner == 1)
+    if (g->in.outer * g->in.inner == 1 && !g->strings)
         sort_by_bytes(g);
     else
         sort_by_merging(g);
@@ -121,7 +137,10 @@ static bool group_slices(const struct node *n, struct grouping *g, struct error 
     g->order = (int64_t *)(g->slices + g->in.size);
     g->spare = g->order + g->in.size;
     g->keys = (union number *)(g->spare + g->in.size);
-    order_keys(n->in[0], 0, count, g->keys);
+    if (n->in[0]->type == DT_STRING)
+        g->strings = n->in[0];
+    else
+        order_keys(n->in[0], 0, count, g->keys);
     find_groups(g, attr_int(n, "sorted", 1) != 0);
     return true;
 }
@@ -187,7 +206,7 @@ const struct op op_unique = {
     .max_inputs = 1,
     .max_outputs = 4,
     .flags = OP_MOVES_DATA | OP_SHAPED_BY_DATA,
-    .types = TYPES_ALL,
+    .types = TYPES_MOVABLE,
     .attrs = ATTRS({"axis", ATTR_INT}, {"sorted", ATTR_INT}),
     .check = unique_check,
     .infer = unique_infer,

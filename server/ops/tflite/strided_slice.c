@@ -160,7 +160,7 @@ const struct op op_strided_slice = {
     .min_inputs = 4,
     .max_inputs = 4,
     .flags = OP_MOVES_DATA,
-    .types = TYPES_ALL,
+    .types = TYPES_MOVABLE,
     .value_inputs = INPUT_BIT(BEGIN) | INPUT_BIT(END) | INPUT_BIT(STRIDES),
     /* With `offset`, each end counts from its beginning. */
     .attrs =

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/checked.h"
+#include "ops/tensor/strings.h"
 #include "runtime/options.h"
 
 /* What fp16 makes of a mask value once a score has been added to it. */
@@ -35,10 +36,25 @@ static void add_pair(struct tally *tally, double model, double baseline)
     tally->noise += error * error;
 }
 
+static struct distance distance_of_strings(const struct tensor *model,
+                                           const struct tensor *baseline)
+{
+    const int64_t count = tensor_count(model);
+    int64_t unequal = 0;
+    for (int64_t i = 0; i < count; i++)
+        unequal += !string_equal(tensor_get_string(model, i), tensor_get_string(baseline, i));
+    if (unequal == 0)
+        return (struct distance){0, 0, INFINITY};
+    return (struct distance){1, 1, 10 * log10((double)count / (double)unequal)};
+}
+
 struct distance distance_between(const struct tensor *model, const struct tensor *baseline)
 {
-    if (!shape_equal(&model->shape, &baseline->shape))
+    if (!shape_equal(&model->shape, &baseline->shape) ||
+        (model->type == DT_STRING) != (baseline->type == DT_STRING))
         return (struct distance){INFINITY, INFINITY, -INFINITY};
+    if (model->type == DT_STRING)
+        return distance_of_strings(model, baseline);
     struct tally tally = {0};
     for (struct blocks a = {model}, b = {baseline}; blocks_next(&a) && blocks_next(&b);)
         for (int64_t i = 0; i < a.count; i++)

@@ -14,7 +14,7 @@ struct distance {
 };
 
 /* Values that stand for "minus infinity" in an attention mask count as equal, whatever the type
- * has made of them. */
+ * has made of them. Two strings are equal, or have an error of 1. */
 struct distance distance_between(const struct tensor *model, const struct tensor *baseline);
 
 /* Both sides' values, on one scale. */

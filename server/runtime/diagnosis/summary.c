@@ -5,6 +5,8 @@
 
 bool blocks_next(struct blocks *blocks)
 {
+    if (blocks->tensor->type == DT_STRING)
+        return false;
     blocks->start += blocks->count;
     int64_t left = tensor_count(blocks->tensor) - blocks->start;
     blocks->count = MIN(left, (int64_t)COUNT_OF(blocks->values));
@@ -29,7 +31,7 @@ struct summary summarise(const struct tensor *tensor)
         }
     }
     uint64_t finite = (uint64_t)tensor_count(tensor) - summary.nans - summary.infinities;
-    if (finite)
+    if (finite && tensor->type != DT_STRING)
         summary.mean = sum / (double)finite;
     else
         summary.min = summary.max = summary.mean = NAN;

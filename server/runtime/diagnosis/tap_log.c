@@ -7,7 +7,7 @@
 static bool keep_data(struct tap_log *log, const struct tensor *from, struct tensor *to,
                       struct error *err)
 {
-    size_t bytes = tensor_bytes(from);
+    size_t bytes = tensor_clone_bytes(from);
     if (bytes > log->data_limit - log->data_bytes)
         return fail(err, ERR_EXHAUSTED,
                     "the tapped tensors are above the limit of %zu MiB; choose fewer of them",
@@ -15,11 +15,8 @@ static bool keep_data(struct tap_log *log, const struct tensor *from, struct ten
     if (!budget_take(bytes, err))
         return false;
     log->data_bytes += bytes;
-    to->blob = blob_copy(from->data, bytes);
-    if (!to->blob)
-        return fail_memory(err);
-    to->data = to->blob->data;
-    return true;
+    to->data = from->data;
+    return tensor_clone(to, to, err);
 }
 
 static bool take(struct tap_sink *sink, const struct tap *tap, const struct tensor *tensor,

@@ -84,7 +84,8 @@ struct layer *match_replace(struct pass_context *context, const struct match *ma
 
 bool slot_scalar(const struct slot *slot, double *value)
 {
-    if (!slot_is_constant(slot) || tensor_count(&slot->tensor) != 1)
+    if (!slot_is_constant(slot) || tensor_count(&slot->tensor) != 1 ||
+        slot->tensor.type == DT_STRING)
         return false;
     *value = tensor_get(&slot->tensor, 0);
     return true;

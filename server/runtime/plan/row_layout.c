@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/tensor/codec.h"
+#include "ops/tensor/strings.h"
 
 struct shape row_shape(const struct shape *shape, struct row_layout layout)
 {
@@ -35,8 +36,20 @@ bool row_layout_reshape(struct row_layout *layout, const struct shape *from, con
     return false;
 }
 
+static bool rows_have_equal_strings(const struct tensor *constant, struct row_layout layout)
+{
+    const int64_t row = row_elements(&constant->shape, layout);
+    for (int64_t i = 0, count = tensor_count(constant); i < count; i++)
+        if (i / row % layout.rows > 0 &&
+            !string_equal(tensor_get_string(constant, i), tensor_get_string(constant, i - row)))
+            return false;
+    return true;
+}
+
 bool rows_are_equal(const struct tensor *constant, struct row_layout layout)
 {
+    if (constant->type == DT_STRING)
+        return rows_have_equal_strings(constant, layout);
     const char *data = constant->data;
     const size_t size = tensor_bytes(constant);
     const size_t row = (size_t)row_elements(&constant->shape, layout) * dtype_size(constant->type);

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "ops/movement/operands.h"
 #include "ops/nn/resize.h"
+#include "ops/tensor/strings.h"
 #include "runtime/graph/edit.h"
 #include "runtime/graph/layer_names.h"
 #include "runtime/plan/row_layout.h"
@@ -181,9 +182,26 @@ static uint64_t mix_shape(uint64_t hash, struct shape shape)
     return hash_mix(hash, (uint64_t)shape.rank);
 }
 
+static uint64_t mix_first_strings(uint64_t hash, const struct tensor *value,
+                                  struct row_layout layout)
+{
+    const int64_t run = row_elements(&value->shape, layout);
+    for (int64_t start = 0; start < tensor_count(value); start += run * MAX(layout.rows, 1)) {
+        for (int64_t i = 0; i < run; i++) {
+            const struct string text = tensor_get_string(value, start + i);
+            hash = hash_mix(hash, text.length);
+            for (size_t at = 0; at < text.length; at++)
+                hash = hash_mix(hash, (unsigned char)text.bytes[at]);
+        }
+    }
+    return hash;
+}
+
 /* Hashes the first row's bytes. The result does not depend on how they are split into runs. */
 static uint64_t mix_first_row(uint64_t hash, const struct tensor *value, struct row_layout layout)
 {
+    if (value->type == DT_STRING)
+        return mix_first_strings(hash, value, layout);
     const size_t run = (size_t)row_elements(&value->shape, layout) * dtype_size(value->type);
     const size_t size = tensor_bytes(value);
     uint64_t word = 0;

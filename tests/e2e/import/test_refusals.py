@@ -46,7 +46,7 @@ def test_everything_unsupported_is_in_one_message(client):
         make_node("If", ["j"], ["k"], **branches),
         make_node("Mine", ["k"], ["y"], name="call", domain="local"),
     ]
-    model = make_model(nodes, {"x": X}, {"words": np.array(["a"], object)})
+    model = make_model(nodes, {"x": X})
     model.graph.input.append(helper.make_tensor_sequence_value_info("list", 1, None))
     model.graph.initializer.add(name="nibbles", data_type=TensorProto.INT4, raw_data=b"\0")
     inner = [make_node("InFunction", ["i"], ["o"], name="inner")]
@@ -64,7 +64,6 @@ def test_everything_unsupported_is_in_one_message(client):
         'Relu.slope (in layer "after")',
         "Relu.shift",
         'Pad.mode="spiral"',
-        'STRING (in initializer "words")',
         'sequence (in input "list")',
         "INT4",
         "FLOAT8E5M2",

@@ -37,7 +37,7 @@ CASES = [
     bad("SwiGLU", [GRID, ROW], "shape [2,3], got [3]"),
     bad("Clip", [ROW, EMPTY], "one value in min, got shape [0]"),
     bad("BitCast", [ROW], "as wide as FP32, got INT64", to=data_type(i64)),
-    unsupported("Cast", [ROW], "STRING", to=8),
+    unsupported("Cast", [ROW], "COMPLEX64", to=14),
     unsupported("Where", [np.True_, ROW, i64(1)], "input 2 has type INT64"),
     unsupported("Dropout", [ROW, f32(0.5), np.True_], "training_mode true"),
 

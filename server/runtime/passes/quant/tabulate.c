@@ -2,6 +2,7 @@
  * does, become one LookUp. The reference fills its table, so results are those of the reference. */
 #include <string.h>
 
+#include "ops/strings/elements.h"
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/match.h"
 
@@ -22,7 +23,8 @@ static bool maps_elements(const struct node *n)
     const struct op *op = n->op;
     return (op->flags & OP_ELEMENTWISE) && !(op->flags & OP_RANDOM) && op->reference &&
            !op->scratch && n->input_count <= MOST_INPUTS && n->output_count == 1 &&
-           !n->epilogue.bias && !n->epilogue.residual && !quant_is_per_axis(n->out[0]->quant);
+           !n->epilogue.bias && !n->epilogue.residual && !quant_is_per_axis(n->out[0]->quant) &&
+           !node_has_strings(n);
 }
 
 /* The earliest tensor of bytes whose elements alone decide those of a slot, or NULL. */

@@ -1,0 +1,1 @@
+ops_sources += files('elements.c', 'table.c')
