@@ -7,6 +7,7 @@ import_sources = files(
   'native/native.c',
   'onnx/attribute.c',
   'onnx/branch.c',
+  'onnx/compact.c',
   'onnx/external.c',
   'onnx/function.c',
   'onnx/graph.c',

@@ -145,6 +145,27 @@ static bool check_input_types(const struct node *n, struct error *err)
     return true;
 }
 
+/* Most operators count in whole bytes, and must not meet a compact type even in a later input,
+ * which they may read as any number, or in an output whose type an attribute names. */
+static bool check_compact_types(const struct node *n, struct error *err)
+{
+    const struct op *op = n->op;
+    if ((op->types & TYPES_COMPACT) || op->later_weights || op == &op_quantize_linear ||
+        op == &op_constant_of_shape || attr_find(n, "then_branch"))
+        return true;
+    /* A loop's body may read such tensors, but the loop cannot stack them. */
+    const int first = attr_find(n, "body") ? n->input_count : 0;
+    for (int i = first; i < n->input_count + n->output_count; i++) {
+        const bool is_input = i < n->input_count;
+        const struct tensor *tensor = is_input ? n->in[i] : n->out[i - n->input_count];
+        if (tensor && dtype_in(tensor->type, TYPES_COMPACT))
+            return fail(err, ERR_UNSUPPORTED, "%s %d has type %s; use a wider one, and Cast",
+                        is_input ? "input" : "output", is_input ? i : i - n->input_count,
+                        dtype_name(tensor->type));
+    }
+    return true;
+}
+
 /* Decides an output's storage type and quantisation, once the operator has set its logical type.
  * `given` is the output as it was before the check. */
 static bool settle_quant(const struct node *n, int output, const struct tensor *given,
@@ -184,7 +205,7 @@ bool node_check(struct node *n, struct error *err)
         if (i > 0 || (n->op->flags & OP_MOVES_DATA))
             n->out[i]->quant = NULL;
     }
-    if (n->op->check && !n->op->check(n, err))
+    if ((n->op->check && !n->op->check(n, err)) || !check_compact_types(n, err))
         return false;
     for (int i = 0; i < n->output_count; i++)
         if (!settle_quant(n, i, i == 0 ? &given : &(struct tensor){0}, err))

@@ -7,6 +7,7 @@ ops_sources = files(
   'polled.c',
   'require.c',
   'tensor/codec.c',
+  'tensor/formats.c',
   'tensor/half.c',
   'tensor/strings.c',
   'tensor/tensor.c',

@@ -7,6 +7,7 @@
 /* Classical machine learning. */
 
 /* Compact weights. */
+OP(compact_cast)
 
 /* Transformers. */
 

@@ -19,7 +19,8 @@ static const char introduction[] =
     "\n"
     "The types are those of the first input. \"float\" is FP16, BF16, FP32 and FP64; \"signed\" "
     "and\n"
-    "\"unsigned\" are the integers of 8 to 64 bits. Required attributes are **bold**, and the "
+    "\"unsigned\" are the integers of 8 to 64 bits; \"compact\" are the types of 2 to 6 bits, and\n"
+    "the 8-bit floats. Required attributes are **bold**, and the "
     "first\n"
     "of an attribute's choices is its default. Any other attribute is refused.\n"
     "\n"
@@ -45,11 +46,8 @@ static void write_types(FILE *out, uint32_t types)
         uint32_t types;
         const char *name;
     } groups[] = {
-        {TYPES_MOVABLE, "all"},
-        {TYPES_ALL, "numbers, BOOL"},
-        {TYPES_FLOAT, "float"},
-        {TYPES_SIGNED, "signed"},
-        {TYPES_UNSIGNED, "unsigned"},
+        {TYPES_MOVABLE, "all"}, {TYPES_ALL, "numbers, BOOL"}, {TYPES_COMPACT, "compact"},
+        {TYPES_FLOAT, "float"}, {TYPES_SIGNED, "signed"},     {TYPES_UNSIGNED, "unsigned"},
     };
     const char *separator = " ";
     for (size_t i = 0; i < COUNT_OF(groups); i++) {

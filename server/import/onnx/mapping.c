@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-const struct mapping *const onnx_mapping_tables[] = {onnx_old_opsets, onnx_lowerings,
-                                                     onnx_quantised, onnx_microsoft, NULL};
+const struct mapping *const onnx_mapping_tables[] = {
+    onnx_old_opsets, onnx_lowerings, onnx_quantised, onnx_compact, onnx_microsoft, NULL};
 
 static bool mapping_fits(const struct mapping *mapping, const char *domain, int64_t opset)
 {

@@ -25,6 +25,8 @@ struct mapping {
 /* Each table ends with a zeroed row. */
 extern const struct mapping onnx_old_opsets[], onnx_lowerings[], onnx_quantised[], onnx_microsoft[];
 
+extern const struct mapping onnx_compact[];
+
 /* Softmax, LogSoftmax and Hardmax before opset 13. */
 void onnx_map_old_softmax(struct emitter *e, struct layer_draft *draft);
 

@@ -7,6 +7,7 @@
 #include "import/onnx/mapping.h"
 #include "import/tensors.h"
 #include "ops/tensor/codec.h"
+#include "ops/tensor/formats.h"
 
 enum { LOCATION_EXTERNAL = 1 };
 
@@ -51,9 +52,37 @@ static bool narrow_list(const Onnx__Tensor *message, const struct tensor *tensor
     return true;
 }
 
+/* Each entry holds a byte of packed codes, or one code if those do not fill a byte evenly. */
+static bool read_compact_list(struct importer *importer, const Onnx__Tensor *message,
+                              struct tensor *tensor, struct error *err)
+{
+    const int bits = block_format_of(tensor->type)->bits;
+    const bool by_bytes = 8 % bits == 0;
+    const size_t count = by_bytes ? tensor_bytes(tensor) : (size_t)tensor_count(tensor);
+    if (message->n_int32_data != count)
+        return fail(err, ERR_INVALID, "%s %s takes %zu entries, but the data has %zu",
+                    dtype_name(tensor->type), shape_text(&tensor->shape).chars, count,
+                    message->n_int32_data);
+    if (!constant_allocate(tensor, err) || !onnx_hold(importer, tensor->blob, err))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const int32_t entry = message->int32_data[i];
+        if (by_bytes ? entry < INT8_MIN || entry > UINT8_MAX : entry >> bits != 0)
+            return fail(err, ERR_INVALID, "entry %zu is %" PRId32 ", which is not %s", i, entry,
+                        dtype_name(tensor->type));
+        if (by_bytes)
+            ((uint8_t *)tensor->data)[i] = (uint8_t)entry;
+        else
+            compact_write_codes(tensor, (int64_t)i, 1, &(uint8_t){(uint8_t)entry});
+    }
+    return true;
+}
+
 static bool read_list(struct importer *importer, const Onnx__Tensor *message, struct tensor *tensor,
                       struct error *err)
 {
+    if (dtype_in(tensor->type, TYPES_COMPACT))
+        return read_compact_list(importer, message, tensor, err);
     struct list list = typed_list(message, tensor->type);
     if (list.count != (uint64_t)tensor_count(tensor))
         return fail(err, ERR_INVALID, "%s %s has %" PRId64 " elements, but the data has %zu",
@@ -149,8 +178,11 @@ static bool spread_values(const struct tensor *values, const struct tensor *indi
         if (position < 0)
             return fail(err, ERR_INVALID, "sparse index %" PRId64 " is outside %s", i,
                         shape_text(&dense->shape).chars);
-        memcpy((char *)dense->data + (size_t)position * size,
-               (const char *)values->data + (size_t)i * size, size);
+        if (dtype_in(dense->type, TYPES_SUB_BYTE))
+            tensor_set(dense, position, tensor_get(values, i));
+        else
+            memcpy((char *)dense->data + (size_t)position * size,
+                   (const char *)values->data + (size_t)i * size, size);
     }
     return true;
 }

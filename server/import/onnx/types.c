@@ -7,11 +7,8 @@
 bool onnx_check_type(struct emitter *e, int64_t number)
 {
     static const char *const names[] = {
-        [14] = "COMPLEX64",      [15] = "COMPLEX128", [17] = "FLOAT8E4M3FN",
-        [18] = "FLOAT8E4M3FNUZ", [19] = "FLOAT8E5M2", [20] = "FLOAT8E5M2FNUZ",
-        [21] = "UINT4",          [22] = "INT4",       [23] = "FLOAT4E2M1",
-        [24] = "FLOAT8E8M0",     [25] = "UINT2",      [26] = "INT2",
-        [27] = "FLOAT6E2M3",     [28] = "FLOAT6E3M2",
+        [14] = "COMPLEX64",
+        [15] = "COMPLEX128",
     };
     if (dtype_is_valid(number))
         return true;

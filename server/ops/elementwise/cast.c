@@ -3,6 +3,8 @@
 
 #include "ops/elementwise/map.h"
 #include "ops/polled.h"
+#include "ops/staged.h"
+#include "ops/tensor/formats.h"
 
 /* Rounds to odd: the last bit says whether any were lost, so that a second rounding, to a narrower
  * float, ends where a single one would. */
@@ -31,9 +33,35 @@ static bool cast_block(const struct block *block)
     return true;
 }
 
+static bool compact_cast_block(const struct block *block)
+{
+    const struct node *n = block->node;
+    const struct tensor *to = n->out[0];
+    if (!dtype_in(to->type, TYPES_COMPACT))
+        return cast_block(block);
+    union number x[NUMBER_BLOCK];
+    if (dtype_in(to->type, TYPES_COMPACT_INTEGER)) {
+        /* A float out of range is left open by the standard, whose tests wrap it. */
+        const enum domain domain = domain_of(n->in[0]);
+        block_read(block, 0, domain, x);
+        for (int64_t i = 0; domain == DOMAIN_REAL && i < block->count; i++)
+            x[i].whole = fabs(x[i].real) < 0x1p63 ? (int64_t)x[i].real : 0;
+        block_write(block, DOMAIN_SIGNED, x);
+        return true;
+    }
+    const struct narrowing narrowing = {!attr_int(n, "saturate", 1), attr_choice(n, "round_mode")};
+    block_read(block, 0, DOMAIN_REAL, x);
+    compact_write(to, block->start, block->count, (const double *)x, narrowing);
+    return true;
+}
+
 static bool cast_check(struct node *n, struct error *err)
 {
-    return output_type_from_attr(n, "to", err);
+    if (!output_type_from_attr(n, "to", err))
+        return false;
+    if (dtype_in(n->in[0]->type, TYPES_COMPACT) || dtype_in(n->out[0]->type, TYPES_COMPACT))
+        n->op = &op_compact_cast;
+    return true;
 }
 
 static bool require_same_width(const struct node *n, struct error *err)
@@ -50,7 +78,7 @@ static bool bit_cast_check(struct node *n, struct error *err)
         return fail(err, ERR_UNSUPPORTED, "expected a plain input, got a quantised one");
     if (attr_int(n, "to", DT_NONE) == DT_STRING)
         return fail(err, ERR_INVALID, "the bits of a number cannot be read as a string");
-    return cast_check(n, err) && require_same_width(n, err);
+    return output_type_from_attr(n, "to", err) && require_same_width(n, err);
 }
 
 static bool bit_cast_reference(const struct descriptor *d, struct error *err)
@@ -66,7 +94,7 @@ static bool bit_cast_reference(const struct descriptor *d, struct error *err)
     return true;
 }
 
-/* "saturate" and "round_mode" matter only for 8-bit floats, which are refused as types. */
+/* "saturate" and "round_mode" matter only for 8-bit floats. */
 static const struct attr_spec cast_attrs[] = {
     {"to", ATTR_INT, true},
     {"saturate", ATTR_INT},
@@ -75,10 +103,22 @@ static const struct attr_spec cast_attrs[] = {
 };
 
 const struct op op_cast = {
-    ELEMENTWISE("Cast", TYPES_MOVABLE, JUST(cast_block)),
+    ELEMENTWISE("Cast", TYPES_MOVABLE | TYPES_COMPACT, JUST(cast_block)),
     ONE_OPERAND,
     .attrs = cast_attrs,
     .check = cast_check,
+};
+
+/* What a Cast from or to a compact type becomes. It is not OP_ELEMENTWISE, so that no pass moves a
+ * change of layout across it, to a type that no kernel moves. */
+const struct op op_compact_cast = {
+    ELEMENTWISE("CompactCast", TYPES_MOVABLE | TYPES_COMPACT, JUST(compact_cast_block)),
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .flags = OP_INTERNAL,
+    .attrs = cast_attrs,
+    .check = cast_check,
+    .infer = infer_like_input,
 };
 
 const struct op op_bit_cast = {

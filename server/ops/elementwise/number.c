@@ -1,15 +1,17 @@
 #include "ops/elementwise/number.h"
 
 #include "ops/polled.h"
+#include "ops/tensor/formats.h"
 #include "ops/vectorised.h"
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 
 enum domain domain_of(const struct tensor *tensor)
 {
-    if (tensor_is_real(tensor))
+    if (tensor_is_real(tensor) || dtype_in(tensor->type, TYPES_COMPACT_FLOAT))
         return DOMAIN_REAL;
-    return dtype_in(tensor->type, TYPES_SIGNED) ? DOMAIN_SIGNED : DOMAIN_UNSIGNED;
+    return dtype_in(tensor->type, TYPES_SIGNED | TYPES_COMPACT_SIGNED) ? DOMAIN_SIGNED
+                                                                       : DOMAIN_UNSIGNED;
 }
 
 void numbers_read(const struct tensor *tensor, enum domain domain, int64_t start, int64_t count,

@@ -1,6 +1,7 @@
 #include "ops/elementwise/map.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
+#include "ops/tensor/formats.h"
 
 static const struct tensor *fill_value(const struct node *n)
 {
@@ -27,7 +28,15 @@ static bool constant_of_shape_reference(const struct descriptor *d, struct error
 {
     (void)err;
     const struct tensor *y = d->node.out[0];
-    view_fill(view_of(y), &y->shape, fill_value(&d->node), 0);
+    const struct tensor *value = fill_value(&d->node);
+    if (!dtype_in(y->type, TYPES_SUB_BYTE)) {
+        view_fill(view_of(y), &y->shape, value, 0);
+        return true;
+    }
+    uint8_t codes[NUMBER_BLOCK];
+    memset(codes, *(const uint8_t *)value->data, sizeof codes);
+    for (int64_t at = 0, count = tensor_count(y); at < count; at += NUMBER_BLOCK)
+        compact_write_codes(y, at, MIN(count - at, NUMBER_BLOCK), codes);
     return true;
 }
 

@@ -304,7 +304,9 @@ void write_stepped(const struct tensor *tensor, enum domain domain, int64_t star
 void copy_whole(const struct tensor *to, const struct tensor *from)
 {
     struct copier copier = copier_make(to, from);
-    if (to->data != from->data)
+    if (dtype_in(from->type, TYPES_COMPACT))
+        polled_copy(to->data, from->data, tensor_bytes(from));
+    else if (to->data != from->data)
         copy_run(&copier, 0, 0, tensor_count(from));
 }
 

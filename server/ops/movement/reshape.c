@@ -103,7 +103,7 @@ static bool reshape_reference(const struct descriptor *d, struct error *err)
 
 #define RESHAPING(op_name, least, most, rule)                                                      \
     .name = (op_name), .min_inputs = (least), .max_inputs = (most),                                \
-    .flags = OP_MOVES_DATA | OP_VIEW, .types = TYPES_MOVABLE,                                      \
+    .flags = OP_MOVES_DATA | OP_VIEW, .types = TYPES_MOVABLE | TYPES_COMPACT,                      \
     .value_inputs = (most) > 1 ? INPUT_BIT(1) : 0, .check = check_index_inputs, .infer = (rule),   \
     .reference = reshape_reference
 

@@ -2,12 +2,16 @@
 
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "ops/require.h"
 #include "ops/tensor/codec.h"
+#include "ops/tensor/formats.h"
 
-#define TYPES_SCALE (TYPE_BIT(DT_F32) | TYPES_HALF)
+#define TYPES_REAL (TYPE_BIT(DT_F32) | TYPES_HALF)
+#define TYPES_SCALE (TYPES_REAL | TYPE_BIT(DT_F8_E8M0))
 #define TYPES_STORED                                                                               \
-    (TYPE_BIT(DT_U8) | TYPE_BIT(DT_I8) | TYPE_BIT(DT_U16) | TYPE_BIT(DT_I16) | TYPE_BIT(DT_I32))
+    (TYPE_BIT(DT_U8) | TYPE_BIT(DT_I8) | TYPE_BIT(DT_U16) | TYPE_BIT(DT_I16) | TYPE_BIT(DT_I32) |  \
+     (TYPES_COMPACT & ~TYPE_BIT(DT_F8_E8M0)))
 
 /* An attribute that names a type, where 0 leaves the choice to the inputs. */
 static bool read_type(const struct node *n, const char *name, uint32_t allowed, enum dtype *type,
@@ -16,11 +20,14 @@ static bool read_type(const struct node *n, const char *name, uint32_t allowed, 
     int64_t number = attr_int(n, name, DT_NONE);
     if (number == DT_NONE)
         return true;
-    if (!dtype_is_valid(number) || !dtype_in((enum dtype)number, allowed))
+    if (!dtype_is_valid(number) || !dtype_in((enum dtype)number, allowed)) {
+        struct text names = {0};
+        for (enum dtype each = DT_F32; each <= DT_F6_E3M2; each++)
+            if (dtype_in(each, allowed))
+                text_add_item(&names, "%s", dtype_name(each));
         return fail(err, ERR_UNSUPPORTED, "attribute \"%s\" is %" PRId64 "; supported: %s", name,
-                    number,
-                    allowed == TYPES_STORED ? "UINT8, INT8, UINT16, INT16 and INT32"
-                                            : "FP32, FP16 and BF16");
+                    number, names.chars);
+    }
     *type = (enum dtype)number;
     return true;
 }
@@ -45,14 +52,15 @@ static bool quantize_check(struct node *n, struct error *err)
     enum dtype precision;
     n->out[0]->type = zero ? zero->type : DT_U8;
     return read_type(n, "output_dtype", TYPES_STORED, &n->out[0]->type, err) &&
-           read_type(n, "precision", TYPES_SCALE, &precision, err) &&
+           read_type(n, "precision", TYPES_REAL, &precision, err) &&
            check_parameters(n, TYPES_SCALE | TYPE_BIT(DT_I32), n->out[0]->type, err);
 }
 
 static bool dequantize_check(struct node *n, struct error *err)
 {
-    n->out[0]->type = n->in[LINEAR_SCALE]->type;
-    return read_type(n, "output_dtype", TYPES_SCALE, &n->out[0]->type, err) &&
+    const enum dtype scale = n->in[LINEAR_SCALE]->type;
+    n->out[0]->type = scale == DT_F8_E8M0 ? DT_F32 : scale;
+    return read_type(n, "output_dtype", TYPES_REAL, &n->out[0]->type, err) &&
            check_parameters(n, TYPES_SCALE, n->in[LINEAR_INPUT]->type, err);
 }
 
@@ -60,6 +68,8 @@ enum dtype linear_precision(const struct node *n)
 {
     int64_t stated = attr_int(n, "precision", DT_NONE);
     enum dtype type = stated == DT_NONE ? n->in[LINEAR_SCALE]->type : (enum dtype)stated;
+    if (type == DT_F8_E8M0)
+        return DT_F32;
     return type == DT_I32 ? DT_F64 : type;
 }
 
@@ -121,11 +131,16 @@ static double rounded_to(enum dtype type, double value)
     return tensor_get(&scalar, 0);
 }
 
-static double quantised(double x, double scale, double zero_point, enum dtype precision)
+/* Stores an input that has been divided by its scale. */
+static void store_steps(const struct tensor *y, int64_t index, double steps, double zero_point,
+                        struct narrowing narrowing)
 {
-    double quotient = rounded_to(precision, x) / rounded_to(precision, scale);
-    double steps = nearbyint(rounded_to(precision, quotient));
-    return (isnan(steps) ? 0 : steps) + zero_point;
+    if (!dtype_in(y->type, TYPES_COMPACT_FLOAT)) {
+        tensor_set(y, index, (isnan(steps) ? 0 : nearbyint(steps)) + zero_point);
+        return;
+    }
+    const double value = zero_point == 0 ? steps : steps + zero_point; /* -0 keeps its sign */
+    compact_write(y, index, 1, &value, narrowing);
 }
 
 static bool linear_reference(const struct descriptor *d, struct error *err)
@@ -133,6 +148,7 @@ static bool linear_reference(const struct descriptor *d, struct error *err)
     const struct node *n = &d->node;
     const struct tensor *zero = node_input(n, LINEAR_ZERO_POINT);
     enum dtype precision = linear_precision(n);
+    const struct narrowing narrowing = {.overflows = !attr_int(n, "saturate", 1)};
     struct granularity g;
     if (!resolve(n, &g, err))
         return false;
@@ -141,9 +157,12 @@ static bool linear_reference(const struct descriptor *d, struct error *err)
         double x = tensor_get(n->in[LINEAR_INPUT], i);
         double scale = tensor_get(n->in[LINEAR_SCALE], at);
         double zero_point = zero ? tensor_get(zero, at) : 0;
-        tensor_set(n->out[0], i,
-                   n->op == &op_quantize_linear ? quantised(x, scale, zero_point, precision)
-                                                : (x - zero_point) * scale);
+        if (n->op == &op_dequantize_linear) {
+            tensor_set(n->out[0], i, (x - zero_point) * scale);
+            continue;
+        }
+        double quotient = rounded_to(precision, x) / rounded_to(precision, scale);
+        store_steps(n->out[0], i, rounded_to(precision, quotient), zero_point, narrowing);
     }
     return true;
 }
@@ -164,10 +183,10 @@ static int linear_row_axis(const struct node *n, int axis, int input)
     .min_inputs = 2, .max_inputs = 3, .setting_inputs = INPUT_BIT(LINEAR_SCALE),                   \
     .infer = linear_infer, .reference = linear_reference, .row_axis = linear_row_axis
 
-/* `saturate` is about 8-bit floats: integers always saturate. */
+/* `saturate` is about 8-bit floats: the other types always saturate. */
 const struct op op_quantize_linear = {
     .name = "QuantizeLinear",
-    .types = TYPES_SCALE | TYPE_BIT(DT_I32),
+    .types = TYPES_REAL | TYPE_BIT(DT_I32),
     .attrs = ATTRS(LINEAR_ATTRS, {"precision", ATTR_INT}, {"saturate", ATTR_INT}),
     .check = quantize_check,
     LINEAR_RECORD,

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "ops/elementwise/broadcast.h"
-#include "ops/tensor/codec.h"
+#include "ops/elementwise/number.h"
 
 enum { MOST_NUMBER_BYTES = 1023 };
 
@@ -25,7 +25,7 @@ bool node_has_strings(const struct node *n)
 static struct string print_number(const struct tensor *from, int64_t index, char *room, size_t size)
 {
     int length;
-    if (tensor_is_real(from)) {
+    if (domain_of(from) == DOMAIN_REAL) {
         const double value = tensor_get(from, index);
         if (!isfinite(value))
             return string_of(isnan(value) ? "NaN" : value < 0 ? "-INF" : "INF");
@@ -51,11 +51,11 @@ static bool parse_number(struct string value, const struct tensor *to, int64_t i
     *(char *)mempcpy(text, value.bytes, value.length) = '\0';
     char *end = text;
     bool fits = true;
-    if (tensor_is_real(to)) {
+    if (domain_of(to) == DOMAIN_REAL) {
         tensor_set(to, index, strtod(text, &end));
     } else {
         errno = 0;
-        const bool is_signed = dtype_in(to->type, TYPES_SIGNED);
+        const bool is_signed = domain_of(to) == DOMAIN_SIGNED;
         const int64_t whole =
             is_signed ? strtoll(text, &end, 10) : (int64_t)strtoull(text, &end, 10);
         fits = errno != ERANGE;

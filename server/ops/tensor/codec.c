@@ -1,6 +1,7 @@
 #include "ops/tensor/codec.h"
 
 #include "ops/polled.h"
+#include "ops/tensor/formats.h"
 #include "ops/tensor/half.h"
 #include "ops/vectorised.h"
 
@@ -16,6 +17,7 @@ static int64_t saturate(double value, enum dtype type)
     return value <= (double)dtype_min(type) ? dtype_min(type) : (int64_t)value;
 }
 
+/* Also for the compact types. */
 static double get_float(const struct tensor *tensor, int64_t index)
 {
     switch (tensor->type) {
@@ -25,8 +27,14 @@ static double get_float(const struct tensor *tensor, int64_t index)
         return f16_to_float(((const uint16_t *)tensor->data)[index]);
     case DT_BF16:
         return bf16_to_float(((const uint16_t *)tensor->data)[index]);
-    default:
+    case DT_F64:
         return ((const double *)tensor->data)[index];
+    default: {
+        double value = 0;
+        if (dtype_in(tensor->type, TYPES_COMPACT))
+            compact_read(tensor, index, 1, &value);
+        return value;
+    }
     }
 }
 
@@ -42,8 +50,12 @@ static void set_float(const struct tensor *tensor, int64_t index, double value)
     case DT_BF16:
         ((uint16_t *)tensor->data)[index] = bf16_from_double(value);
         break;
-    default:
+    case DT_F64:
         ((double *)tensor->data)[index] = value;
+        break;
+    default:
+        if (dtype_in(tensor->type, TYPES_COMPACT))
+            compact_write(tensor, index, 1, &value, (struct narrowing){0});
     }
 }
 
@@ -94,6 +106,12 @@ static inline void set_int(const struct tensor *tensor, int64_t index, int64_t v
     case DT_I64:
         ((int64_t *)tensor->data)[index] = value;
         break;
+    case DT_U4:
+    case DT_I4:
+    case DT_U2:
+    case DT_I2:
+        compact_write_codes(tensor, index, 1, &(uint8_t){(uint8_t)value});
+        break;
     default:
         set_float(tensor, index, (double)value);
     }
@@ -111,7 +129,7 @@ static size_t channel_of(const struct tensor *tensor, int64_t index)
 
 static inline double get_real(const struct tensor *tensor, int64_t index)
 {
-    if (dtype_in(tensor->type, TYPES_FLOAT))
+    if (dtype_in(tensor->type, TYPES_FLOAT | TYPES_COMPACT))
         return get_float(tensor, index);
     int64_t stored = get_int(tensor, index);
     if (!tensor->quant)
@@ -122,7 +140,7 @@ static inline double get_real(const struct tensor *tensor, int64_t index)
 
 static inline void set_real(const struct tensor *tensor, int64_t index, double value)
 {
-    if (dtype_in(tensor->type, TYPES_FLOAT)) {
+    if (dtype_in(tensor->type, TYPES_FLOAT | TYPES_COMPACT)) {
         set_float(tensor, index, value);
         return;
     }
@@ -186,6 +204,10 @@ VECTORISED void tensor_read(const struct tensor *tensor, int64_t start, int64_t 
                             double *values)
 {
     const struct quant *quant = tensor->quant;
+    if (dtype_in(tensor->type, TYPES_COMPACT)) {
+        compact_read(tensor, start, count, values);
+        return;
+    }
     switch (quant_is_per_axis(quant) ? DT_NONE : tensor->type) {
         FOR_EACH_INTEGER_TYPE(READ_CASE)
         FOR_EACH_WIDE_FLOAT_TYPE(READ_CASE)

@@ -8,6 +8,7 @@
 #include "base/checked.h"
 #include "base/limit.h"
 #include "base/pages.h"
+#include "ops/tensor/formats.h"
 #include "ops/tensor/strings.h"
 
 static const struct {
@@ -28,6 +29,18 @@ static const struct {
     [DT_U32] = {"UINT32", 4},
     [DT_U64] = {"UINT64", 8},
     [DT_BF16] = {"BF16", 2},
+    [DT_F8_E4M3] = {"FP8_E4M3FN", 1},
+    [DT_F8_E4M3_UZ] = {"FP8_E4M3FNUZ", 1},
+    [DT_F8_E5M2] = {"FP8_E5M2", 1},
+    [DT_F8_E5M2_UZ] = {"FP8_E5M2FNUZ", 1},
+    [DT_U4] = {"UINT4", 1},
+    [DT_I4] = {"INT4", 1},
+    [DT_F4_E2M1] = {"FP4_E2M1", 1},
+    [DT_F8_E8M0] = {"FP8_E8M0", 1},
+    [DT_U2] = {"UINT2", 1},
+    [DT_I2] = {"INT2", 1},
+    [DT_F6_E2M3] = {"FP6_E2M3", 1},
+    [DT_F6_E3M2] = {"FP6_E3M2", 1},
     [DT_STRING] = {"BYTES", sizeof(char *)},
 };
 
@@ -43,6 +56,8 @@ size_t dtype_size(enum dtype type)
 
 size_t dtype_bytes(enum dtype type, int64_t count)
 {
+    if (dtype_in(type, TYPES_SUB_BYTE))
+        return format_bytes(block_format_of(type), count);
     return (size_t)count * dtype_size(type);
 }
 
@@ -223,13 +238,13 @@ bool tensor_clone(struct tensor *to, const struct tensor *from, struct error *er
 
 int64_t dtype_min(enum dtype type)
 {
-    return dtype_in(type, TYPES_SIGNED) ? -dtype_max(type) - 1 : 0;
+    return dtype_in(type, TYPES_SIGNED | TYPES_COMPACT_SIGNED) ? -dtype_max(type) - 1 : 0;
 }
 
 int64_t dtype_max(enum dtype type)
 {
     if (type == DT_BOOL)
         return 1;
-    size_t value_bits = 8 * dtype_size(type) - dtype_in(type, TYPES_SIGNED);
+    size_t value_bits = dtype_bytes(type, 8) - dtype_in(type, TYPES_SIGNED | TYPES_COMPACT_SIGNED);
     return value_bits >= 63 ? INT64_MAX : (INT64_C(1) << value_bits) - 1;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/tensor/codec.h"
+#include "ops/tensor/formats.h"
 #include "ops/tensor/strings.h"
 
 struct shape row_shape(const struct shape *shape, struct row_layout layout)
@@ -50,6 +51,8 @@ bool rows_are_equal(const struct tensor *constant, struct row_layout layout)
 {
     if (constant->type == DT_STRING)
         return rows_have_equal_strings(constant, layout);
+    if (dtype_in(constant->type, TYPES_SUB_BYTE))
+        return false;
     const char *data = constant->data;
     const size_t size = tensor_bytes(constant);
     const size_t row = (size_t)row_elements(&constant->shape, layout) * dtype_size(constant->type);

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "ops/movement/operands.h"
 #include "ops/nn/resize.h"
+#include "ops/tensor/formats.h"
 #include "ops/tensor/strings.h"
 #include "runtime/graph/edit.h"
 #include "runtime/graph/layer_names.h"
@@ -202,7 +203,9 @@ static uint64_t mix_first_row(uint64_t hash, const struct tensor *value, struct 
 {
     if (value->type == DT_STRING)
         return mix_first_strings(hash, value, layout);
-    const size_t run = (size_t)row_elements(&value->shape, layout) * dtype_size(value->type);
+    if (dtype_in(value->type, TYPES_SUB_BYTE))
+        layout = (struct row_layout){0}; /* a row may end inside a byte */
+    const size_t run = dtype_bytes(value->type, row_elements(&value->shape, layout));
     const size_t size = tensor_bytes(value);
     uint64_t word = 0;
     size_t filled = 0;

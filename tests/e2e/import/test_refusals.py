@@ -42,13 +42,13 @@ def test_everything_unsupported_is_in_one_message(client):
         make_node("FusedConv", ["d"], ["f"], domain="com.microsoft"),
         make_node("Scaler", ["f"], ["g"], domain="ai.onnx.ml"),
         make_node("Adam", ["g"], ["h"], domain="ai.onnx.preview.training"),
-        make_node("Cast", ["h"], ["j"], to=TensorProto.FLOAT8E5M2),
+        make_node("Cast", ["h"], ["j"], to=TensorProto.COMPLEX128),
         make_node("If", ["j"], ["k"], **branches),
         make_node("Mine", ["k"], ["y"], name="call", domain="local"),
     ]
     model = make_model(nodes, {"x": X})
     model.graph.input.append(helper.make_tensor_sequence_value_info("list", 1, None))
-    model.graph.initializer.add(name="nibbles", data_type=TensorProto.INT4, raw_data=b"\0")
+    model.graph.initializer.add(name="pairs", data_type=TensorProto.COMPLEX64, raw_data=bytes(8))
     inner = [make_node("InFunction", ["i"], ["o"], name="inner")]
     model.functions.append(helper.make_function("local", "Mine", ["i"], ["o"], inner, []))
     with refused(
@@ -65,8 +65,8 @@ def test_everything_unsupported_is_in_one_message(client):
         "Relu.shift",
         'Pad.mode="spiral"',
         'sequence (in input "list")',
-        "INT4",
-        "FLOAT8E5M2",
+        "COMPLEX64",
+        "COMPLEX128",
     ):
         client.load(model, "m")
 

@@ -2,6 +2,7 @@
  * convert_fp16_to_fp32-0-conv1, where 0 is the slot. */
 #pragma once
 
+#include "ops/staged.h"
 #include "runtime/passes/pass.h"
 
 /* Makes the layer read an input as `type`. */
@@ -15,7 +16,7 @@ void move_taps_before_converter(struct slot *slot);
 
 static inline bool op_is_cast(const struct op *op)
 {
-    return op == &op_cast || op == &op_bit_cast;
+    return op == &op_cast || op == &op_bit_cast || op == &op_compact_cast;
 }
 
 static inline bool is_half(const struct tensor *tensor)

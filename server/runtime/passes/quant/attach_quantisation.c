@@ -37,6 +37,8 @@ static bool is_attachable(const struct node *n)
     const struct tensor *scale = n->in[LINEAR_SCALE];
     const struct tensor *zero = node_input(n, LINEAR_ZERO_POINT);
     bool quantises = n->op == &op_quantize_linear;
+    if (dtype_in((quantises ? n->out[0] : n->in[LINEAR_INPUT])->type, TYPES_COMPACT))
+        return false;
     if (!tensor_is_constant(scale) || n->out[0]->quant ||
         (zero && (!tensor_is_constant(zero) || tensor_count(zero) != tensor_count(scale))))
         return false;
