@@ -35,41 +35,46 @@ void text_add_item(struct text *text, const char *format, ...)
 }
 
 /* The length of the well-formed sequence that starts here, or 0 (RFC 3629, section 4). */
-static size_t sequence_length(const char *string)
+static size_t sequence_length(const char *string, size_t size)
 {
     const unsigned char *bytes = (const unsigned char *)string;
     unsigned lead = bytes[0];
     if (lead < 0x80)
         return 1;
-    if (lead < 0xC2 || lead > 0xF4)
+    size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+    if (lead < 0xC2 || lead > 0xF4 || length > size)
         return 0;
     /* The second byte's range rules out overlong forms, surrogates and values past U+10FFFF. */
     unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
     unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
     if (bytes[1] < low || bytes[1] > high)
         return 0;
-    size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
     for (size_t i = 2; i < length; i++)
         if ((bytes[i] & 0xC0) != 0x80)
             return 0;
     return length;
 }
 
-bool utf8_is_valid(const char *string)
+bool utf8_bytes_are_valid(const char *bytes, size_t size)
 {
-    while (*string) {
-        size_t length = sequence_length(string);
+    for (size_t at = 0; at < size;) {
+        size_t length = sequence_length(bytes + at, size - at);
         if (!length)
             return false;
-        string += length;
+        at += length;
     }
     return true;
 }
 
+bool utf8_is_valid(const char *string)
+{
+    return utf8_bytes_are_valid(string, strlen(string));
+}
+
 void utf8_repair(char *string)
 {
-    while (*string) {
-        size_t length = sequence_length(string);
+    for (const char *end = string + strlen(string); string < end;) {
+        size_t length = sequence_length(string, (size_t)(end - string));
         if (length)
             string += length;
         else

@@ -21,6 +21,9 @@ void text_add_item(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3)
 
 bool utf8_is_valid(const char *string);
 
+/* The same for bytes that have no terminator, and may hold NUL. */
+bool utf8_bytes_are_valid(const char *bytes, size_t size);
+
 /* Replaces each byte that is not part of a valid sequence with '?'. */
 void utf8_repair(char *string);
 

@@ -1,6 +1,10 @@
 #include "serving/inputs.h"
 
+#include <inttypes.h>
+
+#include "base/checked.h"
 #include "base/text.h"
+#include "ops/tensor/strings.h"
 
 static bool port_find(const struct map *by_name, const struct port *ports, size_t count,
                       const char *role, const char *name, size_t *index, struct error *err)
@@ -24,7 +28,20 @@ bool output_find(const struct model *model, const char *name, size_t *index, str
                      index, err);
 }
 
-bool inputs_add(const struct model *model, struct tensor *inputs,
+static bool check_size(const struct tensor *tensor, size_t size, struct error *err)
+{
+    if (tensor->type != DT_STRING)
+        return size == tensor_bytes(tensor) ||
+               fail(err, ERR_INVALID, "expected %zu bytes for %s %s, got %zu", tensor_bytes(tensor),
+                    dtype_name(tensor->type), shape_text(&tensor->shape).chars, size);
+    return size / STRING_PREFIX_BYTES >= (size_t)tensor_count(tensor) ||
+           fail(err, ERR_INVALID,
+                "expected %" PRId64 " strings for shape %s, each after its length of 4 bytes, but "
+                "got only %zu bytes",
+                tensor_count(tensor), shape_text(&tensor->shape).chars, size);
+}
+
+bool inputs_add(const struct model *model, struct tensor *inputs, struct span *wires,
                 const struct offered_input *offered, struct error *err)
 {
     static const int64_t no_data; /* gives empty tensors an address */
@@ -44,10 +61,12 @@ bool inputs_add(const struct model *model, struct tensor *inputs,
         return wrap(err, "input \"%s\"", port->name);
     if (!port_accepts(port, &tensor, err))
         return false;
-    if (offered->size != tensor_bytes(&tensor))
-        return fail(err, ERR_INVALID, "input \"%s\": expected %zu bytes for %s %s, got %zu",
-                    port->name, tensor_bytes(&tensor), dtype_name(tensor.type),
-                    shape_text(&tensor.shape).chars, offered->size);
+    if (!check_size(&tensor, offered->size, err))
+        return wrap(err, "input \"%s\"", port->name);
+    if (tensor.type == DT_STRING) {
+        wires[index] = (struct span){tensor.data, offered->size};
+        tensor.data = NULL;
+    }
     inputs[index] = tensor;
     return true;
 }
@@ -89,18 +108,51 @@ static bool check_bools(const struct tensor *tensor, struct error *err)
     return true;
 }
 
-bool inputs_prepare(const struct model *model, struct tensor *inputs, struct arena *arena,
-                    struct error *err)
+static bool find_strings(struct tensor *input, struct span wire, struct arena *arena,
+                         struct error *err)
 {
-    const struct ports *ports = &model->ports;
-    for (size_t i = 0; i < ports->input_count; i++) {
-        struct tensor *input = &inputs[i];
-        if (input->type == DT_BOOL && !check_bools(input, err))
-            return wrap(err, "input \"%s\"", ports->inputs[i].name);
-        if ((uintptr_t)input->data % dtype_size(input->type) != 0)
-            input->data = arena_copy(arena, input->data, tensor_bytes(input));
-        if (!input->data)
-            return fail_memory(err);
-    }
+    struct tensor found = *input;
+    found.data = arena_alloc(arena, tensor_bytes(input));
+    if (!found.data)
+        return fail_memory(err);
+    if (!strings_from_wire(&found, wire.data, wire.size, err))
+        return false;
+    *input = found;
     return true;
+}
+
+static bool is_misaligned(const struct tensor *input)
+{
+    return (uintptr_t)input->data % MAX(dtype_bytes(input->type, 1), 1) != 0;
+}
+
+static bool prepare(struct tensor *input, struct span wire, struct arena *arena, struct error *err)
+{
+    if (input->type == DT_STRING)
+        return input->data || find_strings(input, wire, arena, err);
+    if (input->type == DT_BOOL)
+        return check_bools(input, err);
+    void *aligned =
+        is_misaligned(input) ? arena_copy(arena, input->data, tensor_bytes(input)) : input->data;
+    if (!aligned)
+        return fail_memory(err);
+    input->data = aligned;
+    return true;
+}
+
+bool inputs_prepare(const struct model *model, struct tensor *inputs, const struct span *wires,
+                    struct arena *arena, struct error *err)
+{
+    for (size_t i = 0; i < model->ports.input_count; i++)
+        if (!prepare(&inputs[i], wires[i], arena, err))
+            return wrap(err, "input \"%s\"", model->ports.inputs[i].name);
+    return true;
+}
+
+size_t inputs_prepared_bytes(const struct model *model, const struct tensor *inputs)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < model->ports.input_count; i++)
+        bytes += !inputs[i].data || is_misaligned(&inputs[i]) ? tensor_bytes(&inputs[i]) : 0;
+    return bytes;
 }

@@ -11,17 +11,19 @@ bool request_init(struct request *request, struct model *model, struct error *er
     const struct ports *ports = &model->ports;
     struct arena *arena = &request->arena;
     request->inputs = arena_array(arena, ports->input_count, sizeof *request->inputs);
+    request->wires = arena_array(arena, ports->input_count, sizeof *request->wires);
     request->results = arena_array(arena, ports->output_count, sizeof *request->results);
     request->outputs = arena_array(arena, ports->output_count, sizeof *request->outputs);
     request->chosen = arena_array(arena, ports->output_count, sizeof *request->chosen);
-    return (request->inputs && request->results && request->outputs && request->chosen) ||
+    return (request->inputs && request->wires && request->results && request->outputs &&
+            request->chosen) ||
            fail_memory(err);
 }
 
 bool request_add_input(struct request *request, const struct offered_input *input,
                        struct error *err)
 {
-    return inputs_add(request->model, request->inputs, input, err);
+    return inputs_add(request->model, request->inputs, request->wires, input, err);
 }
 
 bool request_choose_output(struct request *request, const char *name, struct error *err)
@@ -121,8 +123,10 @@ bool request_submit(struct request *request, struct scheduler *scheduler, struct
     if (request->output_count == 0)
         for (; request->output_count < model->ports.output_count; request->output_count++)
             request->chosen[request->output_count] = request->output_count;
-    for (size_t i = 0; i < model->ports.input_count; i++)
+    for (size_t i = 0; i < model->ports.input_count; i++) {
         request->input_bytes += tensor_bytes(&request->inputs[i]);
+        request->string_bytes += request->wires[i].size;
+    }
 
     struct step *step = &request->step;
     *step = (struct step){
@@ -162,15 +166,11 @@ bool request_is_wanted(const struct request *request, struct error *err)
 
 bool request_prepare_inputs(struct request *request, struct error *err)
 {
-    size_t copied = 0;
-    for (size_t i = 0; i < request->model->ports.input_count; i++) {
-        const struct tensor *input = &request->inputs[i];
-        copied += (uintptr_t)input->data % dtype_size(input->type) ? tensor_bytes(input) : 0;
-    }
+    const size_t copied = inputs_prepared_bytes(request->model, request->inputs);
     if (copied > 0 && !budget_take(copied, err))
         return false;
     request->charged += copied;
-    return inputs_prepare(request->model, request->inputs, &request->arena, err);
+    return inputs_prepare(request->model, request->inputs, request->wires, &request->arena, err);
 }
 
 static void succeed(struct request *request, const struct run_times *times)

@@ -36,9 +36,11 @@ struct request {
     atomic_bool cancelled;
     struct arena arena;
     struct tensor *inputs, *results;
+    struct span *wires; /* by input; see inputs.h */
     size_t *chosen;
-    bool *is_chosen; /* by output, once one is asked for */
-    size_t input_bytes;
+    bool *is_chosen;     /* by output, once one is asked for */
+    size_t input_bytes;  /* of their elements */
+    size_t string_bytes; /* that those point to */
     size_t charged;      /* to the budget, for its results and for copies of its inputs */
     size_t wanted_bytes; /* what its last run needed but could not get */
     int64_t began, counted_rows;
@@ -80,7 +82,7 @@ bool request_is_observed(const struct request *request);
 
 bool request_is_wanted(const struct request *request, struct error *err);
 
-/* Checks the inputs' values, and copies those that are not aligned. It may be called again. */
+/* As inputs_prepare, with the memory counted. */
 bool request_prepare_inputs(struct request *request, struct error *err);
 
 /* Counts the request and calls `done`. Without `times`, it has failed with its `error`. */

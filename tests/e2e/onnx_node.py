@@ -110,9 +110,11 @@ def read_cases(archive: Path) -> list[Case]:
 
 
 def difference(actual: np.ndarray, expected: np.ndarray) -> str | None:
+    if expected.dtype.kind == "U":
+        expected = expected.astype(object)
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype}{actual.shape} instead of {expected.dtype}{expected.shape}"
-    if actual.dtype.kind in "biu":
+    if actual.dtype.kind in "biuO":
         agrees = actual == expected
     else:
         rtol, atol = TOLERANCES.get(actual.dtype.name, (0, 0))

@@ -1,12 +1,14 @@
 #include <string.h>
 
 #include "api/inference/json_tensor.h"
+#include "api/rpc/builder.h"
 #include "base/checked.h"
 #include "formats/json/decode.h"
 #include "formats/json/encode.h"
 #include "fuzz/refusal.h"
 #include "fuzz/server_parsers.h"
 #include "inference/inference.pb-c.h"
+#include "ops/tensor/strings.h"
 
 /* Returns the message's own text, or NULL. */
 static struct blob *rewrite(const ProtobufCMessageDescriptor *type, struct span text, bool strict,
@@ -50,21 +52,35 @@ static bool read_tensor(struct span text, struct tensor *tensor, struct error *e
     tensor->blob = blob_new(json_tensor_room(text, tensor));
     REQUIRE(tensor->blob, "out of memory\n");
     tensor->data = tensor->blob->data;
-    return json_tensor_read(text, tensor, err);
+    size_t size;
+    if (!json_tensor_read(text, tensor, &size, err))
+        return false;
+    if (tensor->type != DT_STRING)
+        return true;
+    struct blob *wire = tensor->blob;
+    REQUIRE(tensor_allocate(tensor, err), "%s\n", err->message);
+    struct blob *pointers = tensor->blob;
+    REQUIRE(strings_from_wire(tensor, wire->data, size, err) && tensor_clone(tensor, tensor, err),
+            "%s\n", err->message);
+    blob_unref(pointers);
+    blob_unref(wire);
+    return true;
 }
 
 static void check_round_trip(const struct tensor *tensor)
 {
     struct error err = {0};
     struct buffer out = {0};
+    REQUIRE(json_tensor_check(tensor, &err), "%s\n", err.message);
     json_tensor_write(&out, tensor);
     int size = (int)out.size;
     struct blob *text = buffer_finish(&out, &err);
     struct tensor again = *tensor;
     REQUIRE(text && read_tensor((struct span){text->data, (size_t)size}, &again, &err), "%s\n",
             err.message);
-    REQUIRE(memcmp(tensor->data, again.data, tensor_bytes(tensor)) == 0, "%.*s\n", size,
-            (const char *)text->data);
+    const struct span first = tensor_wire(tensor), second = tensor_wire(&again);
+    REQUIRE(first.size == second.size && memcmp(first.data, second.data, first.size) == 0, "%.*s\n",
+            size, (const char *)text->data);
     blob_unref(text);
     blob_unref(again.blob);
 }

@@ -1,12 +1,14 @@
 #include "api/inference/classification.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/budget.h"
 #include "base/checked.h"
-#include "formats/buffer.h"
 #include "ops/tensor/codec.h"
+#include "ops/tensor/strings.h"
 #include "repository/config/labels.h"
 #include "serving/inputs.h"
 
@@ -21,7 +23,8 @@ struct ranking {
     int64_t width;
     size_t count;                                /* to keep of each row */
     struct classification_candidate *candidates; /* room for twice that */
-    struct buffer out;
+    struct tensor classes;
+    struct heap heap; /* of the candidates and the classes */
 };
 
 static int compare_candidates(const void *left, const void *right)
@@ -54,55 +57,64 @@ static void rank_row(struct ranking *ranking, int64_t start)
     qsort(best, held, sizeof *best, compare_candidates);
 }
 
-static void write_class(struct ranking *ranking, int64_t start,
-                        struct classification_candidate class)
+static bool write_class(struct ranking *ranking, int64_t row, size_t rank, struct error *err)
 {
-    struct buffer *out = &ranking->out;
-    size_t prefix_at = out->size;
-    buffer_add(out, (uint8_t[BYTES_PREFIX_SIZE]){0}, BYTES_PREFIX_SIZE);
+    const struct classification_candidate class = ranking->candidates[rank];
+    char numbers[DBL_MAX_10_EXP + 64];
+    char *end = numbers;
     if (dtype_in(ranking->scores.type, TYPES_FLOAT))
-        buffer_printf(out, "%f", class.score);
+        end += sprintf(end, "%f", class.score);
     else
-        buffer_printf(out, ranking->scores.type == DT_U64 ? "%" PRIu64 : "%" PRId64,
-                      tensor_get_int(&ranking->scores, start + class.index));
-    buffer_printf(out, ":%" PRId64, class.index);
-    if (ranking->labels)
-        buffer_printf(out, ":%s", ranking->labels[class.index]);
-    if (out->error.code != ERR_NONE)
-        return;
-    size_t length = out->size - prefix_at - BYTES_PREFIX_SIZE;
-    for (size_t i = 0; i < BYTES_PREFIX_SIZE; i++)
-        ((uint8_t *)out->blob->data)[prefix_at + i] = (uint8_t)(length >> 8 * i);
+        end += sprintf(end, ranking->scores.type == DT_U64 ? "%" PRIu64 : "%" PRId64,
+                       tensor_get_int(&ranking->scores, row * ranking->width + class.index));
+    end += sprintf(end, ":%" PRId64 "%s", class.index, ranking->labels ? ":" : "");
+
+    const size_t length = (size_t)(end - numbers);
+    const struct string label = string_of(ranking->labels ? ranking->labels[class.index] : "");
+    char *text = tensor_new_string(&ranking->classes, row * (int64_t)ranking->count + (int64_t)rank,
+                                   length + label.length, &ranking->heap, err);
+    if (text)
+        memcpy(mempcpy(text, numbers, length), label.bytes, label.length);
+    return text != NULL;
 }
 
 static bool write_rows(struct ranking *ranking, int64_t rows, struct error *err)
 {
-    size_t size = 2 * ranking->count * sizeof *ranking->candidates;
-    if (size == 0)
+    if (tensor_count(&ranking->classes) == 0)
         return true;
-    if (!budget_take(size, err))
+    ranking->candidates =
+        heap_alloc(&ranking->heap, 2 * ranking->count * sizeof *ranking->candidates, err);
+    ranking->classes.data = heap_alloc(&ranking->heap, tensor_bytes(&ranking->classes), err);
+    if (!ranking->candidates || !ranking->classes.data)
         return false;
-    ranking->candidates = malloc(size);
-    bool allocated = ranking->candidates != NULL;
-    for (int64_t row = 0; allocated && row < rows && ranking->out.error.code == ERR_NONE; row++) {
+    for (int64_t row = 0; row < rows; row++) {
         rank_row(ranking, row * ranking->width);
-        for (size_t i = 0; i < ranking->count; i++)
-            write_class(ranking, row * ranking->width, ranking->candidates[i]);
+        for (size_t rank = 0; rank < ranking->count; rank++)
+            if (!write_class(ranking, row, rank, err))
+                return false;
     }
-    free(ranking->candidates);
-    budget_release(size);
-    return allocated || fail_memory(err);
+    return true;
+}
+
+static bool admit(struct heap *heap, size_t bytes, struct error *err)
+{
+    (void)heap;
+    return budget_take(bytes, err);
 }
 
 bool classify(const struct model *model, const char *name, const struct tensor *scores,
-              uint64_t wanted, struct classes *classes, struct error *err)
+              uint64_t wanted, struct tensor *classes, struct error *err)
 {
     size_t port;
     if (!output_find(model, name, &port, err))
         return false;
+    if (!dtype_in(scores->type, TYPES_ALL))
+        return fail(err, ERR_INVALID, "output \"%s\" is %s, which has no classification", name,
+                    dtype_name(scores->type));
     bool batched = model->config->max_batch_size > 0 && scores->shape.rank > 0;
     struct ranking ranking = {.scores = *scores,
-                              .width = shape_span(&scores->shape, batched, scores->shape.rank)};
+                              .width = shape_span(&scores->shape, batched, scores->shape.rank),
+                              .heap.admit = admit};
     if (model->output_views[port].label_count > 0 && tensor_count(scores) > 0) {
         ranking.labels = labels_for(&model->output_views[port], ranking.width, err);
         if (!ranking.labels)
@@ -111,12 +123,9 @@ bool classify(const struct model *model, const char *name, const struct tensor *
     ranking.scores.quant = NULL;
     ranking.count = (size_t)MIN(wanted, (uint64_t)ranking.width);
     int64_t rows = batched ? scores->shape.dims[0] : 1;
-    struct blob *blob = write_rows(&ranking, rows, err) ? buffer_finish(&ranking.out, err) : NULL;
-    if (!blob)
-        return false;
-    classes->shape = (struct shape){.rank = 1 + batched, .dims = {rows}};
-    classes->shape.dims[batched] = (int64_t)ranking.count;
-    classes->bytes = (struct tensor){
-        .type = DT_U8, .shape = {1, {(int64_t)ranking.out.size}}, .data = blob->data, .blob = blob};
-    return true;
+    ranking.classes = (struct tensor){.type = DT_STRING, .shape = {1 + batched, {rows}}};
+    ranking.classes.shape.dims[batched] = (int64_t)ranking.count;
+    const bool ok = write_rows(&ranking, rows, err) && tensor_clone(classes, &ranking.classes, err);
+    budget_release(heap_clear(&ranking.heap));
+    return ok;
 }

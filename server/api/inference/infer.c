@@ -1,5 +1,6 @@
 #include "api/inference/infer.h"
 
+#include "api/inference/classification.h"
 #include "api/inference/parameters.h"
 #include "base/checked.h"
 #include "serving/model_source.h"
@@ -28,7 +29,8 @@ static bool read_input(struct model_call *inference, const input_message *messag
         .rank = message->n_shape,
     };
     if (input->type == DT_NONE)
-        return fail(err, ERR_INVALID, "datatype \"%s\" is not BOOL or a numeric one, such as FP32",
+        return fail(err, ERR_INVALID,
+                    "datatype \"%s\" is not BOOL, BYTES or a numeric one, such as FP32",
                     message->datatype);
     return parameter_check_unused(&message->base, "shared_memory_region", err) &&
            source->read(source, inference, message, input, err);
@@ -73,18 +75,14 @@ static bool make_result(const struct model_call *inference, size_t index, struct
                         struct result *result, struct error *err)
 {
     const struct named_tensor *output = &inference->request.outputs[index];
-    *result = (struct result){.name = builder_text(builder, output->name),
-                              .datatype = dtype_name(output->tensor.type),
-                              .shape = &output->tensor.shape,
-                              .tensor = &output->tensor};
+    *result =
+        (struct result){.name = builder_text(builder, output->name), .tensor = &output->tensor};
     uint64_t count;
     if (!read_class_count(inference->message, index, &count, err))
         return false;
     if (count == 0)
         return true;
-    result->datatype = "BYTES";
-    result->shape = &result->classes.shape;
-    result->tensor = &result->classes.bytes;
+    result->tensor = &result->classes;
     return classify(inference->request.model, output->name, &output->tensor, count,
                     &result->classes, err);
 }
@@ -100,6 +98,6 @@ struct reply *infer_write(const struct model_call *inference, write_results_fn *
     struct reply *reply =
         made && builder_check(builder, err) ? write(inference, results, builder, err) : NULL;
     for (size_t i = 0; results && i < count; i++)
-        blob_unref(results[i].classes.bytes.blob);
+        blob_unref(results[i].classes.blob);
     return reply;
 }

@@ -1,7 +1,6 @@
 /* The part of an Open Inference Protocol request that gRPC and REST share. */
 #pragma once
 
-#include "api/inference/classification.h"
 #include "api/rpc/model_call.h"
 #include "inference/inference.pb-c.h"
 
@@ -20,10 +19,8 @@ bool infer_read(struct model_call *inference, struct input_source *source, struc
 /* An output in the form that the request asked for. */
 struct result {
     char *name;
-    const char *datatype;
-    const struct shape *shape;
-    const struct tensor *tensor; /* its raw bytes */
-    struct classes classes;      /* zeroed unless the datatype is BYTES */
+    const struct tensor *tensor; /* the output, or `classes` */
+    struct tensor classes;
 };
 
 /* Gets one result for each of the inference's outputs. */

@@ -94,9 +94,9 @@ static struct reply *write_results(const struct model_call *inference, const str
     struct attachment *raw = builder_array(builder, count, sizeof *raw);
     for (size_t i = 0; response.outputs && raw && i < count; i++) {
         response.outputs[i]->name = results[i].name;
-        response.outputs[i]->datatype = (char *)results[i].datatype;
-        response.outputs[i]->shape = (int64_t *)results[i].shape->dims;
-        response.outputs[i]->n_shape = (size_t)results[i].shape->rank;
+        response.outputs[i]->datatype = (char *)dtype_name(results[i].tensor->type);
+        response.outputs[i]->shape = (int64_t *)results[i].tensor->shape.dims;
+        response.outputs[i]->n_shape = (size_t)results[i].tensor->shape.rank;
         raw[i] = (struct attachment){.number = RAW_OUTPUTS_FIELD, .tensor = results[i].tensor};
     }
     if (!inference->rpc.call->method->call_per_message)

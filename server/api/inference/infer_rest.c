@@ -1,5 +1,6 @@
 /* Inference over REST. A body is JSON, and with Triton's binary extension raw tensors follow it. */
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 #include "base/checked.h"
 #include "formats/json/decode.h"
 #include "formats/json/encode.h"
+#include "ops/tensor/strings.h"
 
 enum { PEEKED_BYTES = 16 << 10 };
 
@@ -36,11 +38,25 @@ static bool read_json_size(const struct call *call, size_t body_size, size_t *si
     return true;
 }
 
+static bool takes_one_string(const struct model *model)
+{
+    return model->ports.input_count == 1 && model->ports.inputs->declared.type == DT_STRING;
+}
+
 static bool is_decoded_inline(const struct call *call)
 {
     size_t size;
-    return !read_json_size(call, call->request.size, &size, IGNORE_ERROR) ||
-           size <= INLINE_DECODING_BYTES;
+    if (call->request.size <= INLINE_DECODING_BYTES ||
+        !read_json_size(call, call->request.size, &size, IGNORE_ERROR))
+        return true;
+    if (size > 0)
+        return size <= INLINE_DECODING_BYTES;
+    /* A body with no JSON is copied if it is a string. */
+    const struct api *api = call->context;
+    struct model *model = registry_peek(api->registry, call->captures[0], call->captures[1]);
+    const bool is_copied = model && takes_one_string(model);
+    model_unref(model);
+    return !is_copied;
 }
 
 /* The number after the last "priority": in some JSON, or else `otherwise`. */
@@ -83,8 +99,7 @@ static bool read_values(struct model_call *inference, struct span text, struct o
         return false;
     input->data = tensor.data =
         model_call_allocate(inference, json_tensor_room(text, &tensor), err);
-    input->size = tensor_bytes(&tensor);
-    return tensor.data && json_tensor_read(text, &tensor, err);
+    return tensor.data && json_tensor_read(text, &tensor, &input->size, err);
 }
 
 static bool read_data(struct input_source *source, struct model_call *inference,
@@ -148,8 +163,29 @@ static bool deduce_shape(const struct model *model, enum dtype type, size_t size
         free_dim = free_dim ? free_dim : &shape->dims[i];
     }
     if (free_dim && shape_count(shape) > 0)
-        *free_dim = (int64_t)(size / dtype_size(type)) / shape_count(shape);
+        *free_dim = (int64_t)(size * CHAR_BIT / dtype_bytes(type, CHAR_BIT)) / shape_count(shape);
     return true;
+}
+
+/* The whole body is one string, with no length before it. */
+static bool read_bare_string(struct model_call *inference, struct span body, struct error *err)
+{
+    const struct port_view *view = inference->request.model->input_views;
+    const size_t rank = view->has_shape ? (size_t)view->shape.rank : 1;
+    int64_t ones[MAX_RANK];
+    for (size_t i = 0; i < MAX_RANK; i++)
+        ones[i] = 1;
+    const uint32_t length = (uint32_t)body.size;
+    struct offered_input input = {"", DT_STRING, ones, rank, .size = sizeof length + length};
+    char *wire = model_call_allocate(inference, input.size, err);
+    if (!wire)
+        return false;
+    memcpy(wire, &length, sizeof length);
+    if (length > 0)
+        memcpy(wire + STRING_PREFIX_BYTES, body.data, length);
+    input.data = wire;
+    return request_add_input(&inference->request, &input, err) ||
+           wrap(err, "a body with no JSON is one string");
 }
 
 /* A body that is nothing but the bytes of the one input. The outputs are then raw too. */
@@ -160,10 +196,13 @@ static bool read_bare_input(struct model_call *inference, struct span body, stru
     if (ports->input_count != 1)
         return fail(err, ERR_INVALID, "a body with no JSON is one input, but the model has %zu",
                     ports->input_count);
+    if (!decode(inference, (struct span){(const uint8_t *)implied, strlen(implied)}, err))
+        return false;
+    if (takes_one_string(inference->request.model))
+        return read_bare_string(inference, body, err);
     enum dtype type = ports->inputs->declared.type;
     struct shape shape;
-    if (!decode(inference, (struct span){(const uint8_t *)implied, strlen(implied)}, err) ||
-        !deduce_shape(inference->request.model, type, body.size, &shape, err))
+    if (!deduce_shape(inference->request.model, type, body.size, &shape, err))
         return false;
     struct offered_input input = {"", type, shape.dims, (size_t)shape.rank, body.data, body.size};
     return request_add_input(&inference->request, &input, err);
@@ -202,32 +241,19 @@ static bool is_binary(const struct model_call *inference, size_t output)
     return read_wants_binary(inference->message, output, &binary, IGNORE_ERROR) && binary;
 }
 
-static void write_strings(struct buffer *out, const struct tensor *raw)
-{
-    const uint8_t *start = raw->data;
-    buffer_add_text(out, "[");
-    for (const uint8_t *at = start; at < start + tensor_bytes(raw);) {
-        size_t length = bytes_element_length(at);
-        buffer_add_text(out, at > start ? "," : "");
-        json_write_text(out, (const char *)at + BYTES_PREFIX_SIZE, length);
-        at += BYTES_PREFIX_SIZE + length;
-    }
-    buffer_add_text(out, "]");
-}
-
 static void write_output(struct buffer *out, const struct result *result, bool binary)
 {
     buffer_add_text(out, "{\"name\":");
     json_write_string(out, result->name);
-    buffer_printf(out, ",\"datatype\":\"%s\",\"shape\":%s,", result->datatype,
-                  shape_text(result->shape).chars);
+    buffer_printf(out, ",\"datatype\":\"%s\",\"shape\":%s,", dtype_name(result->tensor->type),
+                  shape_text(&result->tensor->shape).chars);
     if (binary) {
         buffer_printf(out, "\"parameters\":{\"binary_data_size\":%zu}}",
-                      tensor_bytes(result->tensor));
+                      tensor_wire(result->tensor).size);
         return;
     }
     buffer_add_text(out, "\"data\":");
-    (result->classes.bytes.blob ? write_strings : json_tensor_write)(out, result->tensor);
+    json_tensor_write(out, result->tensor);
     buffer_add_text(out, "}");
 }
 
@@ -254,6 +280,12 @@ static struct reply *write_results(const struct model_call *inference, const str
                                    struct builder *builder, struct error *err)
 {
     (void)builder;
+    for (size_t i = 0; i < inference->request.output_count; i++) {
+        if (!is_binary(inference, i) && !json_tensor_check(results[i].tensor, err)) {
+            error_prefix(err, "output \"%s\"", results[i].name);
+            return NULL;
+        }
+    }
     struct buffer json = {0};
     write_json(&json, inference, results);
     struct reply *reply = buffer_reply(&json, inference->request.output_count, err);
@@ -261,7 +293,8 @@ static struct reply *write_results(const struct model_call *inference, const str
     for (size_t i = 0; reply && i < inference->request.output_count; i++) {
         const struct tensor *tensor = results[i].tensor;
         if (is_binary(inference, i)) {
-            reply_share(reply, tensor->data, tensor_bytes(tensor), tensor->blob);
+            const struct span wire = tensor_wire(tensor);
+            reply_share(reply, wire.data, wire.size, tensor->blob);
             has_binary = true;
         }
     }

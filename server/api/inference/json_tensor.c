@@ -5,8 +5,11 @@
 
 #include "base/checked.h"
 #include "base/checkpoint.h"
+#include "base/text.h"
+#include "formats/json/encode.h"
 #include "formats/json/reader.h"
 #include "ops/tensor/codec.h"
+#include "ops/tensor/strings.h"
 
 /* Callers may wrap their values in a list or two more than the shape has. */
 enum { MAX_LEVELS = MAX_RANK + 2, UNSEEN = -1 };
@@ -17,6 +20,7 @@ struct filling {
     struct json json;
     const struct tensor *tensor;
     int64_t wanted, count;
+    char *wire;       /* where the next string goes */
     int64_t lowest;   /* of an integer type */
     uint64_t highest; /* likewise */
     int value_level;  /* how many lists are around each value */
@@ -26,8 +30,21 @@ struct filling {
 
 size_t json_tensor_room(struct span text, const struct tensor *tensor)
 {
-    size_t most_values = text.size / 2 + 1;
-    return MIN(most_values * dtype_size(tensor->type), tensor_bytes(tensor));
+    const int64_t most_values = MIN((int64_t)(text.size / 2 + 1), tensor_count(tensor));
+    if (tensor->type == DT_STRING)
+        return text.size + (size_t)most_values * STRING_PREFIX_BYTES;
+    return dtype_bytes(tensor->type, most_values);
+}
+
+static bool read_string(struct filling *f)
+{
+    char *prefix = f->wire;
+    f->wire += STRING_PREFIX_BYTES;
+    if (!json_string_into(&f->json, &f->wire))
+        return false;
+    const uint32_t length = (uint32_t)(f->wire - prefix - STRING_PREFIX_BYTES);
+    memcpy(prefix, &length, sizeof length);
+    return true;
 }
 
 static bool read_real(struct filling *f)
@@ -55,6 +72,8 @@ static bool read_value(struct filling *f)
         return json_skip(&f->json);
     if (dtype_in(f->tensor->type, TYPES_FLOAT))
         return read_real(f);
+    if (f->tensor->type == DT_STRING)
+        return read_string(f);
     if (f->tensor->type == DT_BOOL)
         return json_bool(&f->json, (bool *)f->tensor->data + f->count);
     int64_t bits;
@@ -121,11 +140,22 @@ static bool check_nesting(const struct filling *f, struct error *err)
     return true;
 }
 
-bool json_tensor_read(struct span text, const struct tensor *tensor, struct error *err)
+static bool check_type(enum dtype type, struct error *err)
 {
+    return dtype_in(type, TYPES_MOVABLE) ||
+           fail(err, ERR_INVALID, "%s has no form in JSON, and must travel as binary data",
+                dtype_name(type));
+}
+
+bool json_tensor_read(struct span text, const struct tensor *tensor, size_t *size,
+                      struct error *err)
+{
+    if (!check_type(tensor->type, err))
+        return false;
     struct filling f = {.json = json_begin(text, err),
                         .tensor = tensor,
                         .wanted = tensor_count(tensor),
+                        .wire = tensor->data,
                         .value_level = UNSEEN};
     if (dtype_in(tensor->type, TYPES_INTEGER)) {
         f.lowest = dtype_min(tensor->type);
@@ -138,7 +168,25 @@ bool json_tensor_read(struct span text, const struct tensor *tensor, struct erro
     if (f.count != f.wanted)
         return fail(err, ERR_INVALID, "shape %s needs %" PRId64 " values, but %" PRId64 " came",
                     shape_text(&tensor->shape).chars, f.wanted, f.count);
+    *size =
+        tensor->type == DT_STRING ? (size_t)(f.wire - (char *)tensor->data) : tensor_bytes(tensor);
     return check_nesting(&f, err);
+}
+
+bool json_tensor_check(const struct tensor *tensor, struct error *err)
+{
+    const int64_t string_count = tensor->type == DT_STRING ? tensor_count(tensor) : 0;
+    for (int64_t i = 0; i < string_count; i++) {
+        const struct string value = tensor_get_string(tensor, i);
+        if (!utf8_bytes_are_valid(value.bytes, value.length))
+            return fail(err, ERR_INVALID,
+                        "string %" PRId64 " is not UTF-8, so JSON cannot hold it; ask for the "
+                        "output with the parameter \"binary_data\"",
+                        i);
+        if ((i + 1) % VALUES_BETWEEN_CHECKS == 0 && !checkpoint_check(err))
+            return false;
+    }
+    return check_type(tensor->type, err);
 }
 
 static char *write_value(char *out, const struct tensor *tensor, int64_t index)
@@ -169,7 +217,13 @@ void json_tensor_write(struct buffer *out, const struct tensor *tensor)
         if (!room || ((i + 1) % VALUES_BETWEEN_CHECKS == 0 && !checkpoint_check(&out->error)))
             return;
         *room = ',';
-        out->size += (size_t)(write_value(room + (i > 0), tensor, i) - room);
+        if (tensor->type == DT_STRING) {
+            const struct string value = tensor_get_string(tensor, i);
+            out->size += i > 0;
+            json_write_text(out, value.bytes, value.length);
+        } else {
+            out->size += (size_t)(write_value(room + (i > 0), tensor, i) - room);
+        }
     }
     buffer_add_text(out, "]");
 }

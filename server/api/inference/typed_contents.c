@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "ops/tensor/strings.h"
+
 struct values {
     const char *field; /* NULL for a type that has none */
     const void *data;
@@ -31,6 +33,8 @@ static struct values values_for(const Inference__InferTensorContents *contents, 
         return VALUES(contents, fp32_contents);
     case DT_F64:
         return VALUES(contents, fp64_contents);
+    case DT_STRING:
+        return VALUES(contents, bytes_contents);
     default:
         return (struct values){0};
     }
@@ -58,6 +62,25 @@ static bool narrow(struct values values, enum dtype type, void *narrowed, struct
     return true;
 }
 
+static bool join_strings(const ProtobufCBinaryData *strings, size_t count, struct arena *arena,
+                         struct offered_input *input, struct error *err)
+{
+    input->size = 0;
+    for (size_t i = 0; i < count; i++)
+        input->size += STRING_PREFIX_BYTES + strings[i].len;
+    char *wire = arena_alloc(arena, input->size);
+    if (!wire)
+        return fail_memory(err);
+    input->data = wire;
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t length = (uint32_t)strings[i].len;
+        wire = mempcpy(wire, &length, sizeof length);
+        if (length > 0)
+            wire = mempcpy(wire, strings[i].data, length);
+    }
+    return true;
+}
+
 bool read_typed_contents(const Inference__InferTensorContents *contents, struct arena *arena,
                          struct offered_input *input, struct error *err)
 {
@@ -73,6 +96,8 @@ bool read_typed_contents(const Inference__InferTensorContents *contents, struct 
         return fail(err, ERR_INVALID, "shape %s needs %" PRId64 " values in %s, but %zu came",
                     shape_text(&shape).chars, shape_count(&shape), values.field, values.count);
 
+    if (input->type == DT_STRING)
+        return join_strings(values.data, values.count, arena, input, err);
     input->size = values.count * dtype_size(input->type);
     input->data = values.count > 0 ? values.data : "";
     if (dtype_size(input->type) >= sizeof(int32_t))

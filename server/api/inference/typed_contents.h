@@ -1,4 +1,4 @@
-/* The Open Inference Protocol's tensors as lists of numbers. */
+/* The Open Inference Protocol's tensors as lists of numbers or strings. */
 #pragma once
 
 #include "inference/inference.pb-c.h"

@@ -1,5 +1,6 @@
 #include "api/rpc/builder.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -60,6 +61,17 @@ char *builder_decimal(struct builder *builder, int64_t number)
     return copy_text(builder, digits);
 }
 
+struct span tensor_wire(const struct tensor *tensor)
+{
+    const uint8_t *data = tensor->data;
+    const size_t bytes = tensor_bytes(tensor);
+    if (tensor->type != DT_STRING)
+        return (struct span){data, bytes};
+    assert(data == tensor->blob->data);
+    assert(bytes == 0 || *(const uint8_t *const *)tensor->data == data + bytes);
+    return (struct span){data + bytes, tensor->blob->size - bytes};
+}
+
 struct field_header {
     uint8_t bytes[FIELD_HEADER_MAX_BYTES];
     size_t size;
@@ -87,7 +99,7 @@ static void append_header(struct reply *reply, struct field_header header)
 
 static size_t payload_size(const struct attachment *attachment)
 {
-    size_t bytes = tensor_bytes(attachment->tensor);
+    size_t bytes = tensor_wire(attachment->tensor).size;
     if (!attachment->wrapper)
         return bytes;
     return protobuf_c_message_get_packed_size(attachment->wrapper) +
@@ -96,14 +108,14 @@ static size_t payload_size(const struct attachment *attachment)
 
 static void append_attachment(struct reply *reply, const struct attachment *attachment)
 {
-    size_t bytes = tensor_bytes(attachment->tensor);
+    const struct span wire = tensor_wire(attachment->tensor);
     append_header(reply, field_header(attachment->number, payload_size(attachment)));
     if (attachment->wrapper) {
         const size_t wrapper_size = protobuf_c_message_get_packed_size(attachment->wrapper);
         protobuf_c_message_pack(attachment->wrapper, reply_extend(reply, wrapper_size));
-        append_header(reply, field_header(attachment->inner_number, bytes));
+        append_header(reply, field_header(attachment->inner_number, wire.size));
     }
-    reply_share(reply, attachment->tensor->data, bytes, attachment->tensor->blob);
+    reply_share(reply, wire.data, wire.size, attachment->tensor->blob);
 }
 
 bool builder_check(const struct builder *builder, struct error *err)
@@ -123,7 +135,7 @@ struct reply *builder_pack_inside(const struct builder *builder, uint32_t number
     for (size_t i = 0; i < count; i++) {
         size_t payload = payload_size(&attachments[i]);
         size += field_header(attachments[i].number, payload).size + payload;
-        shared += tensor_bytes(attachments[i].tensor);
+        shared += tensor_wire(attachments[i].tensor).size;
     }
     struct reply *reply = reply_new(FIELD_HEADER_MAX_BYTES + size - shared, count, err);
     if (!reply)

@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "formats/buffer.h"
+#include "formats/span.h"
 #include "net/call/call.h"
 #include "ops/tensor/tensor.h"
 
@@ -27,6 +28,10 @@ void *builder_array(struct builder *builder, size_t count, size_t element_size);
  * becomes the empty string. */
 char *builder_text(struct builder *builder, const char *text);
 char *builder_decimal(struct builder *builder, int64_t number);
+
+/* The bytes that stand for a tensor in a reply. One of strings must come from tensor_clone, as a
+ * request's results do. */
+struct span tensor_wire(const struct tensor *tensor);
 
 /* A tensor's bytes at the end of a response, in field `number`. They are not copied. */
 struct attachment {

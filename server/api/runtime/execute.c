@@ -72,9 +72,10 @@ static Inferd__V1__Tap **write_taps(struct builder *builder, const struct tap_lo
         message->slot = (uint32_t)record->tap.slot;
         message->summary = write_summary(builder, &record->summary);
         message->tensor = write_tensor_header(builder, record->tap.tensor, &record->tensor);
-        if (message->tensor && record->tensor.data)
-            message->tensor->data =
-                (ProtobufCBinaryData){tensor_bytes(&record->tensor), record->tensor.data};
+        if (message->tensor && record->tensor.data) {
+            const struct span wire = tensor_wire(&record->tensor);
+            message->tensor->data = (ProtobufCBinaryData){wire.size, (uint8_t *)wire.data};
+        }
     }
     return messages;
 }

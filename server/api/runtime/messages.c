@@ -31,14 +31,15 @@ struct tensor *read_inputs(struct decoder *decoder, const struct model *model,
                            const struct bulk *encoded, struct error *err)
 {
     struct tensor *inputs = arena_array(&decoder->arena, model->ports.input_count, sizeof *inputs);
-    bool ok = inputs || fail_memory(err);
+    struct span *wires = arena_array(&decoder->arena, model->ports.input_count, sizeof *wires);
+    bool ok = (inputs && wires) || fail_memory(err);
     for (size_t i = 0; ok && i < encoded->count; i++) {
         struct offered_input input;
         ok = read_tensor(decoder, encoded->spans[i], &input, err) &&
-             inputs_add(model, inputs, &input, err);
+             inputs_add(model, inputs, wires, &input, err);
     }
     ok = ok && inputs_complete(model, inputs, err) &&
-         inputs_prepare(model, inputs, &decoder->arena, err);
+         inputs_prepare(model, inputs, wires, &decoder->arena, err);
     return ok ? inputs : NULL;
 }
 

@@ -2,19 +2,25 @@
 
 #include <assert.h>
 
+#include "base/checked.h"
 #include "base/text.h"
 #include "formats/json/number.h"
 #include "formats/protobuf/fields.h"
 
+/* Text is escaped in parts, since room for the worst case is several times its size. */
+enum { ESCAPED_PART_BYTES = 16 << 10 };
+
 void json_write_text(struct buffer *out, const char *text, size_t length)
 {
-    char *room = buffer_room(out, length * JSON_ESCAPE_BYTES + 2);
-    if (!room)
-        return;
-    *room = '"';
-    char *end = json_escape(room + 1, text, length);
-    *end++ = '"';
-    out->size += (size_t)(end - room);
+    buffer_add(out, "\"", 1);
+    for (size_t done = 0; done < length; done += ESCAPED_PART_BYTES) {
+        const size_t part = MIN(length - done, ESCAPED_PART_BYTES);
+        char *room = buffer_room(out, part * JSON_ESCAPE_BYTES);
+        if (!room)
+            return;
+        out->size += (size_t)(json_escape(room, text + done, part) - room);
+    }
+    buffer_add(out, "\"", 1);
 }
 
 void json_write_string(struct buffer *out, const char *string)

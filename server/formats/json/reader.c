@@ -172,6 +172,17 @@ bool json_string(struct json *json, struct arena *arena, char **string)
     return json_expected(json, "UTF-8 text without NUL");
 }
 
+bool json_string_into(struct json *json, char **out)
+{
+    const char *start = json->at, *string = *out;
+    if (!walk_string(json, out))
+        return false;
+    if (utf8_bytes_are_valid(string, (size_t)(*out - string)))
+        return true;
+    json->at = start;
+    return json_expected(json, "UTF-8 text");
+}
+
 static bool read_colon(struct json *json)
 {
     return json_take(json, ":") || json_expected(json, "':'");

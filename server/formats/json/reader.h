@@ -54,6 +54,10 @@ bool json_more(struct json *json, char bracket, size_t index);
 bool json_string(struct json *json, struct arena *arena, char **string);
 bool json_key(struct json *json, struct arena *arena, char **key);
 
+/* A string that may have NUL inside. It is written at `*out`, which moves past it, and is shorter
+ * than its text. It is valid UTF-8. */
+bool json_string_into(struct json *json, char **out);
+
 bool json_bool(struct json *json, bool *value);
 
 /* The number may be in quotes, as protobuf's JSON has large integers, NaN and the infinities. */

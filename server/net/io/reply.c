@@ -56,6 +56,7 @@ void reply_share(struct reply *reply, const void *data, size_t size, struct blob
     if (size == 0)
         return;
     reply->pieces[reply->piece_count++] = (struct piece){data, size, blob_ref(owner)};
+    reply->skipped_bytes += owner ? (size_t)((const char *)data - (char *)owner->data) : 0;
     reply->size += size;
 }
 
@@ -86,7 +87,7 @@ void reply_seal_bare(struct reply *reply)
 
 void reply_charge(struct reply *reply)
 {
-    const size_t full = MAX(sizeof *reply + reply->size, reply->charge);
+    const size_t full = MAX(sizeof *reply + reply->size + reply->skipped_bytes, reply->charge);
     budget_add(full - reply->charge);
     reply->charge = full;
 }

@@ -28,6 +28,7 @@ struct reply {
     struct reply *next;
     size_t written_bytes; /* its size, if it came by call_write */
     size_t charge;        /* of the memory budget */
+    size_t skipped_bytes; /* that its pieces' owners hold before them, such as strings' pointers */
     uint8_t *room;
     size_t sent_pieces, piece_count;
     struct piece pieces[];

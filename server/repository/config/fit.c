@@ -17,10 +17,16 @@ struct stated_tensor stated_output(const Inference__ModelOutput *output)
                                   output->dims, output->n_dims, output->reshape};
 }
 
+/* As a config spells it, after "TYPE_". */
+static const char *type_name(enum dtype type)
+{
+    return type == DT_STRING ? "STRING" : dtype_name(type);
+}
+
 Inference__DataType config_data_type(enum dtype type)
 {
     struct text name = {0};
-    text_add(&name, "TYPE_%s", dtype_name(type));
+    text_add(&name, "TYPE_%s", type_name(type));
     const ProtobufCEnumValue *value =
         protobuf_c_enum_descriptor_get_value_by_name(&inference__data_type__descriptor, name.chars);
     return value ? (Inference__DataType)value->value : INFERENCE__DATA_TYPE__TYPE_INVALID;
@@ -132,7 +138,7 @@ static bool check_type(const struct stated_tensor *stated, enum dtype type, stru
     const ProtobufCEnumValue *given =
         protobuf_c_enum_descriptor_get_value(&inference__data_type__descriptor, (int)stated->type);
     return fail(err, ERR_INVALID, "the config gives %s, but the model has TYPE_%s",
-                given ? given->name : "an unknown type", dtype_name(type));
+                given ? given->name : "an unknown type", type_name(type));
 }
 
 /* Triton's configs cannot have empty dims, so they give a scalar as [1]. That implies a reshape. */

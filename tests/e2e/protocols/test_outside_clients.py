@@ -8,7 +8,8 @@ import re
 import numpy as np
 import pytest
 
-from support import SOURCE_ROOT, outside_clients
+from support import SOURCE_ROOT, outside_clients, serving_models
+from support.client import Client
 from support.daemon import program
 from support.outside_clients import output_of, run
 from support.rest import Rest
@@ -19,10 +20,13 @@ REQUEST = {"inputs": [{"name": "x", "shape": [1, 4], "datatype": "FP32", "data":
 def test_kserve(pair_daemon):
     script = SOURCE_ROOT / "tests" / "e2e" / "support" / "kserve_calls.py"
     command = [outside_clients.kserve_python(), "-I", script, pair_daemon.address]
+    with Client(pair_daemon.address) as client:
+        client.load(serving_models.echo(object), "words")
     x = np.arange(8).reshape(2, 4)
     assert json.loads(output_of(command).splitlines()[-1]) == {
         "probes": [True] * 6,
         "infer": [{"id": "seven", "sum": (x + 1).tolist(), "negated": (-x).tolist()}] * 4,
+        "words": [["ant", "", "bée"]] * 4,
         "unload": ["pair", True, False],
         "load": ["pair", True, True],
     }

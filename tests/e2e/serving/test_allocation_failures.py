@@ -161,3 +161,14 @@ def test_rest(subject):
         assert_allclose(answer.json()["outputs"][0]["data"], expected["y"].ravel(), 1e-4)
 
     subject.fail_each_allocation(infer)
+
+
+def test_strings_in_a_request_and_its_reply(subject):
+    x = np.array([["a", ""], ["né", "d" * 5000]], object)
+    subject.client.load(make_model([make_node("Transpose", ["x"], ["y"])], {"x": x}), "subject")
+
+    def execute():
+        assert subject.client.execute("subject", {"x": x})["y"].tolist() == x.T.tolist()
+
+    execute()
+    subject.fail_each_allocation(execute)

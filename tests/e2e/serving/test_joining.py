@@ -187,3 +187,22 @@ def test_a_near_miss_runs_alone_and_says_why(stage, pattern):
     stage.client.load(model_of(body), pattern)
     assert runs_of_requests_sent_together(stage, pattern, model_of(body)) == {1: 3, 2: 1}
     assert f"({op})" in stage.client.describe(pattern).unbatched_reason
+
+
+def test_each_caller_gets_only_its_own_strings(stage):
+    model = parse_model("""
+        <ir_version: 9, opset_import: ["": 18]>
+        g (string[batch, 1] a, string[batch, 2] b) => (string[batch, 3] y) {
+            y = Concat<axis = 1>(b, a)
+        }""")
+    stage.client.load(model, "joined_strings")
+    tables = [
+        np.array([[f"{caller}.{row}" * size for size in (1, 0, 9)] for row in range(count)], object)
+        for caller, count in enumerate(ROWS)
+    ]
+    with stage.busy():
+        streams = [stage.start("joined_strings", {"a": x[:, 2:], "b": x[:, :2]}) for x in tables]
+        stage.await_waiting("joined_strings", len(tables))
+    for stream, table in zip(streams, tables, strict=True):
+        assert stage.outputs(stream)["y"].tolist() == table.tolist()
+    assert stage.runs_by_rows("joined_strings") == {sum(ROWS): 1}

@@ -4,6 +4,8 @@ import grpc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx import TensorProto
+from onnx.helper import make_tensor_value_info
 from onnx.parser import parse_model
 
 from support.client import Client, refused
@@ -71,3 +73,13 @@ def test_the_working_memory_is_that_of_a_few_rows(start_daemon):
         before = daemon.memory("VmHWM")
         client.execute("m", rows(64))
         assert daemon.is_sanitized() or daemon.memory("VmHWM") - before < 32 * MIB
+
+
+def test_strings_outlast_the_part_that_made_them(client):
+    model = wide_model("y = Neg(total) twice = Concat<axis = 1>(name, name)")
+    model.graph.input.append(make_tensor_value_info("name", TensorProto.STRING, ["n", 1]))
+    model.graph.output.append(make_tensor_value_info("twice", TensorProto.STRING, ["n", 2]))
+    client.load(model, "m")
+    assert client.describe("m").batched
+    names = np.array([["né" * row] for row in range(9)], object)
+    assert_array_equal(client.execute("m", rows(9) | {"name": names})["twice"], names.repeat(2, 1))

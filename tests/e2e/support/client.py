@@ -1,5 +1,6 @@
 """inferd.v1.Runtime in terms of NumPy arrays."""
 
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import grpc
 import numpy as np
 import onnx
+from onnx import TensorProto, numpy_helper
 
 from support.daemon import PATIENCE_SECONDS
 from support.seeds import keep_seed
@@ -17,18 +19,51 @@ CHUNK_BYTES = 1 << 20
 
 
 def data_type(dtype: Any) -> int:
-    """inferd numbers its types as ONNX does. For BF16, pass ml_dtypes.bfloat16."""
+    """inferd numbers its types as ONNX does. For BF16 and the compact types, pass ml_dtypes'."""
+    if np.dtype(dtype).kind in "OSU":
+        return TensorProto.STRING
     return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def pack_strings(array: np.ndarray) -> bytes:
+    """Each element after its length. Those that are str go as UTF-8."""
+    strings = (x if isinstance(x, bytes) else x.encode() for x in array.ravel().tolist())
+    return b"".join(struct.pack("<I", len(x)) + x for x in strings)
+
+
+def unpack_strings(data: bytes) -> np.ndarray:
+    """Objects that are str, as ONNX Runtime gives them; or bytes, for one that is not UTF-8."""
+    strings: list[str | bytes] = []
+    start = 0
+    while start < len(data):
+        end = start + 4 + struct.unpack_from("<I", data, start)[0]
+        assert end <= len(data)
+        try:
+            strings.append(data[start + 4 : end].decode())
+        except UnicodeDecodeError:
+            strings.append(data[start + 4 : end])
+        start = end
+    return np.array(strings, object)
 
 
 def to_tensor(name: str, value: Any) -> Any:
     array = np.asarray(value)
-    return graph_pb2.Tensor(
-        name=name, type=data_type(array.dtype), shape=array.shape, data=array.tobytes()
-    )
+    number = data_type(array.dtype)
+    if number == TensorProto.STRING:
+        data = pack_strings(array)
+    elif number > TensorProto.BFLOAT16:
+        data = numpy_helper.from_array(array).raw_data
+    else:
+        data = array.tobytes()
+    return graph_pb2.Tensor(name=name, type=number, shape=array.shape, data=data)
 
 
 def to_array(tensor: Any) -> np.ndarray:
+    if tensor.type == TensorProto.STRING:
+        return unpack_strings(tensor.data).reshape(tuple(tensor.shape))
+    if tensor.type > TensorProto.BFLOAT16:
+        packed = TensorProto(data_type=tensor.type, dims=tensor.shape, raw_data=tensor.data)
+        return numpy_helper.to_array(packed)
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.type)
     return np.frombuffer(tensor.data, dtype).reshape(tuple(tensor.shape))
 

@@ -1,4 +1,4 @@
-"""Run by KServe's own Python: calls the model "pair" at ADDRESS and prints what came back as JSON.
+"""Run by KServe's own Python: calls "pair" and "words" at ADDRESS and prints the answers as JSON.
 
 usage: kserve_calls.py ADDRESS
 """
@@ -22,6 +22,16 @@ def request(binary: bool) -> Any:
     return InferRequest("pair", [x], request_id="seven", parameters=parameters)
 
 
+def words(binary: bool) -> Any:
+    x = InferInput("x", [3], "BYTES")
+    x.set_data_from_numpy(np.array([b"ant", b"", "bée".encode()], object), binary_data=binary)
+    return InferRequest("words", [x], parameters={"binary_data_output": binary})
+
+
+def texts(response: Any) -> list[str]:
+    return [y if isinstance(y, str) else y.decode() for y in response.outputs[0].as_numpy()]
+
+
 def summary(response: Any) -> dict[str, Any]:
     return {"id": response.id} | {out.name: out.as_numpy().tolist() for out in response.outputs}
 
@@ -39,6 +49,8 @@ async def call(address: str) -> dict[str, Any]:
         ]
         responses = [await rpc.infer(request(binary)) for binary in (False, True)]
         responses += [await rest.infer(url, request(binary), "pair") for binary in (False, True)]
+        echoes = [await rpc.infer(words(binary)) for binary in (False, True)]
+        echoes += [await rest.infer(url, words(binary), "words") for binary in (False, True)]
 
         stub = GRPCInferenceServiceStub(grpc.insecure_channel(address))
         gone = stub.RepositoryModelUnload(messages.RepositoryModelUnloadRequest(model_name="pair"))
@@ -49,6 +61,7 @@ async def call(address: str) -> dict[str, Any]:
     return {
         "probes": probes,
         "infer": list(map(summary, responses)),
+        "words": list(map(texts, echoes)),
         "unload": unload,
         "load": load,
     }

@@ -158,7 +158,8 @@ static int64_t rows_allowed(struct batch *batch, const struct request *first)
     batch->signature = facts.row_signature;
     if (scheduling->batching == BATCHING_DECLARED)
         return most;
-    size_t row_bytes = (facts.memory_bytes + first->input_bytes) / (size_t)first->step.rows;
+    size_t row_bytes =
+        (facts.memory_bytes + first->input_bytes + first->string_bytes) / (size_t)first->step.rows;
     return MIN(most, (int64_t)(WORTHWHILE_BYTES / MAX(row_bytes, 1)));
 }
 
@@ -233,7 +234,7 @@ static bool charge_results(struct batch *batch, struct error *err)
 {
     size_t bytes = 0;
     for (size_t i = 0; i < program_info(batch->program)->output_count; i++)
-        bytes += tensor_bytes(&batch->results[i]);
+        bytes += tensor_clone_bytes(&batch->results[i]);
     return charge(batch, bytes, err);
 }
 
@@ -242,15 +243,12 @@ static bool hand_out(const struct batch *batch, struct request *member, int64_t 
 {
     for (size_t i = 0; i < member->output_count; i++) {
         const struct tensor *joined = &batch->results[member->chosen[i]];
-        struct tensor *own = &member->results[member->chosen[i]];
-        size_t row_bytes = tensor_bytes(joined) / (size_t)batch->rows;
-        *own = *joined;
-        own->shape.dims[0] = member->step.rows;
-        own->blob =
-            blob_copy((char *)joined->data + (size_t)first_row * row_bytes, tensor_bytes(own));
-        if (!own->blob)
-            return fail_memory(&member->error);
-        own->data = own->blob->data;
+        struct tensor rows = *joined;
+        rows.shape.dims[0] = member->step.rows;
+        rows.data =
+            (char *)joined->data + tensor_bytes(joined) / (size_t)batch->rows * (size_t)first_row;
+        if (!tensor_clone(&member->results[member->chosen[i]], &rows, &member->error))
+            return false;
     }
     return true;
 }

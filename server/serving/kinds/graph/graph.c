@@ -1,7 +1,18 @@
+#include <limits.h>
+
 #include "base/checked.h"
 #include "serving/kinds/graph/batch.h"
 
-enum { INLINE_INPUT_BYTES = 16 << 10 };
+/* A plan's estimate of its work cannot know how long the strings are, so those must be short. */
+enum { INLINE_INPUT_BYTES = 16 << 10, INLINE_STRING_BYTES = 512 };
+
+static bool any_shares_bytes(const struct port *ports, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (dtype_bytes(ports[i].declared.type, CHAR_BIT) < CHAR_BIT)
+            return true;
+    return false;
+}
 
 static bool load(struct model *model, const struct model_parts *parts, struct error *err)
 {
@@ -17,6 +28,9 @@ static bool load(struct model *model, const struct model_parts *parts, struct er
             info->row_obstacle ? info->row_obstacle : "its rows are not proven independent";
     else if (parts->options->debug)
         model->join_obstacle = "it has debug layers, whose taps are of one request alone";
+    else if (any_shares_bytes(info->inputs, info->input_count) ||
+             any_shares_bytes(info->outputs, info->output_count))
+        model->join_obstacle = "an input or output has elements of less than a byte";
     return true;
 }
 
@@ -53,7 +67,8 @@ static bool submit(struct request *request, struct scheduler *scheduler, struct 
 static bool runs_inline(const struct step *step)
 {
     const struct request *request = CONTAINER_OF(step, struct request, step);
-    return request->input_bytes <= INLINE_INPUT_BYTES && !request_is_observed(request) &&
+    return request->input_bytes <= INLINE_INPUT_BYTES &&
+           request->string_bytes <= INLINE_STRING_BYTES && !request_is_observed(request) &&
            program_runs_inline(request->model->program, request->inputs);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/budget.h"
+#include "base/limit.h"
 
 /* A part's working memory is about this large, or half the size of the weights if that is more,
  * since each part reads them all again. */
@@ -15,6 +16,11 @@ struct split {
     int64_t rows, part_rows;
     struct tensor *inputs, *outputs; /* of one part */
     size_t charged;                  /* for the whole's outputs */
+    struct arena arena;
+
+    /* The parts' outputs of strings, into which the whole's point until all parts have run. */
+    struct blob **strings;
+    size_t string_count, string_bytes;
 };
 
 static void select_rows(const struct split *split, int64_t first, int64_t count)
@@ -55,6 +61,44 @@ static bool allocate_outputs(struct split *split, struct error *err)
     return true;
 }
 
+static bool keep_strings(struct split *split, struct blob *blob, struct error *err)
+{
+    if (blob->size > limits.request_bytes - split->string_bytes)
+        return fail(err, ERR_EXHAUSTED,
+                    "the strings of the outputs would pass the limit of %zu MiB for a request "
+                    "(--max-request-memory)",
+                    limits.request_bytes >> 20);
+    struct blob **strings =
+        arena_grow(&split->arena, split->strings, split->string_count, sizeof(struct blob *));
+    if (!strings)
+        return fail_memory(err);
+    split->strings = strings;
+    if (!budget_take(blob->size, err))
+        return false;
+    split->string_bytes += blob->size;
+    strings[split->string_count++] = blob_ref(blob);
+    return true;
+}
+
+/* Gives the whole's outputs strings of their own. */
+static bool own_strings(struct split *split, struct error *err)
+{
+    for (size_t i = 0; i < split->info->output_count; i++) {
+        struct tensor *whole = &split->whole->outputs[i];
+        if (whole->type != DT_STRING)
+            continue;
+        const size_t added = tensor_clone_bytes(whole) - tensor_bytes(whole);
+        if (!budget_take(added, err))
+            return false;
+        split->charged += added;
+        struct blob *pointers = whole->blob;
+        if (!tensor_clone(whole, whole, err))
+            return false;
+        blob_unref(pointers);
+    }
+    return true;
+}
+
 static bool keep_outputs(struct split *split, int64_t first, int64_t count, struct error *err)
 {
     for (size_t i = 0; i < split->info->output_count; i++)
@@ -67,6 +111,8 @@ static bool keep_outputs(struct split *split, int64_t first, int64_t count, stru
         const size_t row_bytes = tensor_bytes(whole) / (size_t)split->rows;
         memcpy((char *)whole->data + row_bytes * (size_t)first, split->outputs[i].data,
                row_bytes * (size_t)count);
+        if (whole->type == DT_STRING && !keep_strings(split, split->outputs[i].blob, err))
+            return false;
     }
     return true;
 }
@@ -91,6 +137,11 @@ static bool run_parts(struct split *split, struct team *team, struct error *err)
     bool ok = true;
     for (int64_t first = 0; ok && first < split->rows; first += split->part_rows)
         ok = run_part(split, first, team, err);
+    ok = ok && own_strings(split, err);
+    for (size_t i = 0; i < split->string_count; i++)
+        blob_unref(split->strings[i]);
+    if (split->string_bytes > 0)
+        budget_release(split->string_bytes);
     if (ok) {
         *split->whole->charged += split->charged;
         return true;
@@ -104,7 +155,7 @@ static bool run_parts(struct split *split, struct team *team, struct error *err)
 }
 
 /* Sets `part_rows`, to all the rows if they are best or must be run together. */
-static bool plan_parts(struct split *split, struct arena *arena, struct error *err)
+static bool plan_parts(struct split *split, struct error *err)
 {
     const struct program_info *info = split->info;
     struct plan_facts facts;
@@ -114,7 +165,7 @@ static bool plan_parts(struct split *split, struct arena *arena, struct error *e
     if (!facts.row_signature || parts < 2)
         return true;
     split->inputs =
-        arena_array(arena, info->input_count + info->output_count, sizeof(struct tensor));
+        arena_array(&split->arena, info->input_count + info->output_count, sizeof(struct tensor));
     if (!split->inputs)
         return fail_memory(err);
     split->outputs = split->inputs + info->input_count;
@@ -132,14 +183,13 @@ bool split_run(struct program *program, const struct execution *execution, int64
     struct split split = {program, program_info(program), execution, rows, rows};
     if (rows < 2 || !split.info->rows_independent)
         return program_run(program, execution, team, err);
-    struct arena arena = {0};
     struct checkpoint_scope scope; /* for planning */
     checkpoint_enter(&scope, execution->checkpoint);
-    bool ok = plan_parts(&split, &arena, err);
+    bool ok = plan_parts(&split, err);
     checkpoint_leave(&scope);
     if (ok)
         ok = split.part_rows < rows ? run_parts(&split, team, err)
                                     : program_run(program, execution, team, err);
-    arena_free(&arena);
+    arena_free(&split.arena);
     return ok;
 }
