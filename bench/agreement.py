@@ -56,6 +56,7 @@ def at_sizes(draw: Callable[..., Arrays], batches: range, lengths: Sequence[int]
 
 
 PHOTOGRAPHS = at_batches(inputs.photographs, 1, 1, 1, 2, 5)
+PICTURES = [(224, 224), (224, 224), (180, 260), (300, 200)]
 # Lengths on both sides of the vector widths and tile sizes, up to the longest that MiniLM takes.
 SENTENCES = at_sizes(inputs.minilm_text, range(1, 9), [1, 2, 3, 7, 16, 17, 33, 64, 128, 255, 512])
 
@@ -69,6 +70,7 @@ CASES = {
     "vit": Case(at_batches(inputs.photographs, 1, 1, 3, name="pixel_values")),
     "distilgpt2": Case(at_sizes(inputs.gpt2_text, range(1, 4), [1, 9, 64])),
     "whisper_encoder": Case(at_batches(inputs.spectrograms, 1, 1, 2)),
+    "mask_rcnn": Case([partial(inputs.one_photograph, height=h, width=w) for h, w in PICTURES]),
 }
 
 # Dynamically quantised models. Those of the wide benchmark are made here.

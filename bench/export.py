@@ -119,6 +119,43 @@ def export_whisper_encoder(path: Path) -> None:
     export_module(module, path, inputs, {0: BATCH}, "last_hidden_state")
 
 
+def export_mask_rcnn(path: Path) -> None:
+    """With seeded weights, and batch-norm statistics measured on photographs. Only the older
+    exporter takes it. The first weights would give every proposal nearly one score, so that rounding
+    chose among them; larger ones spread the scores out, as training does."""
+    torch.manual_seed(0)
+    module = torchvision.models.detection.maskrcnn_resnet50_fpn(
+        weights_backbone=None,
+        num_classes=6,
+        min_size=SIDE,
+        max_size=2 * SIDE,
+        image_mean=[0, 0, 0],
+        image_std=[1, 1, 1],
+        rpn_pre_nms_top_n_test=100,
+        rpn_post_nms_top_n_test=50,
+        box_detections_per_img=20,
+    )
+    crops = torch.from_numpy(random_crops(4, np.random.default_rng(0)))
+    for layer in module.backbone.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            torch.nn.init.normal_(layer.bias, 1.0, 0.25)
+    with torch.no_grad():
+        module.backbone.train()(crops)
+        module.rpn.head.cls_logits.weight *= 5
+    names = ["boxes", "labels", "scores", "masks"]
+    torch.onnx.export(
+        module.eval(),
+        ([crops[0]],),
+        path,
+        input_names=["x"],
+        output_names=names,
+        dynamic_axes={"x": {1: "height", 2: "width"}, **{name: {0: "found"} for name in names}},
+        opset_version=OPSET,
+        dynamo=False,
+    )
+
+
 EXPORTERS: dict[str, Callable[[Path], None]] = {
     "mobilenet_v2": export_mobilenet_v2,
     "resnet18": partial(export_timm, "resnet18.a1_in1k"),
@@ -130,6 +167,7 @@ EXPORTERS: dict[str, Callable[[Path], None]] = {
     "vit": export_vit,
     "distilgpt2": export_distilgpt2,
     "whisper_encoder": export_whisper_encoder,
+    "mask_rcnn": export_mask_rcnn,
 }
 
 

@@ -18,6 +18,11 @@ def photographs(rng: Rng, batch: int = 1, name: str = "x") -> Arrays:
     return {name: random_crops(batch, rng)}
 
 
+def one_photograph(rng: Rng, height: int, width: int) -> Arrays:
+    """With no batch axis, as torchvision's detectors take it."""
+    return {"x": random_crops(1, rng, max(height, width))[0, :, :height, :width].copy()}
+
+
 def dense_rows(rng: Rng, batch: int = 1) -> Arrays:
     return {"x": rng.standard_normal((batch, 2048), np.float32)}
 

@@ -12,6 +12,14 @@ WITHOUT_CASE = {
     **dict.fromkeys(("Constant", "Shape", "Size"), "it is folded away, and never runs"),
     **dict.fromkeys(
         (
+            *(f"Sequence{op}" for op in ("At", "Construct", "Empty", "Erase", "Insert", "Length")),
+            *("ConcatFromSequence", "SplitToSequence"),
+            *("Optional", "OptionalGetElement", "OptionalHasElement"),
+        ),
+        "a model of one node would take or give a container, which no protocol carries",
+    ),
+    **dict.fromkeys(
+        (
             "Dequantize",
             "DetectionPostProcess",
             "Quantize",

@@ -67,6 +67,8 @@ bool read_tap(pb_istream_t *stream, struct reply *reply, void *out)
         PB_RETURN_ERROR(stream, "a tap has no tensor");
     tap->id = message.id;
     tap->slot = message.slot;
+    tap->in_loop = message.in_loop;
+    tap->iteration = message.iteration;
     tap->summary = summary_of(&message.summary);
     return true;
 }
@@ -108,6 +110,7 @@ static bool read_workload(pb_istream_t *stream, struct reply *reply, void *out)
         .flops = message.flops,
         .helpers = (const struct inferd_helper *const *)pointers_to(&helpers),
         .helper_count = helpers.count,
+        .runs = message.runs ? message.runs : 1, /* older daemons do not say */
     };
     return workload->helpers && require_order(stream, message.start_ns, message.end_ns);
 }

@@ -16,6 +16,7 @@ struct limits limits = {
     .batch_rows = 32,
     .connections = 16384,
     .streams = 1024,
+    .loop_iterations = 10000000,
     .handshake_ns = SECONDS(10),
     .idle_ns = SECONDS(3600),
     .stall_ns = SECONDS(60),

@@ -20,6 +20,8 @@ struct limits {
     size_t connections;   /* --max-connections */
     size_t streams;       /* --max-streams: calls at once on one connection */
 
+    size_t loop_iterations; /* --max-loop-iterations: of all the loops of one request */
+
     /* In nanoseconds; 0 for no limit. */
     int64_t handshake_ns;      /* --handshake-timeout: from accepting to the first whole header */
     int64_t idle_ns;           /* --idle-timeout: a connection with no call */

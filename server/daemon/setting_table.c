@@ -114,6 +114,8 @@ const struct setting setting_table[] = {
      "How much a model's constants may grow by being folded."},
     {"max-fold-work", COUNT(limits.fold_work, 0, 0),
      "The most operations to spend on folding a model's constants."},
+    {"max-loop-iterations", COUNT(limits.loop_iterations, 1, INT64_C(1) << 40),
+     "The most iterations that the loops of a model may take in one request, all together."},
     {"max-request-memory", SIZE(limits.request_bytes, 1, 0),
      "The most working memory and results of one request."},
     {"max-memory", SIZE(limits.memory_bytes, 1, 0),

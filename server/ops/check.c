@@ -190,9 +190,22 @@ static bool settle_quant(const struct node *n, int output, const struct tensor *
     return true;
 }
 
+/* Past input 0, only an operator that passes values to a graph of its own takes containers. */
+static bool check_containers(const struct node *n, struct error *err)
+{
+    if (n->op->attrs && n->op->attrs->kind == ATTR_GRAPH)
+        return true;
+    for (int i = 1; i < n->input_count; i++)
+        if (n->in[i] && dtype_in(n->in[i]->type, TYPES_CONTAINER))
+            return fail(err, ERR_INVALID, "input %d has type %s, where a tensor is expected", i,
+                        dtype_name(n->in[i]->type));
+    return true;
+}
+
 bool node_check(struct node *n, struct error *err)
 {
-    if (!check_counts(n, err) || !check_attrs(n, err) || !check_input_types(n, err))
+    if (!check_counts(n, err) || !check_attrs(n, err) || !check_containers(n, err) ||
+        !check_input_types(n, err))
         return false;
 
     /* Only the first output can be given a quantisation of its own. */

@@ -1,6 +1,7 @@
 ops_sources = files(
   'check.c',
   'heap.c',
+  'ledger.c',
   'list.c',
   'node.c',
   'op.c',
@@ -15,6 +16,7 @@ ops_sources = files(
 )
 
 subdir('elementwise')
+subdir('flow')
 subdir('movement')
 subdir('nn')
 subdir('quant')

@@ -23,7 +23,7 @@ struct program {
     struct map keep_fp32;
     struct planner planner;
     struct variant *served;
-    struct segment *sample; /* the plan that `info` describes; it keeps the weights packed */
+    struct sample_plan sample; /* what `info` describes */
     struct program_info info;
 
     struct memory_stock memories;
@@ -71,21 +71,12 @@ static bool warn_of_sample(struct program *program, struct error *err)
 /* Plans for the sample shapes, which packs the weights before the first request comes. */
 static bool plan_sample(struct program *program, struct error *err)
 {
-    struct graph *graph = program->served->graph;
     const struct tensor *samples = program->probe.samples;
     if (!samples)
         return true;
-    /* A plan that was made without the values that decide a shape is of no use to a request. */
-    bool serves = true;
-    for (size_t i = 0; i < graph->input_count; i++)
-        serves &= !input_decides_shape(graph->inputs[i]);
-    bool planned;
-    program->sample =
-        serves ? variant_segment(program->served, &program->planner, graph, samples, &planned, err)
-               : segment_new(&program->planner, graph, samples, err);
-    if (!program->sample)
+    if (!sample_plan_make(&program->sample, program->served, &program->planner, samples, err))
         return warn_of_sample(program, err);
-    return report_plan(&program->info, &program->arena, program->sample, samples,
+    return report_plan(&program->info, &program->arena, &program->sample, samples,
                        program->options.backend, err);
 }
 
@@ -178,7 +169,7 @@ static bool finish(struct program *program, const struct program_options *option
            report_warnings(&program->info, &program->arena, program->probe.notes, err) &&
            report_warnings(&program->info, &program->arena, program->served->graph, err) &&
            plan_sample(program, err) &&
-           report_passes(&program->info, &program->arena, program->served, program->sample, err);
+           report_passes(&program->info, &program->arena, program->served, &program->sample, err);
 }
 
 static struct program *allocate(struct graph *loaded, struct error *err)
@@ -239,7 +230,7 @@ void program_free(struct program *program)
     memory_stock_free(&program->memories);
     for (size_t i = 0; i < CACHED_TAP_SETS; i++)
         variant_unref(program->tapped[i]);
-    segment_unref(program->sample);
+    sample_plan_free(&program->sample);
     variant_unref(program->served);
     weight_store_unref(program->planner.weights);
     graph_unref(program->probe.notes);

@@ -28,7 +28,8 @@ struct layer_report {
 };
 
 /* What a program takes and gives, and how it runs. The plan described is the first segment for
- * `planned_shapes`, in which each free dimension has a sample size. */
+ * `planned_shapes`, in which each free dimension has a sample size, with the first segment of the
+ * body of each of its loops. */
 struct program_info {
     const struct port *inputs, *outputs;
     size_t input_count, output_count;

@@ -2,17 +2,17 @@
 
 #include <string.h>
 
-bool report_plan(struct program_info *info, struct arena *arena, const struct segment *segment,
+bool report_plan(struct program_info *info, struct arena *arena, const struct sample_plan *plan,
                  const struct tensor *samples, enum backend backend, struct error *err)
 {
     struct shape *shapes = arena_array(arena, info->input_count, sizeof *shapes);
-    struct layer_report *layers = arena_array(arena, segment->step_count, sizeof *layers);
+    struct layer_report *layers = arena_array(arena, plan->layer_count, sizeof *layers);
     if (!shapes || !layers)
         return fail_memory(err);
     for (size_t i = 0; i < info->input_count; i++)
         shapes[i] = samples[i].shape;
-    for (size_t i = 0; i < segment->step_count; i++) {
-        const struct layer *layer = segment->steps[i].layer;
+    for (size_t i = 0; i < plan->layer_count; i++) {
+        const struct layer *layer = plan->layers[i];
         layers[i] = (struct layer_report){
             .name = layer->node.name,
             .op = layer->node.op->name,
@@ -24,23 +24,28 @@ bool report_plan(struct program_info *info, struct arena *arena, const struct se
         };
     }
     info->planned_shapes = shapes;
-    info->planned = segment->graph;
+    info->planned = plan->segments[0]->graph;
     info->layers = layers;
-    info->layer_count = segment->step_count;
-    info->weight_bytes = segment->weight_bytes;
-    info->arena_bytes = segment->arena_bytes;
-    return report_warnings(info, arena, segment->graph, err);
+    info->layer_count = plan->layer_count;
+    for (size_t i = 0; i < plan->segment_count; i++) {
+        info->weight_bytes += plan->segments[i]->weight_bytes;
+        info->arena_bytes += plan->segments[i]->arena_bytes;
+        if (!report_warnings(info, arena, plan->segments[i]->graph, err))
+            return false;
+    }
+    return true;
 }
 
 bool report_passes(struct program_info *info, struct arena *arena, const struct variant *variant,
-                   const struct segment *segment, struct error *err)
+                   const struct sample_plan *plan, struct error *err)
 {
     struct pass_report *passes = arena_array(arena, PASS_COUNT, sizeof *passes);
     if (!passes)
         return fail_memory(err);
     for (size_t id = 0; id < PASS_COUNT; id++) {
-        size_t rewrites = variant->rewrites[id] + variant->int8_rewrites[id] +
-                          (segment ? segment->rewrites[id] : 0);
+        size_t rewrites = variant->rewrites[id] + variant->int8_rewrites[id];
+        for (size_t i = 0; i < plan->segment_count; i++)
+            rewrites += plan->segments[i]->rewrites[id];
         if (rewrites)
             passes[info->pass_count++] = (struct pass_report){pass_list[id]->name, rewrites};
     }

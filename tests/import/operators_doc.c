@@ -126,8 +126,9 @@ static void write_mappings(FILE *out)
         out,
         "\n## In ONNX files only\n"
         "\n"
-        "Files may use opsets %d to %d. They may also use `If`, and the operators below, which\n"
-        "the importer rewrites in terms of those above.\n"
+        "Files may use opsets %d to %d. They may also use `If`, `Loop`, `Scan`, `SequenceMap`,\n"
+        "and the operators below, which the importer rewrites in terms of those above. An\n"
+        "`Optional` has ONNX's attribute `type` in place of `dtype` and `sequence`.\n"
         "\n"
         "| Operator | Opsets |\n"
         "| --- | --- |\n",

@@ -86,6 +86,42 @@ struct slot *add_layer(struct graph *graph, const struct op *op, struct slot *co
     return layer->outputs;
 }
 
+static struct slot *add_typed_input(struct graph *body, const char *name, const struct tensor *like)
+{
+    struct error err;
+    struct slot *slot = graph_add_input_like(body, name, like, &err);
+    ASSERT_OK(slot, &err);
+    return slot;
+}
+
+struct graph *new_body(void)
+{
+    struct graph *body = new_graph();
+    add_typed_input(body, "iteration", &(struct tensor){DT_I64});
+    add_output(body, add_typed_input(body, "condition", &(struct tensor){DT_BOOL}));
+    return body;
+}
+
+struct slot *add_input_like(struct graph *body, const struct slot *outer)
+{
+    return add_typed_input(body, outer->name, &outer->tensor);
+}
+
+struct slot *add_loop(struct graph *graph, int64_t trips, struct graph *body,
+                      struct slot *const *inputs)
+{
+    struct slot *all[8] = {add_ints(graph, &trips, 1),
+                           add_constant(graph, (struct tensor){DT_BOOL, .data = &(bool){true}})};
+    for (size_t i = 0; inputs[i]; i++) {
+        ck_assert_uint_lt(i + 3, COUNT_OF(all));
+        all[i + 2] = inputs[i];
+    }
+    const struct attr attrs[] = {{"body", ATTR_GRAPH, .graph = body}, INT("carried", 1), {0}};
+    struct slot *result = add_layer(graph, &op_loop, all, attrs);
+    graph_unref(body);
+    return result;
+}
+
 struct program *new_program(struct graph *graph, struct program_options options)
 {
     struct error err;

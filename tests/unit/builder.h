@@ -42,6 +42,15 @@ struct slot *add_ints(struct graph *graph, const int64_t *values, int count);
 struct slot *add_layer(struct graph *graph, const struct op *op, struct slot *const *inputs,
                        const struct attr *attrs);
 
+/* A loop's body, with its first two inputs. Its first output is the condition, as it came. */
+struct graph *new_body(void);
+struct slot *add_input_like(struct graph *body, const struct slot *outer);
+
+/* Takes over the body, which has one result and carries it. `inputs` are that value and the
+ * captured ones. */
+struct slot *add_loop(struct graph *graph, int64_t trips, struct graph *body,
+                      struct slot *const *inputs);
+
 struct program *new_program(struct graph *graph, struct program_options options);
 
 /* A team of the calling thread alone. Not for two threads at once. */

@@ -446,6 +446,18 @@ static struct slot *mean_of(struct maker *maker, struct image x)
                      WITH(INT("keepdims", pick(maker, 0, 1))));
 }
 
+/* A loop that multiplies by weights from outside it. It comes last, so that the layers before it
+ * are in the first segment, which reports describe. */
+static struct slot *repeat(struct maker *maker, struct image x)
+{
+    const float bound = 1 / (float)x.width;
+    struct slot *weights = floats(maker, SHAPE(x.width, x.width), -bound, bound);
+    struct graph *body = new_body();
+    struct slot *carried = add_input_like(body, x.slot), *captured = add_input_like(body, weights);
+    add_output(body, add_layer(body, &op_matmul, IN(carried, captured), NULL));
+    return add_loop(maker->graph, pick(maker, 0, 3), body, IN(x.slot, weights));
+}
+
 struct graph *random_graph(struct random *random, struct shape *image)
 {
     static struct image (*const steps[])(struct maker *, struct image) = {
@@ -501,5 +513,7 @@ struct graph *random_graph(struct random *random, struct shape *image)
     add_output(maker.graph, pick(&maker, 0, 2) ? last.slot : mean_of(&maker, last));
     for (int more = pick(&maker, 0, MAX_RANDOM_OUTPUTS - 2); more > 0; more--)
         add_output(maker.graph, maker.images[pick(&maker, 0, maker.count - 1)].slot);
+    if (maker.graph->output_count < MAX_RANDOM_OUTPUTS && pick(&maker, 0, 9) == 0)
+        add_output(maker.graph, repeat(&maker, last));
     return maker.graph;
 }

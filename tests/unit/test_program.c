@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/budget.h"
+#include "ops/staged.h"
 #include "runtime/diagnosis/calibrate.h"
 #include "runtime/diagnosis/ranking.h"
 #include "runtime/exec/pool.h"
@@ -72,6 +74,38 @@ START_TEST(a_warm_plan_allocates_only_its_output)
     release_tensors(inputs, COUNT_OF(inputs));
     program_free(program);
     graph_unref(graph);
+}
+END_TEST
+
+/* A loop of products, with weights that it captures. */
+static struct slot *add_recurrence(struct graph *graph, struct slot *x, int64_t side, int64_t trips)
+{
+    struct slot *weights =
+        add_constant(graph, random_tensor(&(struct random){1}, SHAPE(side, side), -0.5F, 0.5F));
+    struct graph *body = new_body();
+    struct slot *carried = add_input_like(body, x), *captured = add_input_like(body, weights);
+    add_output(body, add_layer(body, &op_matmul, IN(carried, captured), NULL));
+    return add_loop(graph, trips, body, IN(x, weights));
+}
+
+static long allocations_of_loop(int64_t trips)
+{
+    struct graph *graph = new_graph();
+    add_output(graph,
+               add_recurrence(graph, add_input(graph, "x", SHAPE(1, CHANNELS, 2, 2)), 2, trips));
+    struct program *program = new_program(graph, (struct program_options){0});
+    struct tensor input = images(1, 1, 2);
+    allocations_of_run(program, &input);
+    const long made = allocations_of_run(program, &input);
+    blob_unref(input.blob);
+    program_free(program);
+    graph_unref(graph);
+    return made;
+}
+
+START_TEST(iterations_of_fixed_shapes_allocate_nothing)
+{
+    ck_assert_int_eq(allocations_of_loop(100), allocations_of_loop(1));
 }
 END_TEST
 
@@ -148,14 +182,39 @@ static bool quantise(struct graph *graph, const struct tensor *input, struct err
     return ok;
 }
 
-/* Leaks and double frees on these paths are for the sanitizer build to find. */
-START_TEST(any_allocation_may_fail)
+static struct graph *network_with_a_cut(void)
 {
-    bool (*work)(struct graph *, const struct tensor *, struct error *) = _i ? quantise : diagnose;
     struct graph *graph = residual_network(1, 2);
     struct slot *found =
         add_layer(graph, &op_non_zero, IN(graph->outputs[0]->inputs->source), NULL);
     add_output(graph, add_layer(graph, &op_neg, IN(found), NULL));
+    return graph;
+}
+
+/* A loop of fixed shapes, inside one that edits a sequence. */
+static struct graph *network_with_loops(void)
+{
+    struct graph *graph = new_graph(), *body = new_body();
+    struct slot *x = add_input(graph, "x", SHAPE(2, CHANNELS, 2, 2));
+    struct slot *rows = add_layer(graph, &op_split_to_sequence, IN(x), NULL);
+    struct slot *items = add_input_like(body, rows);
+    struct slot *first = add_ints(body, (int64_t[]){0}, 1);
+    struct slot *row = add_layer(body, &op_sequence_at, IN(items, first), NULL);
+    row = add_layer(body, &op_optional, IN(add_recurrence(body, row, 2, 2)), NULL);
+    row = add_layer(body, &op_optional_get_element, IN(row), NULL);
+    items = add_layer(body, &op_sequence_erase, IN(items, first), NULL);
+    add_output(body, add_layer(body, &op_sequence_insert, IN(items, row), NULL));
+    rows = add_loop(graph, 2, body, IN(rows));
+    add_output(graph, add_layer(graph, &op_concat_from_sequence, IN(rows), WITH(INT("axis", 0))));
+    return graph;
+}
+
+/* Leaks and double frees on these paths are for the sanitizer build to find. */
+START_TEST(any_allocation_may_fail)
+{
+    bool (*work)(struct graph *, const struct tensor *, struct error *) =
+        _i == 1 ? quantise : diagnose;
+    struct graph *graph = _i == 2 ? network_with_loops() : network_with_a_cut();
     struct tensor input = images(1, 2, 2);
     struct error err;
     /* Quantising is mostly planning, and a failure to plan for free dimensions only warns. */
@@ -174,6 +233,7 @@ START_TEST(any_allocation_may_fail)
         bool ok = work(graph, &input, &err);
         allocations->failing = -1;
         ck_assert_msg(ok || err.code == ERR_EXHAUSTED, "allocation %ld: %s", failing, err.message);
+        ck_assert_uint_eq(budget_used(), 0);
         refused += !ok;
     }
     ck_assert_int_gt(refused, total / stride / 2);
@@ -228,8 +288,9 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_warm_plan_allocates_only_its_output, BACKEND_TUNED,
                         BACKEND_REFERENCE + 1);
+    tcase_add_test(tests, iterations_of_fixed_shapes_allocate_nothing);
     tcase_add_test(tests, a_deeper_network_needs_no_larger_arena);
     tcase_add_test(tests, a_run_stops_when_it_is_cancelled_or_late);
-    tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
+    tcase_add_loop_test(tests, any_allocation_may_fail, 0, 3);
     tcase_add_test(tests, concurrent_runs_of_many_shapes_get_their_own_answers);
 }

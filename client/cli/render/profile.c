@@ -1,5 +1,6 @@
 #include "cli/render/profile.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +66,10 @@ static void print_workloads(const struct inferd_profile *profile, struct cost to
         const struct inferd_layer_view *layer = profile->workloads[i]->layer;
         struct cost cost = {0};
         add_cost(&cost, profile->workloads[i]);
-        table_add(&table, layer->name, layer->kernel, time_text(cost.ns), share_text(cost, total),
+        const uint64_t runs = profile->workloads[i]->runs;
+        const char *name =
+            runs > 1 ? format("%s (%" PRIu64 " runs)", layer->name, runs) : layer->name;
+        table_add(&table, name, layer->kernel, time_text(cost.ns), share_text(cost, total),
                   rate_text(cost), layer_shapes_text(layer), layer->parameters);
     }
     table_print(&table);
@@ -127,6 +131,7 @@ static json_object *with_times(uint64_t start_ns, uint64_t end_ns)
 static json_object *workload_json(const struct inferd_workload *workload)
 {
     json_object *object = with_times(workload->start_ns, workload->end_ns);
+    json_set(object, "runs", json_number(workload->runs));
     json_set(object, "flops", json_number(workload->flops));
     json_set(object, "layer", layer_view_json(workload->layer));
     json_object *helpers = json_set(object, "helpers", json_object_new_array());

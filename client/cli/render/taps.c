@@ -13,9 +13,12 @@ enum { DIGITS = 5 };
 static void add_tap(struct table *table, const struct inferd_tap *tap)
 {
     const struct inferd_summary *summary = &tap->summary;
+    const char *name = tap->tensor.name;
+    if (tap->in_loop)
+        name = format("%s (iteration %" PRIu64 ")", name, tap->iteration);
     table_add(table, format("%" PRIu64, tap->id),
               tap->slot > 0 ? format("%s:%" PRIu32, tap->layer, tap->slot) : tap->layer, tap->op,
-              tap->tensor.name, inferd_type_name(tap->tensor.type), shape_text(&tap->tensor),
+              name, inferd_type_name(tap->tensor.type), shape_text(&tap->tensor),
               number_text(summary->min, DIGITS), number_text(summary->max, DIGITS),
               number_text(summary->mean, DIGITS), format("%" PRIu64, summary->nan_count),
               format("%" PRIu64, summary->infinity_count),
@@ -45,6 +48,8 @@ json_object *taps_json(const struct inferd_result *result, const char *const *fi
         json_set(object, "layer", json_text(tap->layer));
         json_set(object, "op", json_text(tap->op));
         json_set(object, "slot", json_number(tap->slot));
+        if (tap->in_loop)
+            json_set(object, "iteration", json_number(tap->iteration));
         json_set_summary(object, &tap->summary);
         if (files[i])
             json_set(object, "file", json_text(files[i]));

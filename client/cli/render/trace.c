@@ -62,6 +62,7 @@ static void add_workload(struct trace *trace, const struct inferd_workload *work
     json_set(arguments, "kernel", json_text(layer->kernel));
     json_set(arguments, "shapes", json_text(layer_shapes_text(layer)));
     json_set(arguments, "parameters", json_text(layer->parameters));
+    json_set(arguments, "runs", json_number(workload->runs));
     json_set(arguments, "flops", json_number(workload->flops));
     json_set(arguments, "replaced", json_texts(layer->replaced, layer->replaced_count));
     for (size_t i = 0; i < workload->helper_count; i++) {

@@ -65,6 +65,9 @@ struct inferd_tap {
     uint32_t slot;               /* which of the layer's outputs */
     struct inferd_tensor tensor; /* in the type that the plan stores; data only with `tap_data` */
     struct inferd_summary summary;
+    /* A tensor inside a loop has a tap for each iteration of the innermost loop, from 0. */
+    bool in_loop;
+    uint64_t iteration;
 };
 
 /* When another worker helped with a workload. */
@@ -79,6 +82,8 @@ struct inferd_workload {
     double flops;              /* by the operator's definition, whatever the kernel saves */
     const struct inferd_helper *const *helpers;
     size_t helper_count;
+    /* Inside a loop, a workload has the total time and operations of this many runs. */
+    uint64_t runs;
 };
 
 struct inferd_profile {

@@ -70,6 +70,8 @@ static Inferd__V1__Tap **write_taps(struct builder *builder, const struct tap_lo
         message->layer = builder_text(builder, record->tap.layer);
         message->op = builder_text(builder, record->tap.op);
         message->slot = (uint32_t)record->tap.slot;
+        message->in_loop = record->tap.is_in_loop;
+        message->iteration = (uint64_t)record->tap.iteration;
         message->summary = write_summary(builder, &record->summary);
         message->tensor = write_tensor_header(builder, record->tap.tensor, &record->tensor);
         if (message->tensor && record->tensor.data) {
@@ -87,7 +89,8 @@ static void write_workload(struct builder *builder, const struct profile_entry *
     message->layer = write_layer_view(builder, layer);
     message->start_ns = (uint64_t)(entry->start - origin);
     message->end_ns = (uint64_t)(entry->end - origin);
-    message->flops = layer->outputs->shaped ? node_flops(&layer->node) : 0;
+    message->runs = entry->runs;
+    message->flops = layer->outputs->shaped ? node_flops(&layer->node) * (double)entry->runs : 0;
     message->helpers =
         builder_messages(builder, &inferd__v1__profile__help__descriptor, entry->helper_count);
     message->n_helpers = entry->helper_count;

@@ -1,5 +1,5 @@
-/* Graphs inside nodes. They may read any tensor around them; a branch of If gets each such tensor
- * as an input, or as its own constant. */
+/* Graphs inside nodes, and If. Such a graph may read any tensor around it, and gets each as an
+ * input, or as its own constant. */
 #include <string.h>
 
 #include "import/onnx/importer.h"
@@ -76,56 +76,67 @@ struct name_set onnx_captured_names(struct scope *scope, const Onnx__Node *node)
     return collector.set;
 }
 
-static bool needs_input(const struct slot *source)
+bool onnx_needs_input(const struct slot *source)
 {
     return source != ABSENT_SLOT && !tensor_is_constant(&source->tensor);
 }
 
-/* The branch's own slot for a tensor from outside. */
-static struct slot *capture(struct emitter *inner, const char *name, struct slot *source)
+struct slot *onnx_capture(struct emitter *inner, const char *name, struct slot *source)
 {
     if (source == UNKNOWN_SLOT || source == ABSENT_SLOT)
         return source;
-    if (!needs_input(source))
+    if (!onnx_needs_input(source))
         return emit_constant(inner, name, &source->tensor);
-    struct declaration declared = {.type = source->tensor.type};
-    struct draft_port port = {.name = name,
-                              .declared = &declared,
-                              .quant = source->tensor.quant,
-                              .stored = declared.type};
-    return emit_input(inner, &port);
+    struct error err;
+    struct slot *input = graph_add_input_like(inner->graph, name, &source->tensor, &err);
+    return emit_check(inner, input != NULL, &err) ? input : UNKNOWN_SLOT;
+}
+
+bool onnx_subgraph_begin(struct subgraph *subgraph, struct scope *outer)
+{
+    struct error err;
+    struct graph *graph = graph_new(&err);
+    if (!emit_check(&outer->emitter, graph != NULL, &err))
+        return false;
+    subgraph->place = outer->emitter.problems->place;
+    if (onnx_scope_enter(&subgraph->scope, outer, graph))
+        return true;
+    graph_unref(graph);
+    return false;
+}
+
+struct graph *onnx_subgraph_end(struct subgraph *subgraph, size_t captured_count)
+{
+    struct scope *scope = &subgraph->scope;
+    struct graph *graph = scope->emitter.graph;
+    onnx_scope_free(scope);
+    scope->emitter.problems->place = subgraph->place;
+    /* The limit on layers is for each graph, so it does not bound those of all branches. */
+    onnx_spend(scope->importer, MAX(graph->layer_count, captured_count) * LAYER_COST);
+    return graph;
 }
 
 /* Returns a reference, or NULL after noting a problem. */
 static struct graph *import_subgraph(struct scope *scope, const Onnx__Graph *message,
                                      struct name_set captured)
 {
-    struct emitter *e = &scope->emitter;
-    struct error err;
-    struct graph *graph = graph_new(&err);
-    if (!emit_check(e, graph != NULL, &err))
+    struct subgraph subgraph;
+    if (!onnx_subgraph_begin(&subgraph, scope))
         return NULL;
-    struct problem_site place = e->problems->place;
-    struct scope inner;
+    struct scope *inner = &subgraph.scope;
     struct map locals = {0};
-    if (onnx_scope_enter(&inner, scope, graph)) {
-        list_locals(scope->importer, &locals, message);
-        for (size_t i = 0; i < captured.count; i++) {
-            const char *name = captured.names[i];
-            struct slot *slot = capture(&inner.emitter, onnx_scope_label(scope, name),
-                                        name_find(e, &scope->names, name));
-            /* One branch may define a name that the other takes from outside. */
-            if (!map_get(&locals, name))
-                onnx_put(scope->importer, &inner.names, name, slot);
-        }
-        onnx_import_graph(&inner, message);
+    list_locals(scope->importer, &locals, message);
+    for (size_t i = 0; i < captured.count; i++) {
+        const char *name = captured.names[i];
+        struct slot *slot = onnx_capture(&inner->emitter, onnx_scope_label(scope, name),
+                                         name_find(&scope->emitter, &scope->names, name));
+        /* One branch may define a name that the other takes from outside. */
+        if (!map_get(&locals, name))
+            onnx_put(scope->importer, &inner->names, name, slot);
     }
     map_free(&locals);
-    onnx_scope_free(&inner);
-    e->problems->place = place;
-    /* The limit on layers is for each graph, so it does not bound those of all branches. */
-    onnx_spend(scope->importer, MAX(graph->layer_count, captured.count) * LAYER_COST);
-    return graph;
+    onnx_import_graph(inner, message);
+    return onnx_subgraph_end(&subgraph, captured.count);
 }
 
 void onnx_check_subgraphs(struct scope *scope, const Onnx__Node *node, struct name_set captured)
@@ -139,26 +150,31 @@ void onnx_check_subgraphs(struct scope *scope, const Onnx__Node *node, struct na
     }
 }
 
-static const Onnx__Graph *find_branch(struct emitter *e, const Onnx__Node *node, const char *name)
+const Onnx__Graph *onnx_find_graph(struct emitter *e, const Onnx__Node *node, const char *name)
 {
     for (size_t i = 0; i < node->n_attributes; i++) {
         const Onnx__Attribute *attribute = node->attributes[i];
         if (strcmp(or_empty(attribute->name), name) != 0)
             continue;
-        const Onnx__Graph *graph = attribute->graph;
-        if (attribute->reference && *attribute->reference)
+        if (attribute->reference && *attribute->reference) {
             problem_add(e->problems, PROBLEM_FEATURE, "a graph as the argument of a function");
-        else if (!graph)
-            break;
-        else if (graph->n_inputs > graph->n_initializers || graph->n_outputs != node->n_outputs)
-            problem_add(e->problems, PROBLEM_MALFORMED,
-                        "%s must have no inputs and %zu outputs, but has %zu and %zu", name,
-                        node->n_outputs, graph->n_inputs, graph->n_outputs);
-        else
-            return graph;
-        return NULL;
+            return NULL;
+        }
+        if (attribute->graph)
+            return attribute->graph;
     }
     problem_add(e->problems, PROBLEM_MALFORMED, "it needs a graph as %s", name);
+    return NULL;
+}
+
+static const Onnx__Graph *find_branch(struct emitter *e, const Onnx__Node *node, const char *name)
+{
+    const Onnx__Graph *graph = onnx_find_graph(e, node, name);
+    if (!graph || (graph->n_inputs <= graph->n_initializers && graph->n_outputs == node->n_outputs))
+        return graph;
+    problem_add(e->problems, PROBLEM_MALFORMED,
+                "%s must have no inputs and %zu outputs, but has %zu and %zu", name,
+                node->n_outputs, graph->n_inputs, graph->n_outputs);
     return NULL;
 }
 
@@ -172,7 +188,7 @@ static void connect_captured(struct scope *scope, struct name_set captured,
     draft->inputs = inputs;
     for (size_t i = 0; i < captured.count; i++) {
         struct slot *source = name_find(&scope->emitter, &scope->names, captured.names[i]);
-        if (needs_input(source))
+        if (onnx_needs_input(source))
             inputs[draft->input_count++] = source;
     }
 }

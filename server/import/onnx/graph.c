@@ -53,7 +53,8 @@ static void add_outputs(struct scope *scope, const Onnx__Graph *graph)
             continue;
         onnx_put(scope->importer, &outputs, name, graph->outputs[i]);
         emit_begin(e, "output", onnx_scope_label(scope, name), NULL);
-        onnx_check_value_type(e, graph->outputs[i]->type);
+        if (!scope->outer)
+            onnx_check_value_type(e, graph->outputs[i]->type);
         emit_output(e, e->name, onnx_find_result(scope, name));
     }
     map_free(&outputs);
@@ -66,7 +67,7 @@ static void index_infos(struct scope *scope, Onnx__ValueInfo *const *infos, size
             onnx_put(scope->importer, &scope->infos, infos[i]->name, infos[i]);
 }
 
-void onnx_import_graph(struct scope *scope, const Onnx__Graph *graph)
+void onnx_import_contents(struct scope *scope, const Onnx__Graph *graph)
 {
     const struct problems *problems = scope->emitter.problems;
     index_infos(scope, graph->value_infos, graph->n_value_infos);
@@ -79,6 +80,11 @@ void onnx_import_graph(struct scope *scope, const Onnx__Graph *graph)
                         graph->sparse_initializers[i]);
     add_inputs(scope, graph);
     onnx_import_nodes(scope, graph->nodes, graph->n_nodes);
-    if (!problems_are_fatal(problems))
+}
+
+void onnx_import_graph(struct scope *scope, const Onnx__Graph *graph)
+{
+    onnx_import_contents(scope, graph);
+    if (!problems_are_fatal(scope->emitter.problems))
         add_outputs(scope, graph);
 }

@@ -111,6 +111,9 @@ struct slot *onnx_find_result(struct scope *scope, const char *name);
 /* Imports everything in a graph. Names that it takes from outside are defined already. */
 void onnx_import_graph(struct scope *scope, const Onnx__Graph *graph);
 
+/* The same but for its outputs. An input whose name is defined already is left as it is. */
+void onnx_import_contents(struct scope *scope, const Onnx__Graph *graph);
+
 /* node.c */
 
 /* Makes the node the location that problems are reported at. */
@@ -128,12 +131,38 @@ void onnx_import_nodes(struct scope *scope, Onnx__Node *const *nodes, size_t cou
 /* The names that the graphs in a node's attributes take from outside. */
 struct name_set onnx_captured_names(struct scope *scope, const Onnx__Node *node);
 
-/* The draft has the node's inputs. */
-void onnx_import_if(struct scope *scope, const Onnx__Node *node, struct name_set captured,
-                    struct layer_draft *draft);
+/* A graph inside a node, while it is being built. */
+struct subgraph {
+    struct scope scope;
+    struct problem_site place; /* of the node */
+};
+
+/* If the first succeeds, the second must follow, and returns a reference. */
+bool onnx_subgraph_begin(struct subgraph *subgraph, struct scope *outer);
+struct graph *onnx_subgraph_end(struct subgraph *subgraph, size_t captured_count);
+
+/* A subgraph's own slot for a tensor from outside: a constant, or an input if it needs one. */
+struct slot *onnx_capture(struct emitter *inner, const char *name, struct slot *source);
+bool onnx_needs_input(const struct slot *source);
+
+/* A node's graph attribute. NULL after noting a problem. */
+const Onnx__Graph *onnx_find_graph(struct emitter *e, const Onnx__Node *node, const char *name);
 
 /* Looks through the graphs of a node that is refused, to list their problems too. */
 void onnx_check_subgraphs(struct scope *scope, const Onnx__Node *node, struct name_set captured);
+
+/* control.c, and the files of its operators */
+
+/* The draft has the node's inputs, and gets its outputs. */
+typedef void onnx_control_fn(struct scope *scope, const Onnx__Node *node, struct name_set captured,
+                             struct layer_draft *draft);
+onnx_control_fn onnx_import_if, onnx_import_loop, onnx_import_sequence_map;
+onnx_control_fn onnx_import_scan, onnx_import_batched_scan;
+
+/* For a node of the standard's domain. NULL if it is an ordinary one. */
+onnx_control_fn *onnx_find_control(const struct layer_draft *draft, int64_t opset);
+
+bool onnx_reads_container(const struct layer_draft *draft);
 
 /* function.c */
 

@@ -104,16 +104,19 @@ static void import_operator(struct scope *scope, const Onnx__Node *node, struct 
     const struct mapping *mapping =
         onnx_find_mapping(domain, draft->op, opset ? opset->version : 1);
     const struct op *op = *domain ? NULL : op_find(draft->op);
-    bool is_if = !*domain && strcmp(draft->op, "If") == 0;
+    onnx_control_fn *control =
+        *domain ? NULL : onnx_find_control(draft, opset ? opset->version : 1);
 
-    if (!mapping && !op && !is_if) {
+    if (!mapping && !op && !control) {
         problem_add(e->problems, PROBLEM_OPERATOR, "%.100s%s%.100s", domain, *domain ? "." : "",
                     draft->op);
         onnx_check_subgraphs(scope, node, captured);
     } else if (!*domain && !check_standard_opset(e, opset, draft->op)) {
         onnx_check_subgraphs(scope, node, captured);
-    } else if (is_if) {
-        onnx_import_if(scope, node, captured, draft);
+    } else if (control) {
+        control(scope, node, captured, draft);
+    } else if (mapping && onnx_reads_container(draft)) {
+        problem_add(e->problems, PROBLEM_MALFORMED, "it takes tensors, not sequences or optionals");
     } else if (mapping) {
         apply_mapping(scope, node, mapping, draft);
     } else {

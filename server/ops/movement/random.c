@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "ops/elementwise/map.h"
+#include "ops/ledger.h"
 #include "ops/movement/operands.h"
 
 struct random_distribution {
@@ -70,15 +71,16 @@ static bool infer_from_attr(struct node *n, struct error *err)
     return true;
 }
 
-static bool choose_key(const struct node *n, uint64_t *key, struct error *err)
+/* With a seed, each iteration of a loop still draws other numbers. */
+static bool choose_key(const struct descriptor *d, uint64_t *key, struct error *err)
 {
-    const struct attr *seed = attr_find(n, "seed");
+    const struct attr *seed = attr_find(&d->node, "seed");
     if (!seed)
         return getentropy(key, sizeof *key) == 0 ||
                fail(err, ERR_INTERNAL, "the system gave no random seed (errno %d)", errno);
     uint32_t bits;
     memcpy(&bits, &seed->f, sizeof bits);
-    *key = split_mix(bits, 0);
+    *key = split_mix(bits, ledger_of(d->heap)->iterations);
     return true;
 }
 
@@ -105,7 +107,7 @@ static void draw_block(const void *context, int64_t block, void *scratch)
 static bool random_reference(const struct descriptor *d, struct error *err)
 {
     struct random_job job = {&d->node};
-    if (!choose_key(job.node, &job.key, err))
+    if (!choose_key(d, &job.key, err))
         return false;
     spread_items(d->team, (int64_t)divide_up(tensor_count(d->node.out[0]), NUMBER_BLOCK),
                  20 * NUMBER_BLOCK, draw_block, &job);

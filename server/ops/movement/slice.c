@@ -1,6 +1,7 @@
 #include "base/checked.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
+#include "ops/staged.h"
 
 enum { STARTS = 1, ENDS, AXES, STEPS };
 
@@ -95,4 +96,17 @@ const struct op op_slice = {
     .infer = slice_infer,
     .reference = slice_reference,
     .row_axis = slice_row_axis,
+};
+
+/* A Slice whose bounds change from one iteration of a loop to the next. What reads it is planned
+ * for its shape, and not for each value of the bounds. */
+const struct op op_slice_by_data = {
+    .name = "SliceByData",
+    .min_inputs = 3,
+    .max_inputs = 5,
+    .flags = OP_MOVES_DATA | OP_SHAPED_BY_DATA | OP_INTERNAL,
+    .types = TYPES_MOVABLE,
+    .check = check_index_inputs,
+    .infer = slice_infer,
+    .reference = slice_reference,
 };

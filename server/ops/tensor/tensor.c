@@ -16,6 +16,8 @@ static const struct {
     size_t size;
 } dtypes[] = {
     [DT_NONE] = {"UNSPECIFIED", 0},
+    [DT_SEQUENCE] = {"SEQUENCE", 0},
+    [DT_OPTIONAL] = {"OPTIONAL", 0},
     [DT_F32] = {"FP32", 4},
     [DT_U8] = {"UINT8", 1},
     [DT_I8] = {"INT8", 1},
@@ -63,7 +65,7 @@ size_t dtype_bytes(enum dtype type, int64_t count)
 
 const char *dtype_name(enum dtype type)
 {
-    return dtypes[dtype_is_valid(type) ? type : DT_NONE].name;
+    return dtypes[(size_t)type < COUNT_OF(dtypes) && dtypes[type].name ? type : DT_NONE].name;
 }
 
 enum dtype dtype_parse(const char *name)

@@ -7,6 +7,12 @@
 /* The most data to keep from the baseline's taps, for comparison with the model's run. */
 #define BASELINE_DATA_LIMIT ((size_t)2 << 30)
 
+/* What the baseline's taps saw under one name, in the order of the run. A loop makes several. */
+struct sighting {
+    const struct tensor *tensor;
+    const struct sighting *next;
+};
+
 /* The state of comparing one sample. */
 struct comparer {
     const struct trial_context *context;
@@ -22,7 +28,7 @@ struct comparer {
     struct map counterparts;  /* from a name in the model to another in the baseline */
     struct profile baseline_plan;
     struct tap_log baseline_log;
-    struct map baseline_tensors;
+    struct map baseline_tensors; /* tensor name to the sighting that is to be compared next */
     struct tap_sink sink;
 };
 
@@ -162,11 +168,28 @@ static bool record_baseline(struct comparer *comparer, const struct tap_selectio
     tap_log_init(log, BASELINE_DATA_LIMIT);
     if (!run_tapped(comparer, SIDE_BASELINE, taps, &log->sink, err))
         return wrap(err, "baseline");
-    for (size_t i = 0; i < log->count; i++)
-        if (!map_put(&comparer->baseline_tensors, log->records[i].tap.tensor,
-                     &log->records[i].tensor))
+    struct sighting *sightings = arena_array(&comparer->arena, log->count, sizeof *sightings);
+    if (!sightings)
+        return fail_memory(err);
+    for (size_t i = log->count; i-- > 0;) {
+        const char *name = log->records[i].tap.tensor;
+        sightings[i] =
+            (struct sighting){&log->records[i].tensor, map_get(&comparer->baseline_tensors, name)};
+        if (!map_put(&comparer->baseline_tensors, name, &sightings[i]))
             return fail_memory(err);
+    }
     return true;
+}
+
+/* The baseline's tensor from the same iteration. NULL if it has none, or took fewer iterations. */
+static const struct tensor *next_sighting(const struct comparer *comparer, const char *name,
+                                          bool is_in_loop)
+{
+    struct sighting *sighting = map_get(&comparer->baseline_tensors, name);
+    const struct tensor *tensor = sighting ? sighting->tensor : NULL;
+    if (tensor && (sighting->next || is_in_loop))
+        *sighting = sighting->next ? *sighting->next : (struct sighting){0};
+    return tensor;
 }
 
 /* Copies names, as they belong to a plan that may not outlive this sample. */
@@ -192,7 +215,7 @@ static bool note_layer(struct comparer *comparer, const struct tap *tap,
     struct comparison *result = comparer->result;
     struct difference_list *layers = &result->layers;
     const size_t *known = map_get(comparer->rows, tap->tensor);
-    if (known && comparer->sample > 0)
+    if (known && (comparer->sample > 0 || tap->is_in_loop))
         return note_difference(result, layers, *known, layers->items[*known], tensors);
 
     const struct layer *fused = map_get(&comparer->makers[SIDE_MODEL], tap->tensor);
@@ -213,7 +236,7 @@ static bool compare_tap(struct tap_sink *sink, const struct tap *tap, const stru
 {
     struct comparer *comparer = CONTAINER_OF(sink, struct comparer, sink);
     const char *name = tensor->quant ? baseline_name(comparer, tap->tensor) : tap->tensor;
-    const struct tensor *baseline = map_get(&comparer->baseline_tensors, name);
+    const struct tensor *baseline = next_sighting(comparer, name, tap->is_in_loop);
     /* Two files may hold one tensor in different layouts, but another size is a real difference. */
     if (!baseline || (!shape_equal(&baseline->shape, &tensor->shape) &&
                       tensor_count(baseline) == tensor_count(tensor)))

@@ -4,6 +4,9 @@
 
 #include "base/budget.h"
 
+/* Outside loops, the number of layers bounds the records. */
+enum { MOST_RECORDS_IN_LOOPS = 100000 };
+
 static bool keep_data(struct tap_log *log, const struct tensor *from, struct tensor *to,
                       struct error *err)
 {
@@ -23,7 +26,13 @@ static bool take(struct tap_sink *sink, const struct tap *tap, const struct tens
                  struct error *err)
 {
     struct tap_log *log = CONTAINER_OF(sink, struct tap_log, sink);
+    if (tap->is_in_loop && ++log->count_in_loops > MOST_RECORDS_IN_LOOPS)
+        return fail(err, ERR_EXHAUSTED,
+                    "the taps inside loops are passed more than %d times; choose fewer of them, or "
+                    "a shorter input",
+                    MOST_RECORDS_IN_LOOPS);
     struct tap_record record = {
+        .place = log->count,
         .tap = *tap,
         .tensor = {.type = tensor->type, .shape = tensor->shape},
         .summary = summarise(tensor),
@@ -55,14 +64,15 @@ void tap_log_free(struct tap_log *log)
     arena_free(&log->arena);
     if (log->data_bytes > 0)
         budget_release(log->data_bytes);
-    log->count = log->data_bytes = 0;
+    log->count = log->count_in_loops = log->data_bytes = 0;
 }
 
 static int by_id(const void *a, const void *b)
 {
-    size_t first = ((const struct tap_record *)a)->tap.id;
-    size_t second = ((const struct tap_record *)b)->tap.id;
-    return (first > second) - (first < second);
+    const struct tap_record *first = a, *second = b;
+    if (first->tap.id != second->tap.id)
+        return first->tap.id > second->tap.id ? 1 : -1;
+    return (first->place > second->place) - (first->place < second->place);
 }
 
 void tap_log_sort_by_id(struct tap_log *log)

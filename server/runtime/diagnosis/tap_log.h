@@ -8,6 +8,7 @@ struct tap_record {
     struct tap tap;
     struct tensor tensor; /* has data only in a log that keeps it */
     struct summary summary;
+    size_t place; /* in the run */
 };
 
 struct tap_log {
@@ -18,6 +19,7 @@ struct tap_log {
     /* Private. */
     struct arena arena;
     size_t data_limit, data_bytes;
+    size_t count_in_loops;
 };
 
 /* With a `data_limit` other than 0 the log keeps the elements too, and fails past that many bytes.
@@ -25,4 +27,5 @@ struct tap_log {
 void tap_log_init(struct tap_log *log, size_t data_limit);
 void tap_log_free(struct tap_log *log);
 
+/* Records of one tap stay in the order of the run. */
 void tap_log_sort_by_id(struct tap_log *log);

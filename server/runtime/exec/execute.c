@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/budget.h"
-#include "base/limit.h"
-#include "ops/polled.h"
+#include "ops/flow/container.h"
+#include "runtime/exec/loop.h"
 #include "runtime/exec/profile.h"
 
 static bool may_go_on(const struct execution *execution, struct error *err)
@@ -12,334 +12,320 @@ static bool may_go_on(const struct execution *execution, struct error *err)
     return !execution->checkpoint || execution->checkpoint->pass(execution->checkpoint, err);
 }
 
-static bool check_limit(const struct plan_run *run, size_t more, struct error *err)
+void release_blobs(struct tensor *tensors, size_t count)
 {
-    if (more <= limits.request_bytes - run->arena_bytes - run->result_bytes - run->heap.bytes)
-        return true;
-    return fail(err, ERR_EXHAUSTED,
-                "with %zu more bytes the request would pass the limit of %zu MiB of working "
-                "memory (--max-request-memory)",
-                more, limits.request_bytes >> 20);
-}
-
-static bool admit_to_heap(struct heap *heap, size_t bytes, struct error *err)
-{
-    return check_limit(CONTAINER_OF(heap, struct plan_run, heap), bytes, err) &&
-           budget_take(bytes, err);
-}
-
-/* The result counts against the memory limits until no segment needs it. With `is_clone`, it has
- * data already, which is copied. */
-static bool allocate_result(struct plan_run *run, struct tensor *result, bool is_clone,
-                            struct error *err)
-{
-    struct working_memory *memory = run->memory;
-    if (memory->result_count == memory->result_capacity) {
-        const size_t capacity = 2 * memory->result_capacity + 1;
-        struct blob **larger = reallocarray(memory->results, capacity, sizeof(struct blob *));
-        if (!larger)
-            return fail_memory(err);
-        memory->results = larger;
-        memory->result_capacity = capacity;
+    for (size_t i = 0; i < count; i++) {
+        blob_unref(tensors[i].blob);
+        tensors[i].blob = NULL;
     }
-    const size_t bytes = is_clone ? tensor_clone_bytes(result) : tensor_bytes(result);
-    if (!check_limit(run, bytes, err) || !budget_take(bytes, err))
-        return wrap(err, "a result of shape %s", shape_text(&result->shape).chars);
-    if (!(is_clone ? tensor_clone(result, result, err) : tensor_allocate(result, err))) {
-        budget_release(bytes);
-        return false;
-    }
-    memory->results[memory->result_count++] = blob_ref(result->blob);
-    run->result_bytes += bytes;
-    return true;
 }
 
-/* Frees the results to which the list has the last reference. */
-static void free_spent_results(struct plan_run *run)
-{
-    struct working_memory *memory = run->memory;
-    size_t kept = 0;
-    for (size_t i = 0; i < memory->result_count; i++) {
-        struct blob *result = memory->results[i];
-        if (atomic_load_explicit(&result->references, memory_order_relaxed) > 1) {
-            memory->results[kept++] = result;
-            continue;
-        }
-        const size_t bytes = result->size;
-        blob_unref(result);
-        run->result_bytes -= bytes;
-        budget_release(bytes);
-    }
-    memory->result_count = kept;
-}
-
-static bool allocate_results(struct plan_run *run, const struct segment *segment, struct node *n,
+/* A container's workload allocates for itself. */
+static bool allocate_results(const struct step_progress *progress, struct node *n,
                              struct error *err)
 {
+    const struct chain_link *link = progress->link;
     if ((n->op->flags & OP_SHAPED_BY_DATA) && !node_infer(n, err))
         return false;
     for (int i = 0; i < n->output_count; i++) {
         struct tensor *out = n->out[i];
-        if (segment->values[out - run->memory->values].storage == STORAGE_HEAP &&
-            !allocate_result(run, out, false, err))
+        if (link->segment->values[out - link->memory->values].storage == STORAGE_HEAP &&
+            !tensor_is_container(out) && !ledger_allocate(&progress->chain->run->ledger, out, err))
             return false;
     }
     return true;
 }
 
 /* A sink allocates, so no poll may jump out of it. */
-static bool send_tap(const struct execution *execution, const struct tap *tap,
-                     const struct tensor *tensor, struct error *err)
-{
-    struct checkpoint_scope scope;
-    checkpoint_enter(&scope, execution->checkpoint);
-    const bool ok = execution->sink->take(execution->sink, tap, tensor, err);
-    checkpoint_leave(&scope);
-    return ok;
-}
-
-static bool run_step(struct plan_run *run, const struct segment *segment, size_t at,
+static bool send_tap(const struct segment_chain *chain, struct tap tap, const struct tensor *tensor,
                      struct error *err)
 {
-    const struct segment_step *step = &segment->steps[at];
-    const struct execution *execution = run->execution;
-    struct descriptor *descriptor = &run->memory->descriptors[at];
-    struct node *n = &descriptor->node;
-    if (!step->workload.run) {
-        n->out[0]->data = n->in[0]->data;
-        if (!execution->sink || !step->layer->tap)
-            return true;
-        return send_tap(execution, step->layer->tap, n->in[0], err) && may_go_on(execution, err);
-    }
-    const int64_t start = execution->profile ? profile_now(execution->profile) : 0;
-    if (step->has_results && !allocate_results(run, segment, n, err))
-        return false;
-    if (!step->workload.run(step->workload.state, descriptor, err))
-        return false;
-    return !execution->profile || profile_add_step(execution->profile, step->layer, start, err);
+    const struct execution *execution = chain->run->execution;
+    tap.is_in_loop = chain->outer != NULL;
+    tap.iteration = chain->iteration;
+    struct checkpoint_scope scope;
+    checkpoint_enter(&scope, execution->checkpoint);
+    const bool ok = execution->sink->take(execution->sink, &tap, tensor, err);
+    checkpoint_leave(&scope);
+    return ok && may_go_on(execution, err);
 }
 
-struct progress {
-    struct plan_run *run;
-    const struct segment *segment;
-    struct team *team;
-    size_t at; /* the step that is running, or that failed */
-};
-
-/* A poll may jump out of this. All that it allocates belongs to the working memory. */
-static bool run_steps(void *context, struct error *err)
+static bool run_workload(const struct step_progress *progress, const struct segment_step *step,
+                         struct descriptor *descriptor, struct error *err)
 {
-    struct progress *progress = context;
-    struct plan_run *run = progress->run;
-    const struct segment *segment = progress->segment;
-    for (size_t at = 0; at < segment->step_count; at++) {
-        progress->at = at;
-        run->memory->descriptors[at].team = progress->team;
-        run->memory->descriptors[at].heap = &run->heap;
-        working_memory_expose(run->memory, segment, at, true);
-        if (!run_step(run, segment, at, err))
+    if (step->has_results && !progress->results_are_bound) {
+        if (descriptor->node.op == &op_loop)
+            return run_loop(progress->chain->run, progress->link->memory, step->layer, descriptor,
+                            err);
+        if (!allocate_results(progress, &descriptor->node, err))
             return false;
-        checkpoint_poll(segment->steps[at].work);
-        working_memory_expose(run->memory, segment, at, false);
     }
+    return step->workload.run(step->workload.state, descriptor, err);
+}
+
+static bool run_profiled(const struct step_progress *progress, const struct segment_step *step,
+                         struct descriptor *descriptor, struct error *err)
+{
+    struct profile *profile = progress->chain->run->execution->profile;
+    const struct profile_mark start = profile_mark(profile);
+    if (!run_workload(progress, step, descriptor, err))
+        return false;
+    if (!progress->chain->outer)
+        return profile_add_step(profile, step->layer, start, err);
+    profile_add_repeat(profile, progress->link->profile_entry, progress->at, start);
     return true;
 }
 
-/* A brief segment takes help only from workers that are awake, and only while that is faster. */
-static bool run_steps_with_team(struct plan_run *run, const struct segment *segment,
-                                struct error *err)
+/* A poll may jump out of this. All that it allocates belongs to the working memory. */
+bool run_steps(void *context, struct error *err)
 {
-    struct sharing *sharing = &run->memory->sharing;
-    const bool may_choose = segment->is_brief && run->team->spread && !run->execution->profile;
+    struct step_progress *progress = context;
+    const struct execution *execution = progress->chain->run->execution;
+    const struct segment *segment = progress->link->segment;
+    const struct working_memory *memory = progress->link->memory;
+    for (size_t at = 0; at < segment->step_count; at++) {
+        const struct segment_step *step = &segment->steps[at];
+        struct descriptor *descriptor = &memory->descriptors[at];
+        const struct node *n = &descriptor->node;
+        progress->at = at;
+        descriptor->team = progress->team;
+        descriptor->heap = &progress->chain->heap.heap;
+        working_memory_expose(memory, segment, at, true);
+        bool ok;
+        if (!step->workload.run) {
+            n->out[0]->data = n->in[0]->data;
+            ok = !execution->sink || !step->layer->tap ||
+                 send_tap(progress->chain, *step->layer->tap, n->in[0], err);
+        } else if (execution->profile) {
+            ok = run_profiled(progress, step, descriptor, err);
+        } else {
+            ok = run_workload(progress, step, descriptor, err);
+        }
+        if (!ok)
+            return false;
+        checkpoint_poll(step->work);
+        working_memory_expose(memory, segment, at, false);
+    }
+    progress->at = segment->step_count;
+    return true;
+}
+
+/* Brief work takes help only from workers that are awake, and only while that is faster. */
+bool run_with_team(struct step_progress *progress, bool (*work)(void *progress, struct error *err),
+                   struct error *err)
+{
+    const struct plan_run *run = progress->chain->run;
+    const struct segment *segment = progress->link->segment;
+    struct sharing *sharing = &progress->link->memory->sharing;
+    const bool is_brief = segment_is_brief(segment, progress->chain->repeats);
+    const bool may_choose = is_brief && run->team->spread && !run->execution->profile;
     const bool is_timed = may_choose && sharing_is_trial(sharing);
     struct team alone = {.scratch = run->team->scratch};
     struct team *team = may_choose && !sharing_takes_help(sharing) ? &alone : run->team;
-    struct progress progress = {run, segment, team, 0};
+    progress->team = team;
+    progress->at = segment->step_count;
 
     const int64_t start = is_timed ? clock_now() : 0;
-    team->is_brief = segment->is_brief;
-    const bool ok = checkpoint_run(run->execution->checkpoint, run_steps, &progress, err);
+    team->is_brief = is_brief;
+    const bool ok = checkpoint_run(run->execution->checkpoint, work, progress, err);
     team->is_brief = false;
-    if (!ok) {
-        working_memory_expose(run->memory, segment, progress.at, false);
-        return layer_blame(segment->steps[progress.at].layer, err);
+    progress->team = NULL;
+    if (!ok && progress->at < segment->step_count) {
+        working_memory_expose(progress->link->memory, segment, progress->at, false);
+        return layer_blame(segment->steps[progress->at].layer, err);
     }
-    if (may_choose)
+    if (ok && may_choose)
         sharing_record(sharing, is_timed ? clock_now() - start : 0);
-    return true;
-}
-
-/* Each result gets a reference to the blob that holds it. One that is just the caller's own input
- * has none. */
-static void take_results(const struct working_memory *memory, const struct segment *segment,
-                         struct tensor *results)
-{
-    for (size_t i = 0; i < segment->graph->output_count; i++) {
-        size_t index = segment->output_values[i];
-        size_t root = segment->values[index].root;
-        bool is_constant = segment->values[root].storage == STORAGE_CONSTANT;
-        results[i] = memory->values[index];
-        results[i].blob =
-            blob_ref(is_constant ? segment->values[root].tensor.blob : memory->values[root].blob);
-    }
-}
-
-/* Strings lie in the heap, the inputs and the segment's constants, none of which a result keeps. */
-static bool own_strings(struct plan_run *run, struct tensor *results, size_t count,
-                        struct error *err)
-{
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        struct blob *pointers = results[i].blob;
-        if (results[i].type != DT_STRING)
-            continue;
-        ok = allocate_result(run, &results[i], true, err);
-        blob_unref(ok ? pointers : NULL);
-    }
-    for (size_t i = 0; !ok && i < count; i++) {
-        blob_unref(results[i].blob);
-        results[i].blob = NULL;
-    }
     return ok;
 }
 
-static bool run_segment(struct plan_run *run, const struct segment *segment,
-                        const struct tensor *inputs, struct tensor *results, struct error *err)
+/* Gives a link the segment of `source` for these inputs. */
+static bool link_plan(struct segment_chain *chain, struct chain_link *link, struct graph *source,
+                      const struct tensor *inputs, struct error *err)
 {
-    struct working_memory *memory = run->memory;
-    /* The arena only grows, so the largest of the run's segments counts. */
-    const size_t growth = segment->arena_bytes - MIN(run->arena_bytes, segment->arena_bytes);
+    if (link->segment && segment_matches(link->segment, source, inputs))
+        return true;
+    const struct plan_run *run = chain->run;
+    struct profile *profile = run->execution->profile;
+    const int64_t start = profile ? profile_now(profile) : 0;
+    bool planned;
+    struct segment *segment =
+        variant_segment(run->variant, run->planner, source, inputs, &planned, err);
+    if (!segment)
+        return false;
+    segment_unref(link->segment);
+    link->segment = segment;
+    if (!profile)
+        return true;
+    profile->planning_ns += planned ? profile_now(profile) - start : 0;
+    return chain->outer ? profile_add_body(profile, segment, &link->profile_entry, err)
+                        : profile_add_segment(profile, segment, err);
+}
+
+bool segment_chain_plan(struct segment_chain *chain, const struct tensor *inputs, struct error *err)
+{
+    return link_plan(chain, chain->links, chain->graph, inputs, err);
+}
+
+bool link_open(struct segment_chain *chain, struct chain_link *link, const struct tensor *inputs,
+               struct error *err)
+{
+    struct plan_run *run = chain->run;
+    const struct segment *segment = link->segment;
+    if (!link->memory)
+        link->memory =
+            chain->outer ? working_memory_inner(chain->outer, link - chain->links) : run->memory;
+    struct working_memory *memory = link->memory;
+    if (!memory)
+        return fail_memory(err);
+
+    /* The arena only grows, so the largest of the link's segments counts. */
+    const size_t growth = segment->arena_bytes - MIN(link->arena_bytes, segment->arena_bytes);
     /* A run that can never fit must not evict others on its way to finding that out. */
     const size_t counted = MIN(segment->arena_bytes, memory->arena ? memory->arena->size : 0);
-    if (!check_limit(run, growth, err) ||
+    if (!ledger_check(&run->ledger, growth, err) ||
         !budget_check_alone(segment->arena_bytes - counted + segment->result_bytes, err) ||
         !working_memory_bind(memory, segment, err))
         return false;
-    run->arena_bytes += growth;
+    link->arena_bytes += growth;
+    run->ledger.arena_bytes += growth;
+    chain->heap = ledger_heap(&run->ledger);
     for (size_t i = 0; i < segment->graph->input_count; i++) {
         struct tensor *value = &memory->values[segment->input_values[i]];
         value->data = inputs[i].data;
         value->blob = blob_ref(inputs[i].blob);
     }
-    bool ok = run_steps_with_team(run, segment, err);
-    if (ok) {
-        take_results(memory, segment, results);
-        ok = own_strings(run, results, segment->graph->output_count, err);
-    }
-    if (run->heap.bytes > 0)
-        budget_release(heap_clear(&run->heap));
-    for (size_t i = 0; i < segment->value_count; i++) {
-        blob_unref(memory->values[i].blob);
-        memory->values[i].blob = NULL;
-    }
-    return ok;
-}
-
-static struct segment *next_segment(const struct plan_run *run, struct graph *source,
-                                    const struct tensor *inputs, struct error *err)
-{
-    struct profile *profile = run->execution->profile;
-    int64_t start = profile ? profile_now(profile) : 0;
-    bool planned;
-    struct segment *segment =
-        variant_segment(run->variant, run->planner, source, inputs, &planned, err);
-    if (!segment || !profile)
-        return segment;
-    profile->planning_ns += planned ? profile_now(profile) - start : 0;
-    if (profile_add_segment(profile, segment, err))
-        return segment;
-    segment_unref(segment);
-    return NULL;
-}
-
-/* A segment that has run, and the tensors that it hands to the next. */
-struct handover {
-    struct segment *segment;
-    struct tensor *tensors;
-};
-
-static void handover_free(struct handover *handover)
-{
-    for (size_t i = 0; handover->tensors && i < handover->segment->graph->output_count; i++)
-        blob_unref(handover->tensors[i].blob);
-    free(handover->tensors);
-    segment_unref(handover->segment);
-}
-
-static bool run_next(struct plan_run *run, const struct handover *previous, struct handover *next,
-                     struct error *err)
-{
-    const struct tensor *inputs = previous->tensors ? previous->tensors : run->execution->inputs;
-    struct graph *source = previous->segment ? previous->segment->rest : run->variant->graph;
-    next->segment = next_segment(run, source, inputs, err);
-    if (!next->segment)
-        return false;
-    if (!next->segment->rest)
-        return run_segment(run, next->segment, inputs, run->execution->outputs, err);
-    next->tensors = calloc(next->segment->graph->output_count + 1, sizeof *next->tensors);
-    return next->tensors ? run_segment(run, next->segment, inputs, next->tensors, err)
-                         : fail_memory(err);
-}
-
-struct copying {
-    void *to;
-    const void *from;
-    size_t bytes;
-};
-
-static bool copy_bytes(void *context, struct error *err)
-{
-    (void)err;
-    const struct copying *copying = context;
-    polled_copy(copying->to, copying->from, copying->bytes);
     return true;
 }
 
-/* An output that is one of the inputs must still outlive the request. */
-static bool own_outputs(struct plan_run *run, struct error *err)
+void link_close(struct segment_chain *chain, struct chain_link *link)
 {
-    struct tensor *outputs = run->execution->outputs;
-    const size_t count = run->variant->graph->output_count;
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        if (outputs[i].blob)
-            continue;
-        const void *input = outputs[i].data;
-        ok = allocate_result(run, &outputs[i], false, err) &&
-             checkpoint_run(run->execution->checkpoint, copy_bytes,
-                            &(struct copying){outputs[i].data, input, tensor_bytes(&outputs[i])},
-                            err);
+    ledger_heap_clear(&chain->heap);
+    release_blobs(link->memory->values, link->segment->value_count);
+}
+
+/* Each result gets a reference to the blob that holds it, if any does. */
+static bool take_results(struct segment_chain *chain, const struct chain_link *link,
+                         struct tensor *results, struct error *err)
+{
+    const struct segment *segment = link->segment;
+    const struct tensor *values = link->memory->values;
+    for (size_t i = 0; i < segment->graph->output_count; i++) {
+        const size_t index = segment->output_values[i];
+        const size_t root = segment->values[index].root;
+        const bool is_constant = segment->values[root].storage == STORAGE_CONSTANT;
+        results[i] = values[index];
+        results[i].blob =
+            blob_ref(is_constant ? segment->values[root].tensor.blob : values[root].blob);
+        /* Strings lie in the heap, the inputs and the constants, none of which a result keeps. */
+        if (results[i].type == DT_STRING && !ledger_own(&chain->run->ledger, &results[i], err)) {
+            release_blobs(results, i + 1);
+            return false;
+        }
     }
-    for (size_t i = 0; !ok && i < count; i++) {
-        blob_unref(outputs[i].blob);
-        outputs[i].blob = NULL;
-    }
+    return true;
+}
+
+static bool reserve_handed(struct segment_chain *chain, size_t count, struct error *err)
+{
+    if (count < chain->handed_capacity)
+        return true;
+    struct tensor *larger = reallocarray(chain->handed, count + 1, sizeof *larger);
+    if (!larger)
+        return fail_memory(err);
+    chain->handed = larger;
+    chain->handed_capacity = count + 1;
+    return true;
+}
+
+/* Runs an open link. Unless it is the last, its results go to chain->handed. */
+static bool run_link(struct segment_chain *chain, struct chain_link *link, struct tensor *outputs,
+                     struct error *err)
+{
+    const struct segment *segment = link->segment;
+    const bool ok = (!segment->rest || reserve_handed(chain, segment->graph->output_count, err)) &&
+                    run_with_team(&(struct step_progress){chain, link}, run_steps, err) &&
+                    take_results(chain, link, segment->rest ? chain->handed : outputs, err);
+    link_close(chain, link);
     return ok;
+}
+
+bool segment_chain_run(struct segment_chain *chain, struct tensor *inputs, size_t given,
+                       struct tensor *outputs, struct error *err)
+{
+    struct chain_link *link = chain->links;
+    const struct chain_link *last = chain->outer ? link + BODY_MEMORIES - 1 : link;
+    for (;;) {
+        const bool is_open = link_open(chain, link, inputs, err);
+        release_blobs(inputs, given);
+        if (!is_open || !run_link(chain, link, outputs, err))
+            return false;
+        struct graph *rest = link->segment->rest;
+        if (!rest)
+            return true;
+        inputs = chain->handed;
+        given = rest->input_count;
+        link += link < last;
+        /* A loop passes the checkpoint between its iterations. */
+        if ((!chain->outer && !may_go_on(chain->run->execution, err)) ||
+            !link_plan(chain, link, rest, inputs, err)) {
+            release_blobs(inputs, given);
+            return false;
+        }
+    }
+}
+
+void segment_chain_free(struct segment_chain *chain)
+{
+    for (size_t i = 0; i < BODY_MEMORIES && chain->links[i].segment; i++) {
+        segment_unref(chain->links[i].segment);
+        chain->run->ledger.arena_bytes -= chain->links[i].arena_bytes;
+    }
+    free(chain->handed);
+}
+
+struct owning {
+    struct ledger *ledger;
+    struct tensor *tensor;
+};
+
+static bool own_tensor(void *context, struct error *err)
+{
+    const struct owning *owning = context;
+    return ledger_own(owning->ledger, owning->tensor, err);
+}
+
+bool own_tensors(struct plan_run *run, struct tensor *tensors, size_t count, struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!tensors[i].blob && !tensor_is_container(&tensors[i]) &&
+            !checkpoint_run(run->execution->checkpoint, own_tensor,
+                            &(struct owning){&run->ledger, &tensors[i]}, err))
+            return false;
+    return true;
 }
 
 bool run_plan(struct plan_run *run, struct error *err)
 {
-    run->heap = (struct heap){.admit = admit_to_heap};
-    struct handover previous = {0};
-    bool ok;
-    do {
-        free_spent_results(run);
-        struct handover next = {0};
-        ok = may_go_on(run->execution, err) && run_next(run, &previous, &next, err);
-        handover_free(&previous);
-        previous = next;
-    } while (ok && previous.segment->rest);
-    handover_free(&previous);
-    free_spent_results(run);
-    ok = ok && own_outputs(run, err);
-    free_spent_results(run);
+    const struct execution *execution = run->execution;
+    struct segment_chain chain = {run, run->variant->graph, .repeats = 1};
+    const size_t count = chain.graph->output_count;
+    bool ok =
+        may_go_on(execution, err) && segment_chain_plan(&chain, execution->inputs, err) &&
+        segment_chain_run(&chain, (struct tensor *)execution->inputs, 0, execution->outputs, err);
+    /* An output that is one of the inputs must still outlive the request. */
+    if (ok && !own_tensors(run, execution->outputs, count, err)) {
+        release_blobs(execution->outputs, count);
+        ok = false;
+    }
+    segment_chain_free(&chain);
 
-    /* What is left are the outputs. */
-    while (run->memory->result_count > 0)
-        blob_unref(run->memory->results[--run->memory->result_count]);
-    if (run->execution->charged)
-        *run->execution->charged += run->result_bytes;
+    /* All that is left in the ledger are the outputs. */
+    for (size_t i = 0; ok && i < count; i++)
+        ledger_detach(execution->outputs[i].blob);
+    if (execution->charged)
+        *execution->charged += run->ledger.taken_bytes;
     else
-        budget_release(run->result_bytes);
+        budget_release(run->ledger.taken_bytes);
     return ok;
 }

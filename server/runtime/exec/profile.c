@@ -2,6 +2,10 @@
 
 #include "base/clock.h"
 
+/* A body whose shapes keep changing has new segments in each iteration. */
+enum { MOST_BODY_SEGMENTS = 64 };
+#define NO_ENTRY SIZE_MAX
+
 struct timed_job {
     struct profile *profile;
     tile_fn *run;
@@ -82,17 +86,84 @@ static bool collect_helpers(struct profile *profile, struct profile_entry *entry
     return true;
 }
 
-bool profile_add_step(struct profile *profile, const struct layer *layer, int64_t start,
+static bool append(struct profile *profile, struct profile_entry **entries, size_t *count,
+                   struct profile_entry entry, struct error *err)
+{
+    struct profile_entry *grown = arena_grow(&profile->arena, *entries, *count, sizeof entry);
+    if (!grown)
+        return fail_memory(err);
+    grown[(*count)++] = entry;
+    *entries = grown;
+    return true;
+}
+
+struct profile_mark profile_mark(const struct profile *profile)
+{
+    return (struct profile_mark){profile_now(profile), profile->repeated_ns + profile->planning_ns};
+}
+
+/* The time since the mark, less what a loop has spent on its body's steps and on planning. */
+static int64_t own_time(const struct profile *profile, struct profile_mark start)
+{
+    const struct profile_mark end = profile_mark(profile);
+    return MAX(end.time - start.time - (end.accounted_ns - start.accounted_ns), 0);
+}
+
+bool profile_add_step(struct profile *profile, const struct layer *layer, struct profile_mark start,
                       struct error *err)
 {
-    struct profile_entry entry = {.layer = layer, .start = start, .end = profile_now(profile)};
-    struct profile_entry *grown =
-        arena_grow(&profile->arena, profile->entries, profile->entry_count, sizeof entry);
-    if (!grown || !collect_helpers(profile, &entry))
-        return fail_memory(err);
-    grown[profile->entry_count++] = entry;
-    profile->entries = grown;
+    const int64_t ns = own_time(profile, start);
+    int64_t time = start.time;
+    for (size_t i = 0; i < profile->repeated_count; i++) {
+        struct profile_entry inner = profile->repeated[i];
+        inner.start = time;
+        inner.end = time += inner.end;
+        if (inner.runs > 0 &&
+            !append(profile, &profile->entries, &profile->entry_count, inner, err))
+            return false;
+    }
+    profile->repeated = NULL;
+    profile->repeated_count = profile->body_count = 0;
+    struct profile_entry entry = {layer, time, time + ns, .runs = 1};
+    return (collect_helpers(profile, &entry) || fail_memory(err)) &&
+           append(profile, &profile->entries, &profile->entry_count, entry, err);
+}
+
+bool profile_add_body(struct profile *profile, struct segment *segment, size_t *first_entry,
+                      struct error *err)
+{
+    *first_entry = 0;
+    for (size_t i = profile->segment_count - profile->body_count; i < profile->segment_count; i++) {
+        if (profile->segments[i] == segment)
+            return true;
+        *first_entry += profile->segments[i]->step_count;
+    }
+    if (profile->body_count == MOST_BODY_SEGMENTS) {
+        *first_entry = NO_ENTRY;
+        return true;
+    }
+    if (!profile_add_segment(profile, segment, err))
+        return false;
+    profile->body_count++;
+    for (size_t i = 0; i < segment->step_count; i++)
+        if (!append(profile, &profile->repeated, &profile->repeated_count,
+                    (struct profile_entry){segment->steps[i].layer}, err))
+            return false;
     return true;
+}
+
+void profile_add_repeat(struct profile *profile, size_t first_entry, size_t step,
+                        struct profile_mark start)
+{
+    const int64_t ns = own_time(profile, start);
+    for (int thread = 1; thread < PROFILE_THREADS && atomic_load(&profile->threads[thread]);
+         thread++)
+        profile->spans[thread].start = 0;
+    if (first_entry == NO_ENTRY)
+        return;
+    profile->repeated[first_entry + step].end += ns;
+    profile->repeated[first_entry + step].runs++;
+    profile->repeated_ns += ns;
 }
 
 bool profile_walk_on(struct profile_walk *walk)

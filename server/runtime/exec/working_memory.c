@@ -24,7 +24,10 @@ static size_t size_of(const struct blob *blob)
 
 static size_t counted_bytes(const struct working_memory *memory)
 {
-    return size_of(memory->arena) + size_of(memory->tables);
+    size_t bytes = size_of(memory->arena) + size_of(memory->tables);
+    for (size_t i = 0; i < BODY_MEMORIES && memory->inner[i]; i++)
+        bytes += counted_bytes(memory->inner[i]);
+    return bytes;
 }
 
 static bool reserve(struct blob **blob, size_t bytes, struct error *err)
@@ -99,6 +102,13 @@ bool working_memory_bind(struct working_memory *memory, const struct segment *se
     return true;
 }
 
+struct working_memory *working_memory_inner(struct working_memory *memory, size_t index)
+{
+    if (!memory->inner[index])
+        memory->inner[index] = calloc(1, sizeof *memory);
+    return memory->inner[index];
+}
+
 void working_memory_expose(const struct working_memory *memory, const struct segment *segment,
                            size_t step, bool open)
 {
@@ -119,10 +129,11 @@ void working_memory_expose(const struct working_memory *memory, const struct seg
 
 static void free_memory(struct working_memory *memory)
 {
-    const size_t bytes = counted_bytes(memory);
+    const size_t bytes = size_of(memory->arena) + size_of(memory->tables);
+    for (size_t i = 0; i < BODY_MEMORIES && memory->inner[i]; i++)
+        free_memory(memory->inner[i]);
     blob_unref(memory->arena);
     blob_unref(memory->tables);
-    free(memory->results);
     free(memory);
     budget_release(bytes);
 }

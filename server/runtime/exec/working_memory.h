@@ -8,15 +8,16 @@
 #include "runtime/exec/sharing.h"
 #include "runtime/plan/segment.h"
 
+/* Each of a body's first segments has a memory of its own, which stays bound between iterations. */
+enum { BODY_MEMORIES = 8 };
+
 struct working_memory {
     struct tensor *values;          /* as segment->values; a blob here is owned */
     struct descriptor *descriptors; /* as segment->steps */
     struct blob *arena, *tables;    /* counted in the budget; as kept memory while idle */
     uint64_t bound;                 /* the serial of the segment that the tables describe */
 
-    /* A reference to each result that the run has allocated and may still need. */
-    struct blob **results;
-    size_t result_count, result_capacity;
+    struct working_memory *inner[BODY_MEMORIES]; /* for the loops of its segments; made on demand */
 
     struct working_memory *next; /* in a stock */
     bool used_lately;
@@ -26,6 +27,9 @@ struct working_memory {
 /* Makes the tables describe a segment. Only inputs and results are then left without data. */
 bool working_memory_bind(struct working_memory *memory, const struct segment *segment,
                          struct error *err);
+
+/* NULL when memory runs out. */
+struct working_memory *working_memory_inner(struct working_memory *memory, size_t index);
 
 /* Under AddressSanitizer, unpoisons (`open`) or poisons the arena ranges that a step uses. */
 void working_memory_expose(const struct working_memory *memory, const struct segment *segment,

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "ops/flow/container.h"
 #include "ops/tensor/codec.h"
 #include "runtime/graph/edit.h"
 #include "runtime/graph/shape_feeds.h"
@@ -18,7 +19,7 @@ static bool check_branch(const struct node *n, const char *name, struct error *e
         return fail(err, ERR_INVALID, "%s has %zu outputs, but the layer has %d", name,
                     branch->output_count, n->output_count);
     for (size_t i = 0; i < branch->input_count; i++)
-        if (branch->inputs[i]->outputs->tensor.type != n->in[i + 1]->type)
+        if (!type_equal(&branch->inputs[i]->outputs->tensor, n->in[i + 1]))
             return fail(err, ERR_INVALID, "%s has the wrong type for \"%s\"", name,
                         branch->inputs[i]->node.name);
     return true;
@@ -39,12 +40,12 @@ static bool if_check(struct node *n, struct error *err)
     for (int i = 0; i < n->output_count; i++) {
         const struct tensor *a = attr_find(n, "then_branch")->graph->outputs[i]->node.in[0];
         const struct tensor *b = attr_find(n, "else_branch")->graph->outputs[i]->node.in[0];
-        if (a->type != b->type)
+        if (!type_equal(a, b))
             return fail(err, ERR_INVALID, "output %d is %s in one branch and %s in the other", i,
-                        dtype_name(a->type), dtype_name(b->type));
+                        type_text(a).chars, type_text(b).chars);
         if (a->quant || b->quant)
             return fail(err, ERR_UNSUPPORTED, "output %d is quantised", i);
-        n->out[i]->type = a->type;
+        type_copy(n->out[i], a);
     }
     for (int i = 0; i < n->attr_count; i++)
         mark_shape_feeds(n->attrs[i].graph);

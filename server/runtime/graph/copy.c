@@ -72,6 +72,7 @@ struct graph *graph_new_child(struct graph *parent, struct error *err)
         graph->inherited_layers = parent->inherited_layers + parent->next_id;
         graph->cuts = parent->cuts;
         graph->strict = parent->strict;
+        graph->is_body = parent->is_body;
     }
     return graph;
 }

@@ -8,6 +8,7 @@
 #include "base/limit.h"
 #include "base/pages.h"
 #include "base/text.h"
+#include "ops/flow/container.h"
 #include "ops/quant/convert.h"
 #include "runtime/graph/edit.h"
 
@@ -105,18 +106,25 @@ bool graph_list_edge(struct graph *graph, struct layer *layer, struct error *err
     return add_to_list(graph, &graph->outputs, &graph->output_count, layer, err);
 }
 
+struct slot *graph_add_input_like(struct graph *graph, const char *name, const struct tensor *like,
+                                  struct error *err)
+{
+    struct layer *layer = graph_add_layer(graph, &op_input, name, 0, 1, err);
+    if (!layer || !graph_list_edge(graph, layer, err))
+        return NULL;
+    struct slot *slot = layer->outputs;
+    type_copy(&slot->tensor, like);
+    slot->origin = layer->node.name;
+    return !like->quant || slot_set_quant(graph, slot, like->type, like->quant, err) ? slot : NULL;
+}
+
 struct slot *graph_add_input(struct graph *graph, const char *name,
                              const struct declaration *declared, struct error *err)
 {
     if (!dtype_is_valid(declared->type))
         return fail_null(err, ERR_INVALID, "input \"%s\" has no type", name);
-    struct layer *layer = graph_add_layer(graph, &op_input, name, 0, 1, err);
-    if (!layer || !graph_list_edge(graph, layer, err) ||
-        !slot_declare(graph, layer->outputs, declared, err))
-        return NULL;
-    layer->outputs->tensor.type = declared->type;
-    layer->outputs->origin = layer->node.name;
-    return layer->outputs;
+    struct slot *slot = graph_add_input_like(graph, name, &(struct tensor){declared->type}, err);
+    return slot && slot_declare(graph, slot, declared, err) ? slot : NULL;
 }
 
 bool graph_add_output(struct graph *graph, const char *name, struct slot *source, struct error *err)

@@ -83,6 +83,7 @@ struct graph {
     size_t input_count, output_count;
     /* A declaration that differs from what is inferred is an error, and not a warning. */
     bool strict;
+    bool is_body; /* of a loop, or a copy or a part of one */
     const char **warnings;
     size_t warning_count;
 
@@ -108,6 +109,14 @@ extern const struct op op_tap, op_debug, op_view;
  * replaces the layer with the branch that is taken. */
 extern const struct op op_if;
 
+/* Loop(trip count, condition, carried..., captured...), as in ONNX. The first two may be absent,
+ * and the attribute `carried` counts the third group. The graph attribute `body` takes the
+ * iteration's number (INT64) and a condition (BOOL), both scalars, and then the carried and
+ * captured values. It gives the condition for going on, the next carried values, and a slice of
+ * each scan output. The layer gives the last carried values, and each scan output's slices along a
+ * new first axis. */
+extern const struct op op_loop;
+
 #define FOR_EACH_LAYER(each, graph)                                                                \
     for (struct layer * (each) = (graph)->first; (each); (each) = (each)->next)
 #define FOR_EACH_USE(each, slot)                                                                   \
@@ -123,6 +132,12 @@ void graph_unref(struct graph *graph);
 /* The declaration must have a type. */
 struct slot *graph_add_input(struct graph *graph, const char *name,
                              const struct declaration *declared, struct error *err);
+
+/* An input of a branch or a body, of any shape. It has the type and quantisation of `like`, which
+ * may be a container. */
+struct slot *graph_add_input_like(struct graph *graph, const char *name, const struct tensor *like,
+                                  struct error *err);
+
 bool graph_add_output(struct graph *graph, const char *name, struct slot *source,
                       struct error *err);
 

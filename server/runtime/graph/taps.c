@@ -88,7 +88,7 @@ static bool mark_graph(struct marker *marker, struct graph *graph, bool is_branc
         struct layer *after = layer->next;
         for (int i = 0; i < layer->node.output_count; i++) {
             struct slot *slot = &layer->outputs[i];
-            if (!slot->origin)
+            if (!slot->origin || dtype_in(slot->tensor.type, TYPES_CONTAINER))
                 continue;
             size_t id = marker->next_id++;
             if (is_selected(marker, slot) &&

@@ -20,6 +20,9 @@ struct tap {
     /* If the model only quantises the tensor next, or holds it as plain integers, the tap sees the
      * quantised form. The tap then does not prevent folding into an integer layer. */
     bool as_stored;
+    /* For a sink: a tap in a loop is passed in each iteration, of the innermost loop. */
+    bool is_in_loop;
+    int64_t iteration;
 };
 
 struct tap_sink {
@@ -30,5 +33,6 @@ struct tap_sink {
 };
 
 /* Puts a tap on each selected tensor of a copy of the graph as loaded, and on those of its
- * branches. Constants are not tapped. A glob that selects nothing is an error. */
+ * branches and bodies. Constants and containers are not tapped. A glob that selects nothing is an
+ * error. */
 bool taps_mark(struct graph *graph, const struct tap_selection *selection, struct error *err);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/limit.h"
+#include "runtime/graph/loop.h"
 #include "runtime/passes/pass.h"
 
 static_assert(PASS_COUNT <= 64, "skipped_passes has a bit for each pass");
@@ -70,6 +71,52 @@ static bool run_passes(struct pass_context *context, const enum pass_id *ids, si
     return ok;
 }
 
+static bool run_with_bodies(struct pass_context *context, const enum pass_id *ids, size_t count,
+                            struct fold_allowance allowance);
+static bool run_in_bodies(struct pass_context *context, const enum pass_id *ids, size_t count);
+
+/* Gives a layer an optimised copy of its body, or of a branch that has loops. The branch itself is
+ * left to the plans that take it. A body whose constants do not fit stays as it is, since it may
+ * never run. */
+static bool run_in_attr(struct pass_context *context, struct layer *layer, struct attr attr,
+                        const enum pass_id *ids, size_t count)
+{
+    struct graph *outer = context->graph;
+    attr.graph = graph_copy(attr.graph, context->err);
+    if (!attr.graph)
+        return false;
+    context->graph = attr.graph;
+    bool ok = layer->node.op == &op_loop ? run_with_bodies(context, ids, count, context->allowance)
+                                         : run_in_bodies(context, ids, count);
+    context->graph = outer;
+    for (size_t i = 0; ok && i < attr.graph->warning_count; i++)
+        graph_warn(outer, "%s", attr.graph->warnings[i]);
+    ok = ok ? layer_set_attr(outer, layer, &attr, context->err) : context->err->code == ERR_INVALID;
+    graph_unref(attr.graph);
+    return ok || layer_blame(layer, context->err);
+}
+
+static bool run_in_bodies(struct pass_context *context, const enum pass_id *ids, size_t count)
+{
+    FOR_EACH_LAYER (layer, context->graph) {
+        for (int i = 0; i < layer->node.attr_count; i++) {
+            const struct attr attr = layer->node.attrs[i];
+            if (attr.kind == ATTR_GRAPH &&
+                (layer->node.op == &op_loop || graph_has_loop(attr.graph)) &&
+                !run_in_attr(context, layer, attr, ids, count))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* For the stages that need no shapes. A body gets the others when it is planned. */
+static bool run_with_bodies(struct pass_context *context, const enum pass_id *ids, size_t count,
+                            struct fold_allowance allowance)
+{
+    return run_passes(context, ids, count, allowance) && run_in_bodies(context, ids, count);
+}
+
 bool passes_optimize(struct pass_context *context)
 {
     static const enum pass_id ids[] = {
@@ -87,17 +134,19 @@ bool passes_optimize(struct pass_context *context)
         PASS_ID_fold_channel_affine,
         PASS_ID_fold_layer_scale,
         PASS_ID_fold_pad,
+        PASS_ID_bind_captured,
         PASS_ID_remove_dead,
     };
     const struct fold_allowance allowance = {limits.fold_bytes, (double)limits.fold_work,
                                              .warns = true};
-    return run_passes(context, ids, COUNT_OF(ids), allowance);
+    return run_with_bodies(context, ids, COUNT_OF(ids), allowance);
 }
 
 bool passes_quantise(struct pass_context *context)
 {
     static const enum pass_id ids[] = {
         PASS_ID_find_shape_feeds,
+        PASS_ID_bind_captured,
         PASS_ID_quantise_products,
         PASS_ID_quantise_convolutions,
         PASS_ID_quantise_connectors,
@@ -106,7 +155,7 @@ bool passes_quantise(struct pass_context *context)
         PASS_ID_fold_qdq,
         PASS_ID_remove_dead,
     };
-    return run_passes(context, ids, COUNT_OF(ids), plan_allowance());
+    return run_with_bodies(context, ids, COUNT_OF(ids), plan_allowance());
 }
 
 bool passes_specialise(struct pass_context *context)
@@ -123,6 +172,7 @@ bool passes_lower(struct pass_context *context)
 {
     static const enum pass_id ids[] = {
         /* For the layers of branches, which the first stage does not see. */
+        PASS_ID_bind_captured,
         PASS_ID_attach_quantisation,
         /* Recognise operators that exporters decompose, before other passes alter them. */
         PASS_ID_drop_idle_move,

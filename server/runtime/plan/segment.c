@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/limit.h"
+#include "ops/flow/container.h"
 #include "runtime/plan/rows.h"
 #include "runtime/plan/specialise.h"
 
@@ -58,7 +59,7 @@ bool segment_matches(const struct segment *segment, const struct graph *source,
 static double step_work(const struct segment_step *step, enum backend backend)
 {
     const struct node *n = &step->layer->node;
-    if (n->op->flags & OP_SHAPED_BY_DATA)
+    if ((n->op->flags & OP_SHAPED_BY_DATA) || node_makes_containers(n))
         return INFINITY;
     if (!step->workload.run)
         return 0;
@@ -81,7 +82,12 @@ static void estimate_work(struct segment *segment, enum backend backend)
         work += own;
     }
     segment->runs_inline = !segment->rest && work <= INLINE_WORK;
-    segment->is_brief = work < BRIEF_WORK;
+    segment->work = work;
+}
+
+bool segment_is_brief(const struct segment *segment, double runs)
+{
+    return segment->work * runs < BRIEF_WORK;
 }
 
 static bool build(struct segment *segment, const struct planner *planner,

@@ -56,7 +56,8 @@ struct segment {
     size_t arena_bytes, weight_bytes;
     size_t result_bytes;    /* of those whose size is known beforehand */
     bool runs_inline;       /* it is the whole plan, and always takes only a few microseconds */
-    bool is_brief;          /* it has too little work to be worth waking a helper thread */
+    bool has_fixed_sizes;   /* it is the whole plan, and has no value whose size only a run tells */
+    double work;            /* an estimate; infinite if it depends on the data */
     uint64_t row_signature; /* as in rows.h */
     size_t rewrites[PASS_COUNT];
 
@@ -74,6 +75,9 @@ void segment_unref(struct segment *segment);
 
 bool segment_matches(const struct segment *segment, const struct graph *source,
                      const struct tensor *inputs);
+
+/* Whether so many runs of it have too little work to be worth waking a helper thread. */
+bool segment_is_brief(const struct segment *segment, double runs);
 
 /* The two halves of segment_new that follow the passes. */
 bool segment_prepare_steps(struct segment *segment, const struct planner *planner,

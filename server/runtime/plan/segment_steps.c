@@ -116,11 +116,11 @@ static bool prepare(struct lender *lender, struct layer *layer, enum backend bac
         layer->kernel = "view";
         return true;
     }
-    if (backend == BACKEND_TUNED && !try_tuned(lender, layer, workload, err))
+    if (backend == BACKEND_TUNED && op != &op_loop && !try_tuned(lender, layer, workload, err))
         return false;
     if (!workload->run)
         *workload = workload_reference(&layer->node);
-    layer->kernel = workload->kernel;
+    layer->kernel = op == &op_loop ? "loop" : workload->kernel; /* which the executor runs itself */
     return convert_inputs(lender->segment, layer, workload->absorbed_inputs, err);
 }
 

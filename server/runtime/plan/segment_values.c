@@ -1,5 +1,6 @@
 /* Deciding where each tensor of a segment lives. */
 #include "base/limit.h"
+#include "ops/flow/container.h"
 #include "runtime/plan/memory_plan.h"
 #include "runtime/plan/segment.h"
 
@@ -13,7 +14,9 @@ static enum storage storage_for(const struct layer *layer)
         return STORAGE_CONSTANT;
     if (op == &op_input)
         return STORAGE_INPUT;
-    return op->flags & OP_SHAPED_BY_DATA ? STORAGE_HEAP : STORAGE_ARENA;
+    const bool sized_by_data =
+        (op->flags & OP_SHAPED_BY_DATA) || node_makes_containers(&layer->node);
+    return sized_by_data ? STORAGE_HEAP : STORAGE_ARENA;
 }
 
 static struct value *root_of(const struct segment *segment, const struct slot *slot)
@@ -30,9 +33,12 @@ static bool number_values(struct segment *segment, struct error *err)
     if (!segment->values)
         return fail_memory(err);
 
+    segment->has_fixed_sizes = !segment->rest;
     FOR_EACH_LAYER (layer, segment->graph) {
         for (int i = 0; i < layer->node.output_count; i++) {
             struct slot *slot = &layer->outputs[i];
+            if (!slot->shaped || dtype_in(slot->tensor.type, TYPES_CONTAINER | TYPE_BIT(DT_STRING)))
+                segment->has_fixed_sizes = false;
             slot->value = segment->value_count++;
             bool is_view = layer->node.op->flags & OP_VIEW;
             segment->values[slot->value] = (struct value){
@@ -87,6 +93,30 @@ static void find_lifetimes(struct segment *segment)
     }
 }
 
+static bool is_result(const struct slot *slot)
+{
+    FOR_EACH_USE (use, slot)
+        if (use->layer->node.op == &op_output)
+            return true;
+    return false;
+}
+
+/* Lets each layer that makes a container from another take that over, if nothing else needs it. */
+static bool mark_last_readers(struct segment *segment, struct error *err)
+{
+    for (size_t at = 0; at < segment->step_count; at++) {
+        const struct node *n = &segment->steps[at].layer->node;
+        if (!tensor_is_container(node_input(n, 0)) || !node_makes_containers(n))
+            continue;
+        struct layer *layer = slot_of(n->out[0])->layer;
+        const struct slot *source = layer_source(layer, 0);
+        if (root_of(segment, source)->last_step == at && !is_result(source) &&
+            !layer_set_int(segment->graph, layer, LAST_READER, 1, err))
+            return false;
+    }
+    return true;
+}
+
 static void place_step(struct segment *segment, struct memory_plan *plan, size_t at)
 {
     struct segment_step *step = &segment->steps[at];
@@ -127,6 +157,8 @@ bool segment_place_values(struct segment *segment, struct error *err)
         return false;
     move_results_to_heap(segment);
     find_lifetimes(segment);
+    if (!mark_last_readers(segment, err))
+        return false;
 
     struct memory_plan plan = {0};
     size_t results = 0;

@@ -76,6 +76,9 @@ static bool list_ports(struct shape_probe *probe, const struct graph *loaded, st
         const struct layer *edge =
             is_input ? loaded->inputs[i] : loaded->outputs[i - loaded->input_count];
         const struct slot *slot = is_input ? edge->outputs : layer_source(edge, 0);
+        if (dtype_in(slot->tensor.type, TYPES_CONTAINER))
+            return fail(err, ERR_UNSUPPORTED, "\"%.200s\" has type %s, which no protocol carries",
+                        edge->node.name, dtype_name(slot->tensor.type));
         struct port *port = is_input ? &probe->inputs[i] : &probe->outputs[i - loaded->input_count];
         *port = (struct port){.name = edge->node.name, .quant = slot->tensor.quant};
         if (slot->declared)

@@ -1,5 +1,7 @@
 #include "runtime/plan/specialise.h"
 
+#include "ops/flow/container.h"
+
 static bool use_decides_shape(const struct input_slot *use)
 {
     const struct op *op = use->layer->node.op;
@@ -70,8 +72,8 @@ static bool carry_over(struct graph_copier *copier, struct graph *graph, struct 
     if (!input || !output)
         return false;
     layer_connect(output, 0, source);
-    input->outputs->tensor =
-        (struct tensor){.type = source->tensor.type, .quant = source->tensor.quant};
+    type_copy(&input->outputs->tensor, &source->tensor);
+    input->outputs->tensor.quant = source->tensor.quant;
     input->outputs->origin = source->origin;
     return graph_list_edge(rest, input, err) && graph_list_edge(graph, output, err) &&
            graph_copier_bind(copier, source, input->outputs, err);

@@ -21,19 +21,16 @@ static size_t drop_cached(struct cached_segment cached)
 }
 
 /* Removes the least recently used segment that is charged to the budget, if there is one. */
-static struct cached_segment take_oldest_counted(struct variant *variant)
+static struct cached_segment take_oldest_counted(struct segment_cache *cache)
 {
-    struct cached_segment oldest = {0};
-    pthread_mutex_lock(&variant->cache_lock);
-    for (size_t i = variant->segment_count; !oldest.segment && i-- > 0;) {
-        if (variant->cache[i].kept_bytes == 0)
+    for (size_t i = cache->count; i-- > 0;) {
+        const struct cached_segment oldest = cache->entries[i];
+        if (oldest.kept_bytes == 0)
             continue;
-        oldest = variant->cache[i];
-        memmove(variant->cache + i, variant->cache + i + 1,
-                (--variant->segment_count - i) * sizeof oldest);
+        memmove(cache->entries + i, cache->entries + i + 1, (--cache->count - i) * sizeof oldest);
+        return oldest;
     }
-    pthread_mutex_unlock(&variant->cache_lock);
-    return oldest;
+    return (struct cached_segment){0};
 }
 
 static void count_cache(struct holders *holders, struct census *census)
@@ -41,8 +38,9 @@ static void count_cache(struct holders *holders, struct census *census)
     struct variant *variant = CONTAINER_OF(holders, struct variant, holders);
     struct stake stake = {.is_idle = true};
     pthread_mutex_lock(&variant->cache_lock);
-    for (size_t i = 0; i < variant->segment_count; i++)
-        stake.bytes += variant->cache[i].kept_bytes;
+    for (size_t which = 0; which < COUNT_OF(variant->caches); which++)
+        for (size_t i = 0; i < variant->caches[which].count; i++)
+            stake.bytes += variant->caches[which].entries[i].kept_bytes;
     pthread_mutex_unlock(&variant->cache_lock);
     census_add(census, variant, stake);
 }
@@ -50,7 +48,13 @@ static void count_cache(struct holders *holders, struct census *census)
 static size_t shrink_cache(struct holders *holders, const void *holder)
 {
     (void)holder;
-    return drop_cached(take_oldest_counted(CONTAINER_OF(holders, struct variant, holders)));
+    struct variant *variant = CONTAINER_OF(holders, struct variant, holders);
+    struct cached_segment oldest = {0};
+    pthread_mutex_lock(&variant->cache_lock);
+    for (size_t which = COUNT_OF(variant->caches); !oldest.segment && which-- > 0;)
+        oldest = take_oldest_counted(&variant->caches[which]);
+    pthread_mutex_unlock(&variant->cache_lock);
+    return drop_cached(oldest);
 }
 
 /* Takes over the reference to the graph. */
@@ -159,9 +163,11 @@ void variant_unref(struct variant *variant)
     if (!variant || atomic_fetch_sub(&variant->references, 1) != 1)
         return;
     eviction_remove_holders(&variant->holders);
-    for (size_t i = 0; i < variant->segment_count; i++)
-        drop_cached(variant->cache[i]);
-    free(variant->cache);
+    for (size_t which = 0; which < COUNT_OF(variant->caches); which++) {
+        for (size_t i = 0; i < variant->caches[which].count; i++)
+            drop_cached(variant->caches[which].entries[i]);
+        free(variant->caches[which].entries);
+    }
     int8_weights_free(&variant->int8_weights);
     graph_unref(variant->graph);
     graph_unref(variant->optimised);
@@ -179,46 +185,47 @@ bool variant_has_taps(const struct variant *variant, const struct tap_selection 
 }
 
 /* Puts `entry` at the front of the cache, and returns the entry that was at index `place`. */
-static struct cached_segment push_front(struct variant *variant, struct cached_segment entry,
+static struct cached_segment push_front(struct segment_cache *cache, struct cached_segment entry,
                                         size_t place)
 {
-    struct cached_segment displaced = variant->cache[place];
-    memmove(variant->cache + 1, variant->cache, place * sizeof entry);
-    variant->cache[0] = entry;
+    struct cached_segment displaced = cache->entries[place];
+    memmove(cache->entries + 1, cache->entries, place * sizeof entry);
+    cache->entries[0] = entry;
     return displaced;
 }
 
 /* Called with the lock. Returns a reference, or NULL. */
-static struct segment *find(struct variant *variant, const struct graph *source,
+static struct segment *find(struct segment_cache *cache, const struct graph *source,
                             const struct tensor *inputs)
 {
-    for (size_t i = 0; i < variant->segment_count; i++)
-        if (segment_matches(variant->cache[i].segment, source, inputs))
-            return segment_ref(push_front(variant, variant->cache[i], i).segment);
+    for (size_t i = 0; i < cache->count; i++)
+        if (segment_matches(cache->entries[i].segment, source, inputs))
+            return segment_ref(push_front(cache, cache->entries[i], i).segment);
     return NULL;
 }
 
 bool variant_runs_inline(struct variant *variant, const struct tensor *inputs)
 {
+    const struct segment_cache *cache = variant->caches;
     bool runs_inline = false;
     pthread_mutex_lock(&variant->cache_lock);
     /* One from the older half could be evicted before it runs. */
-    for (size_t i = 0; !runs_inline && i < MIN(variant->segment_count, CACHED_SEGMENTS / 2); i++)
-        runs_inline = variant->cache[i].segment->runs_inline &&
-                      segment_matches(variant->cache[i].segment, variant->graph, inputs);
+    for (size_t i = 0; !runs_inline && i < MIN(cache->count, CACHED_SEGMENTS / 2); i++)
+        runs_inline = cache->entries[i].segment->runs_inline &&
+                      segment_matches(cache->entries[i].segment, variant->graph, inputs);
     pthread_mutex_unlock(&variant->cache_lock);
     return runs_inline;
 }
 
 /* Without memory, the cache stays as large as it is. */
-static void reserve(struct variant *variant, size_t capacity)
+static void reserve(struct segment_cache *cache, size_t capacity)
 {
-    if (capacity <= variant->capacity)
+    if (capacity <= cache->capacity)
         return;
-    struct cached_segment *larger = reallocarray(variant->cache, capacity, sizeof *larger);
+    struct cached_segment *larger = reallocarray(cache->entries, capacity, sizeof *larger);
     if (larger) {
-        variant->cache = larger;
-        variant->capacity = capacity;
+        cache->entries = larger;
+        cache->capacity = capacity;
     }
 }
 
@@ -235,15 +242,15 @@ static size_t own_bytes(const struct graph *graph)
 }
 
 /* Called with the lock. Returns the entry that it displaces, or an empty one. */
-static struct cached_segment remember(struct variant *variant, struct segment *segment)
+static struct cached_segment remember(struct segment_cache *cache, struct segment *segment)
 {
     const size_t cuts = segment->source->cuts;
-    reserve(variant, CACHED_SEGMENTS + cuts);
-    if (variant->capacity == 0)
+    reserve(cache, CACHED_SEGMENTS + cuts);
+    if (cache->capacity == 0)
         return (struct cached_segment){0};
     size_t uncounted = 0, oldest_uncounted = 0;
-    for (size_t i = 0; i < variant->segment_count; i++) {
-        if (variant->cache[i].kept_bytes == 0) {
+    for (size_t i = 0; i < cache->count; i++) {
+        if (cache->entries[i].kept_bytes == 0) {
             uncounted++;
             oldest_uncounted = i;
         }
@@ -254,20 +261,21 @@ static struct cached_segment remember(struct variant *variant, struct segment *s
         budget_add(entry.kept_bytes);
         if (!budget_keep(entry.kept_bytes)) {
             budget_release(entry.kept_bytes);
-            return push_front(variant, (struct cached_segment){segment}, oldest_uncounted);
+            return push_front(cache, (struct cached_segment){segment}, oldest_uncounted);
         }
     }
-    if (variant->segment_count < variant->capacity)
-        variant->cache[variant->segment_count++] = (struct cached_segment){0};
-    return push_front(variant, entry, variant->segment_count - 1);
+    if (cache->count < cache->capacity)
+        cache->entries[cache->count++] = (struct cached_segment){0};
+    return push_front(cache, entry, cache->count - 1);
 }
 
 struct segment *variant_segment(struct variant *variant, const struct planner *planner,
                                 struct graph *source, const struct tensor *inputs, bool *planned,
                                 struct error *err)
 {
+    struct segment_cache *cache = &variant->caches[source->is_body];
     pthread_mutex_lock(&variant->cache_lock);
-    struct segment *found = find(variant, source, inputs);
+    struct segment *found = find(cache, source, inputs);
     pthread_mutex_unlock(&variant->cache_lock);
     *planned = !found;
     if (found)
@@ -277,10 +285,10 @@ struct segment *variant_segment(struct variant *variant, const struct planner *p
         return NULL;
 
     pthread_mutex_lock(&variant->cache_lock);
-    found = find(variant, source, inputs);
+    found = find(cache, source, inputs);
     /* If another request cached the same plan first, discard ours. */
     const struct cached_segment surplus =
-        found ? (struct cached_segment){made} : remember(variant, made);
+        found ? (struct cached_segment){made} : remember(cache, made);
     pthread_mutex_unlock(&variant->cache_lock);
     drop_cached(surplus);
     return found ? found : made;

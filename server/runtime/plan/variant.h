@@ -17,6 +17,11 @@ struct cached_segment {
     size_t kept_bytes; /* of the budget; 0 for the first few, which count as part of the model */
 };
 
+struct segment_cache {
+    struct cached_segment *entries; /* the one used last comes first */
+    size_t count, capacity;
+};
+
 struct variant {
     struct graph *optimised;   /* before any int8; variants that differ in precision share it */
     struct graph *graph;       /* that plans are made from: the same, or a quantised copy */
@@ -25,8 +30,9 @@ struct variant {
     struct int8_weights int8_weights;
 
     pthread_mutex_t cache_lock;
-    struct cached_segment *cache; /* the one used last comes first */
-    size_t segment_count, capacity;
+    /* The model's segments, and those of loops' bodies. A loop whose shapes keep changing must not
+     * evict the former, and with them their packed weights. */
+    struct segment_cache caches[2];
     struct holders holders;
     atomic_size_t references;
 };
@@ -48,8 +54,8 @@ bool variant_has_taps(const struct variant *variant, const struct tap_selection 
  * plan, and never frees one. */
 bool variant_runs_inline(struct variant *variant, const struct tensor *inputs);
 
-/* Returns a reference to the segment for these inputs. `source` is the variant's graph, or the rest
- * of one of its segments. Sets `planned` if the cache did not have it.
+/* Returns a reference to the segment for these inputs. `source` is the variant's graph, the body of
+ * a loop, or the rest of a segment. Sets `planned` if the cache did not have it.
  *
  * Planning holds no lock, so that it can pass the thread's checkpoint. Two requests that bring the
  * same new shapes may therefore both plan; the weights are still packed once. */

@@ -30,12 +30,16 @@ def subgraph(*nodes, inputs=()):
 
 def test_everything_unsupported_is_in_one_message(client):
     body = subgraph(make_node("InLoop", ["v", "x"], ["r"]), inputs=["i", "go", "v"])
+    body.output.insert(0, helper.make_empty_tensor_value_info("go"))
     branches = {
         "then_branch": subgraph(make_node("InBranch", ["x"], ["t"])),
-        "else_branch": subgraph(make_node("Scan", ["x"], ["e"])),
+        "else_branch": subgraph(make_node("InOther", ["x"], ["e"])),
     }
     nodes = [
-        make_node("Loop", ["", "", "x"], ["a"], name="loop", body=body),
+        make_node("Loop", ["", "", "x"], ["l"], body=body),
+        make_node(
+            "Repeat", ["l"], ["a"], name="loop", body=subgraph(make_node("InAny", [], ["n"]))
+        ),
         make_node("Relu", ["a"], ["b"], name="after", slope=1.0, shift=2),
         make_node("Pad", ["b", "b"], ["c"], mode="spiral"),
         make_node("FusedConv", ["c"], ["d"], name="fused", domain="com.microsoft"),
@@ -53,10 +57,11 @@ def test_everything_unsupported_is_in_one_message(client):
     model.functions.append(helper.make_function("local", "Mine", ["i"], ["o"], inner, []))
     with refused(
         UNSUPPORTED,
-        'Loop (in layer "loop")',
+        'Repeat (in layer "loop")',
+        "InAny",
         "InLoop",
         "InBranch",
-        "Scan",
+        "InOther",
         'InFunction (in layer "call/inner")',
         'com.microsoft.FusedConv (2 times, first in layer "fused")',
         "ai.onnx.ml.Scaler",

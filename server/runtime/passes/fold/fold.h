@@ -10,6 +10,10 @@ bool layer_infer(struct layer *layer, struct error *err);
  * costs little enough memory and time. */
 enum rewrite layer_fold(struct pass_context *context, struct layer *layer);
 
+/* Replaces a layer that reads a sequence with plain ones, if the graph shows which tensors the
+ * sequence holds. They go after it, and are yet to be given their shapes. */
+enum rewrite layer_resolve_sequence(struct pass_context *context, struct layer *layer);
+
 /* Runs the reference on a node whose tensors have their data. */
 bool fold_run(struct pass_context *context, const struct node *n);
 

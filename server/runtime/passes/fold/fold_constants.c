@@ -2,6 +2,7 @@
 
 #include "base/limit.h"
 #include "base/text.h"
+#include "ops/flow/container.h"
 #include "ops/workload.h"
 #include "runtime/passes/fold/fold.h"
 
@@ -194,7 +195,8 @@ static bool compute(struct pass_context *context, struct layer *layer)
 enum rewrite layer_fold(struct pass_context *context, struct layer *layer)
 {
     const struct op *op = layer->node.op;
-    if ((!op->reference && op != &op_view) || (op->flags & OP_RANDOM) || !inputs_are_known(layer))
+    if ((!op->reference && op != &op_view) || (op->flags & OP_RANDOM) || !inputs_are_known(layer) ||
+        node_makes_containers(&layer->node))
         return REWRITE_NO_MATCH;
     if (!layer->outputs->shaped && !layer_infer(layer, context->err))
         return REWRITE_FAILED;

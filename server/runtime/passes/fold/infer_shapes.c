@@ -1,3 +1,4 @@
+#include "ops/staged.h"
 #include "runtime/graph/branch.h"
 #include "runtime/passes/fold/fold.h"
 
@@ -33,11 +34,26 @@ static bool must_wait(const struct layer *layer)
     return false;
 }
 
+/* In a body, such bounds most often follow the iteration, and would need a plan for each. */
+static bool has_computed_bounds(const struct layer *slice)
+{
+    enum { STARTS = 1, ENDS };
+    for (int i = STARTS; i <= ENDS; i++)
+        if (!slot_is_constant(layer_source(slice, i)) && !layer_source(slice, i)->layer->deferred)
+            return true;
+    return false;
+}
+
 /* Gives a layer its shapes. Layers that then depend on no request's data are folded, which is how
  * an exporter's Shape, Gather and Concat chains become plain numbers, and an If whose condition is
  * known becomes its branch. A layer that needs a value from the run is deferred. */
 static enum rewrite infer_shapes(struct pass_context *context, struct layer *layer)
 {
+    const enum rewrite resolved = layer_resolve_sequence(context, layer);
+    if (resolved != REWRITE_NO_MATCH)
+        return resolved;
+    if (layer->node.op == &op_slice && context->graph->is_body && has_computed_bounds(layer))
+        layer->node.op = &op_slice_by_data;
     const struct op *op = layer->node.op;
     if (op == &op_if && slot_is_constant(layer_source(layer, 0)))
         return done_if(branch_inline(context->graph, layer, context->err));

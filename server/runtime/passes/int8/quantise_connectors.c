@@ -65,7 +65,7 @@ static bool has_exact_reader(const struct pass_context *context, const struct sl
 {
     FOR_EACH_USE (use, slot) {
         const struct op *op = use->layer->node.op;
-        if (op == &op_output || op == &op_if || op == &op_quantize_rows ||
+        if (op == &op_output || op == &op_if || op == &op_loop || op == &op_quantize_rows ||
             (op->flags & OP_WEIGHTED) || (op != &op_tap && layer_is_kept(context, use->layer)))
             return true;
     }

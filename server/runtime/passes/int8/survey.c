@@ -1,38 +1,51 @@
 #include "runtime/passes/int8/survey.h"
 
 #include "ops/nn/conv.h"
+#include "runtime/graph/loop.h"
 #include "runtime/passes/int8/layers.h"
 
-bool graph_is_quantised(const struct graph *graph)
+struct surveyor {
+    struct int8_survey *survey;
+    struct arena *arena;
+    double all_weights, convolution_weights;
+};
+
+static bool is_in_floats(const struct graph *graph, void *context)
 {
+    (void)context;
     FOR_EACH_LAYER (layer, graph) {
         const struct node *n = &layer->node;
         if (n->op == &op_constant || n->output_count == 0)
             continue;
         if (n->out[0]->quant || n->op == &op_dynamic_quantize_linear ||
             (n->op == &op_quantize_linear && !tensor_is_constant(n->in[0])))
-            return true;
+            return false;
     }
-    return false;
+    return true;
 }
 
-static bool list_layers(const struct graph *graph, struct arena *arena, struct int8_survey *survey)
+bool graph_is_quantised(const struct graph *graph)
 {
-    survey->layers = arena_array(arena, graph->layer_count, sizeof(struct layer *));
-    if (!survey->layers)
-        return false;
-    double all_weights = 0, convolution_weights = 0;
+    return !graph_visit_with_bodies(graph, is_in_floats, NULL);
+}
+
+static bool list_layers(const struct graph *graph, struct surveyor *surveyor)
+{
+    struct int8_survey *survey = surveyor->survey;
     FOR_EACH_LAYER (layer, graph) {
         const bool convolves = is_float_convolution(layer);
         if (!convolves && !is_float_product(layer))
             continue;
         const double weights = (double)tensor_count(layer->node.in[CONV_WEIGHTS]);
+        survey->layers = arena_grow(surveyor->arena, survey->layers, survey->layer_count,
+                                    sizeof(struct layer *));
+        if (!survey->layers)
+            return false;
         survey->layers[survey->layer_count++] = layer;
         survey->convolution_count += convolves;
-        convolution_weights += convolves ? weights : 0;
-        all_weights += weights;
+        surveyor->convolution_weights += convolves ? weights : 0;
+        surveyor->all_weights += weights;
     }
-    survey->convolution_share = all_weights > 0 ? convolution_weights / all_weights : 0;
     return true;
 }
 
@@ -68,10 +81,20 @@ static bool list_tensors(const struct graph *graph, struct arena *arena, struct 
     return true;
 }
 
+static bool survey_graph(const struct graph *graph, void *context)
+{
+    struct surveyor *surveyor = context;
+    return list_layers(graph, surveyor) && list_tensors(graph, surveyor->arena, surveyor->survey);
+}
+
 bool survey_for_int8(const struct graph *graph, struct arena *arena, struct int8_survey *survey,
                      struct error *err)
 {
     *survey = (struct int8_survey){0};
-    return (list_layers(graph, arena, survey) && list_tensors(graph, arena, survey)) ||
-           fail_memory(err);
+    struct surveyor surveyor = {survey, arena};
+    if (!graph_visit_with_bodies(graph, survey_graph, &surveyor))
+        return fail_memory(err);
+    if (surveyor.all_weights > 0)
+        survey->convolution_share = surveyor.convolution_weights / surveyor.all_weights;
+    return true;
 }

@@ -1,5 +1,6 @@
 /* Where the backend has no workload for a layer's 16-bit types, the layer runs in fp32 between
  * converters. Its tensors are still rounded to 16 bits, so precision means the same everywhere. */
+#include "ops/flow/container.h"
 #include "ops/quant/convert.h"
 #include "ops/tuned/backend.h"
 #include "runtime/passes/precision/converters.h"
@@ -92,7 +93,7 @@ static enum rewrite wrap_in_converters(struct pass_context *context, struct laye
     const struct node *n = &layer->node;
     /* Changing the types of a cast would change its meaning. */
     if (!n->op->reference || !has_half(n) || op_is_converter(n->op) || op_is_cast(n->op) ||
-        (n->op->flags & OP_SHAPED_BY_DATA))
+        (n->op->flags & OP_SHAPED_BY_DATA) || node_has_containers(n))
         return REWRITE_NO_MATCH;
     if (context->options->all_fp32 || (layer->narrowed && !reference_takes_narrowed(n)))
         return done_if(widen(context, layer, false));

@@ -1,0 +1,7 @@
+ops_sources += files(
+  'container.c',
+  'optional.c',
+  'scan.c',
+  'sequence.c',
+  'sequence_parts.c',
+)
