@@ -65,6 +65,7 @@ bool server_connect(struct server *server, const struct arguments *arguments)
 {
     const char *address = option_value(arguments, "--server");
     *server = (struct server){.address = address ? address : DEFAULT_SERVER};
+    server->signature = option_value(arguments, "--signature");
     if (command_takes_model(arguments->command)) {
         server->model = arguments->operand;
         server->other_model = arguments->second_operand;
@@ -92,7 +93,8 @@ bool server_connect(struct server *server, const struct arguments *arguments)
 const struct inferd_call_options *server_call_options(const struct server *server)
 {
     struct inferd_call_options *options = pool_array(1, sizeof *options);
-    *options = (struct inferd_call_options){sizeof *options, server->timeout_ms};
+    *options = (struct inferd_call_options){sizeof *options, server->timeout_ms,
+                                            .signature = server->signature};
     return options;
 }
 
@@ -124,6 +126,8 @@ bool server_refuse(const struct server *server, enum inferd_status status, const
 {
     problem_set(format("%s", message));
     switch (status) {
+    case INFERD_INVALID_ARGUMENT:
+        return strstr(message, "no default signature") && advise("Name it with --signature.");
     case INFERD_UNAUTHENTICATED:
         if (strstr(message, "TLS"))
             return advise_tls();

@@ -8,12 +8,18 @@
 
 #define DEFAULT_SERVER "127.0.0.1:8001"
 
+// clang-format off
+#define SIGNATURE_OPTION_SPEC \
+    {"--signature", "KEY", "which function of a TFLite file; default serving_default"}
+// clang-format on
+
 struct server {
     struct inferd_client *client; /* in the pool */
     const char *address;
     int64_t timeout_ms;
     const char *model; /* that the command is about, for a suggestion; or NULL */
     const char *other_model;
+    const char *signature; /* from --signature, or NULL */
 };
 
 bool server_connect(struct server *server, const struct arguments *arguments);

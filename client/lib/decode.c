@@ -5,14 +5,33 @@
 #include "lib/decode_diagnosis.h"
 #include "lib/decode_tensor.h"
 
+/* struct inferd_tensor is fixed, so the aliases go beside the tensors. */
+static bool split_ports(const struct field *list, const struct inferd_tensor **tensors,
+                        const char *const **aliases)
+{
+    const struct port *ports = list->items;
+    struct inferd_tensor *own = reply_allocate(list->reply, list->count * sizeof *own);
+    const char **names = (const char **)reply_allocate(list->reply, list->count * sizeof *names);
+    if (!own || !names)
+        return false;
+    for (size_t i = 0; i < list->count; i++) {
+        own[i] = ports[i].tensor;
+        names[i] = ports[i].alias;
+    }
+    *tensors = own;
+    *aliases = names;
+    return true;
+}
+
 static bool read_model(pb_istream_t *stream, struct reply *reply, void *out)
 {
     struct inferd_model *model = out;
-    struct field inputs = list_of(reply, read_description, struct inferd_tensor);
+    struct field inputs = list_of(reply, read_port, struct port);
     struct field outputs = inputs;
     struct field warnings = list_of(reply, read_string, char *);
     struct field kept = warnings;
     struct field in_bf16 = warnings;
+    struct field signatures = warnings;
     inferd_v1_ModelInfo message = {
         .name = into_string(reply, &model->name),
         .version = into_string(reply, &model->version),
@@ -26,13 +45,15 @@ static bool read_model(pb_istream_t *stream, struct reply *reply, void *out)
         .copy_of = into_string(reply, &model->copy_of),
         .hides = into_string(reply, &model->hides),
         .unbatched_reason = into_string(reply, &model->unbatched_reason),
+        .signature = into_string(reply, &model->signature),
+        .signatures = into_list(&signatures),
     };
-    if (!pb_decode(stream, inferd_v1_ModelInfo_fields, &message))
+    if (!pb_decode(stream, inferd_v1_ModelInfo_fields, &message) ||
+        !split_ports(&inputs, &model->inputs, &model->input_aliases) ||
+        !split_ports(&outputs, &model->outputs, &model->output_aliases))
         return false;
 
-    model->inputs = inputs.items;
     model->input_count = inputs.count;
-    model->outputs = outputs.items;
     model->output_count = outputs.count;
     model->warnings = (const char *const *)warnings.items;
     model->warning_count = warnings.count;
@@ -45,6 +66,8 @@ static bool read_model(pb_istream_t *stream, struct reply *reply, void *out)
     model->keep_bf16 = (const char *const *)in_bf16.items;
     model->keep_bf16_count = in_bf16.count;
     model->batched = message.batched;
+    model->signatures = (const char *const *)signatures.items;
+    model->signature_count = signatures.count;
     return true;
 }
 

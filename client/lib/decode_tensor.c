@@ -52,13 +52,15 @@ static bool set_quantization(pb_istream_t *stream, struct inferd_tensor *tensor,
     return true;
 }
 
-bool read_description(pb_istream_t *stream, struct reply *reply, void *out)
+bool read_port(pb_istream_t *stream, struct reply *reply, void *out)
 {
-    struct inferd_tensor *tensor = out;
+    struct port *port = out;
+    struct inferd_tensor *tensor = &port->tensor;
     struct tensor_lists lists = tensor_lists(reply);
     struct field names = list_of(reply, read_string, char *);
     inferd_v1_TensorInfo message = {
         .name = into_string(reply, &tensor->name),
+        .alias = into_string(reply, &port->alias),
         .shape = {.dims = into_list(&lists.dims), .names = into_list(&names)},
         .quantization = into_quantization(&lists),
     };
@@ -75,6 +77,15 @@ bool read_description(pb_istream_t *stream, struct reply *reply, void *out)
         if (tensor->shape[i] < INFERD_DIM_FREE)
             PB_RETURN_ERROR(stream, "a dimension is negative");
     return set_quantization(stream, tensor, &lists, message.quantization.axis);
+}
+
+bool read_description(pb_istream_t *stream, struct reply *reply, void *out)
+{
+    struct port port = {0};
+    if (!read_port(stream, reply, &port))
+        return false;
+    *(struct inferd_tensor *)out = port.tensor;
+    return true;
 }
 
 /* Leaves the data in the message. A stream over a buffer keeps its position in `state`. */

@@ -46,6 +46,7 @@ static bool queue(struct inferd_client *client, struct call *call,
         .taps.with_data = options->tap_data,
         .profile = options->profile,
         .priority = options->priority,
+        .signature = from_string(options->signature),
         .inputs = from(write_tensors, execution->inputs.tensors, execution->inputs.count),
     };
     return client_queue(client, call, inferd_v1_ExecuteRequest_fields, &request,

@@ -17,6 +17,7 @@ static void *describe(struct inferd_client *client, const char *name, inferd_v1_
         .model = from_string(name),
         .version = from_string(ours.version),
         .graph = stage,
+        .signature = from_string(ours.signature),
     };
     return client_exchange(client, &call, inferd_v1_DescribeRequest_fields, &request, decode);
 }

@@ -3,6 +3,21 @@
 
 #include "runtime/graph/graph.h"
 
+/* A function of a TFLite file besides the one that is served by default. */
+struct imported_signature {
+    const char *key;
+    struct graph *graph; /* a reference; NULL if it was refused */
+    const char *refusal;
+};
+
+struct imported_signatures {
+    struct arena *arena; /* given by the caller, for the list and its text */
+    const char *key;     /* of the graph that the import returns; NULL if the file has none */
+    bool lacks_default;  /* that graph is merely the first that could be imported */
+    struct imported_signature *others;
+    size_t other_count;
+};
+
 /* A model file, and the way to the files that it refers to. */
 struct model_files {
     const void *data; /* borrowed for the call: the graph keeps no pointer into it */
@@ -13,6 +28,8 @@ struct model_files {
     void *context;
     const char *signature; /* the TFLite signature to serve; NULL for the default */
     bool first_subgraph;   /* serve a TFLite file's first subgraph, ignoring signatures */
+    bool may_lack_default; /* a TFLite file may have several signatures and no "serving_default" */
+    struct imported_signatures *signatures; /* optional; release its graphs after a failure too */
 };
 
 /* Tells the format from the content, and sets `format` to static text such as "onnx". */
@@ -26,5 +43,5 @@ struct graph *import_onnx(const struct model_files *files, bool *recognised, str
 
 bool is_tflite(const struct model_files *files);
 
-/* Imports the subgraph of one signature, or the first if the file has no signatures. */
+/* Returns the graph of the default signature, or the first subgraph if there are no signatures. */
 struct graph *import_tflite(const struct model_files *files, struct error *err);

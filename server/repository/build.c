@@ -21,9 +21,11 @@ struct build {
     struct fit fit;
     struct model_source *source;
     struct model description;
-    bool first_subgraph; /* as in struct model_files */
-    bool is_tuned;       /* its options are those of an Optimize call, and not the config's */
-    struct arena arena;  /* for those */
+    struct imported_signatures signatures;
+    const struct model *sibling; /* as in struct model_parts */
+    bool first_subgraph;         /* as in struct model_files */
+    bool is_tuned;      /* its options are those of an Optimize call, and not the config's */
+    struct arena arena; /* for those */
 };
 
 Inferd__State__Tuning *tuning_of(const struct model *model, struct arena *arena)
@@ -171,6 +173,10 @@ static bool import(struct build *build, struct error *err)
                                 build,
                                 .signature = build->fit.config->tflite_signature,
                                 .first_subgraph = build->first_subgraph};
+    /* A config can name a default, and its tensors would not fit every signature. */
+    files.may_lack_default = !load->config && (!load->restored || load->lacks_default_signature);
+    files.signatures = &build->signatures;
+    build->signatures.arena = &build->source->decoder.arena;
     description->format = "native";
     description->loaded = load->native ? import_native(file->data, file->size, err)
                                        : import_file(&files, &description->format, err);
@@ -179,6 +185,8 @@ static bool import(struct build *build, struct error *err)
     Inferd__State__StoredVersion *list = &build->source->files;
     list->path = list->files[0]->path;
     list->native = load->native;
+    list->lacks_default_signature = build->signatures.lacks_default;
+    build->source->signature_key = build->signatures.key;
     for (size_t i = 0; i < list->n_files; i++)
         build->source->crc32_sum += list->files[i]->crc32;
     return description->loaded != NULL;
@@ -247,8 +255,8 @@ static bool compile(struct build *build, struct error *err)
         graph_warn(description->loaded, "these parts of the config do not apply: %s",
                    config->ignored);
     options.threads = build->load->threads;
-    if (!description->kind->load(description, &(struct model_parts){description->loaded, &options},
-                                 err))
+    const struct model_parts parts = {description->loaded, &options, .sibling = build->sibling};
+    if (!description->kind->load(description, &parts, err))
         return false;
     if (build->is_tuned || check_precision(description->program, &options, false, err))
         return true;
@@ -273,6 +281,66 @@ static bool describe(struct build *build, struct error *err)
     }
     source->given = message_clone(decoder, &build->load->config->message->base, err);
     return source->given && add_labels(build, err);
+}
+
+/* It keeps the config's backend and its policy for the queue. The config's tensors, batch size and
+ * precision are those of the default signature. */
+static struct model *build_other_signature(const struct build *served,
+                                           const struct imported_signature *imported,
+                                           struct error *err)
+{
+    Inference__ModelConfig message = *served->fit.config->message;
+    message.n_input = message.n_output = 0;
+    message.max_batch_size = 0;
+    const struct config config = {.message = &message,
+                                  .options.backend = served->fit.config->options.backend};
+    struct load_options load = *served->load;
+    load.config = load.config ? &config : NULL;
+    load.tuning = NULL;
+    struct build build = {.load = &load,
+                          .fit.config = &config,
+                          .source = model_source_new(),
+                          .description = served->description,
+                          .sibling = served->sibling};
+    if (!build.source)
+        return fail_null_memory(err);
+    build.description.source = build.source;
+    build.description.loaded = imported->graph;
+    build.source->signature_key = arena_string(&build.source->decoder.arena, imported->key);
+    struct model *model = NULL;
+    if ((build.source->signature_key || fail_memory(err)) && compile(&build, err) &&
+        describe(&build, err))
+        model = model_new(&build.description, err);
+    else
+        build.description.kind->unload(&build.description);
+    model_source_unref(build.source);
+    return model;
+}
+
+/* One that fails, such as a signature for training, costs only a warning. */
+static bool build_other_signatures(struct build *build, struct error *err)
+{
+    struct model_source *source = build->source;
+    struct arena *arena = &source->decoder.arena;
+    source->others = arena_array(arena, build->signatures.other_count, sizeof *source->others);
+    if (!source->others)
+        return fail_memory(err);
+    for (size_t i = 0; i < build->signatures.other_count; i++) {
+        const struct imported_signature *imported = &build->signatures.others[i];
+        struct other_signature *other = &source->others[source->other_count++];
+        *other = (struct other_signature){imported->key, .refusal = imported->refusal};
+        if (imported->graph)
+            other->model = build_other_signature(build, imported, err);
+        if (other->model) {
+            build->sibling = other->model;
+            continue;
+        }
+        if (!other->refusal && !(other->refusal = arena_string(arena, err->message)))
+            return fail_memory(err);
+        graph_warn(build->description.loaded, "signature \"%.60s\" is not served: %s", other->key,
+                   other->refusal);
+    }
+    return true;
 }
 
 static void log_warnings(const struct model *model)
@@ -305,13 +373,15 @@ static struct model *build_model(const struct load_options *load, bool first_sub
     };
     build.description.source = build.source;
     int64_t start = clock_now();
-    bool ok = (build.source || fail_memory(err)) && import(&build, err) && compile(&build, err) &&
-              describe(&build, err);
+    bool ok = (build.source || fail_memory(err)) && import(&build, err) &&
+              build_other_signatures(&build, err) && compile(&build, err) && describe(&build, err);
     build.description.load_ns = clock_now() - start;
     struct model *model = ok ? model_new(&build.description, err) : NULL;
     if (!ok)
         build.description.kind->unload(&build.description);
     graph_unref(build.description.loaded);
+    for (size_t i = 0; i < build.signatures.other_count; i++)
+        graph_unref(build.signatures.others[i].graph);
     model_source_unref(build.source);
     arena_free(&build.arena);
     if (model)

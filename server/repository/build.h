@@ -18,6 +18,7 @@ struct load_options {
     /* The files or config come from a call that was accepted earlier, perhaps by an older release.
      * Checks added since then must not refuse the model. */
     bool restored;
+    bool lacks_default_signature; /* as its StoredVersion says */
 };
 
 /* Slow. Logs the model's warnings. */

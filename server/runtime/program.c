@@ -191,10 +191,17 @@ static struct variant *served_variant(struct graph *loaded, const struct program
 struct program *program_new(struct graph *loaded, const struct program_options *options,
                             struct error *err)
 {
+    return program_new_beside(NULL, loaded, options, err);
+}
+
+struct program *program_new_beside(const struct program *sibling, struct graph *loaded,
+                                   const struct program_options *options, struct error *err)
+{
     struct program *program = allocate(loaded, err);
     if (!program)
         return NULL;
-    program->planner.weights = weight_store_new(err);
+    program->planner.weights =
+        sibling ? weight_store_ref(sibling->planner.weights) : weight_store_new(err);
     if (program->planner.weights && probe_shapes(&program->probe, loaded, err))
         program->served = served_variant(loaded, options, err);
     if (program->served && finish(program, options, err) && prove_rows(program, err))

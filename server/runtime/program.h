@@ -9,6 +9,7 @@
 /* An input or output, as callers see it. */
 struct port {
     const char *name;
+    const char *alias;           /* its edge's attribute of that name: a second name, or NULL */
     struct declaration declared; /* always has a type */
     const struct quant *quant;
 };
@@ -68,6 +69,10 @@ struct execution {
 /* Optimises a copy of `loaded` and plans it. Slow: keep it off the loop. */
 struct program *program_new(struct graph *loaded, const struct program_options *options,
                             struct error *err);
+
+/* The same. If `sibling` is given, the constants that both graphs have are packed only once. */
+struct program *program_new_beside(const struct program *sibling, struct graph *loaded,
+                                   const struct program_options *options, struct error *err);
 
 /* A program for the same graph that shares what it can of the folded and packed weights of
  * `base`. It may outlive the base. */

@@ -6,6 +6,13 @@
 #include "base/text.h"
 #include "ops/tensor/strings.h"
 
+static void list_port(struct text *list, const struct port *port)
+{
+    text_add_item(list, "\"%s\"", port->name);
+    if (port->alias)
+        text_add(list, " (or \"%s\")", port->alias);
+}
+
 static bool port_find(const struct map *by_name, const struct port *ports, size_t count,
                       const char *role, const char *name, size_t *index, struct error *err)
 {
@@ -16,7 +23,7 @@ static bool port_find(const struct map *by_name, const struct port *ports, size_
     }
     struct text names = {0};
     for (size_t i = 0; i < count; i++)
-        text_add_item(&names, "\"%s\"", ports[i].name);
+        list_port(&names, &ports[i]);
     return fail(err, ERR_INVALID, "the model has no %s \"%.150s\"; its %ss are: %s", role, name,
                 role, count ? names.chars : "none");
 }
@@ -82,7 +89,7 @@ bool inputs_complete(const struct model *model, const struct tensor *inputs, str
     struct text missing = {0};
     for (size_t i = first; i < ports->input_count; i++)
         if (inputs[i].type == DT_NONE)
-            text_add_item(&missing, "\"%s\"", ports->inputs[i].name);
+            list_port(&missing, &ports->inputs[i]);
     return fail(err, ERR_INVALID, "missing input: %s", missing.chars);
 }
 

@@ -12,7 +12,8 @@ struct request;
 struct model_parts {
     struct graph *graph; /* as loaded */
     const struct program_options *options;
-    const struct model *base; /* optional: one of the same graph, to share weights with */
+    const struct model *base;    /* optional: one of the same graph, to share weights with */
+    const struct model *sibling; /* likewise, of another graph from the same file */
 };
 
 struct model_kind {

@@ -8,6 +8,7 @@ serving_sources = files(
   'model_source.c',
   'registry.c',
   'request.c',
+  'signatures.c',
   'scheduler/memory.c',
   'scheduler/preempt.c',
   'scheduler/queue.c',

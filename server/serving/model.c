@@ -41,8 +41,31 @@ static bool index_ports(struct map *names, const struct port *ports, size_t coun
 {
     /* Backwards, so that the first port wins where two share a name. */
     for (size_t i = count; i-- > 0;)
-        if (!map_put(names, ports[i].name, (void *)&ports[i]))
+        if (!map_put(names, ports[i].name, (void *)&ports[i]) ||
+            (ports[i].alias && !map_put(names, ports[i].alias, (void *)&ports[i])))
             return false;
+    return true;
+}
+
+static bool share_other_signatures(struct model *model)
+{
+    const struct model_source *source = model->source;
+    if (source->other_count == 0)
+        return true;
+    model->others = calloc(source->other_count, sizeof(struct model *));
+    if (!model->others)
+        return false;
+    const struct model description = {.name = model->name,
+                                      .version = model->version,
+                                      .persistent = model->persistent,
+                                      .statistics = model->statistics};
+    for (size_t i = 0; i < source->other_count; i++) {
+        if (!source->others[i].model)
+            continue;
+        model->others[i] = model_share(source->others[i].model, description, IGNORE_ERROR);
+        if (!model->others[i])
+            return false;
+    }
     return true;
 }
 
@@ -91,10 +114,33 @@ struct model *model_new(struct model *description, struct error *err)
     model->own_config.name = name;
     const struct ports *ports = &model->ports;
     if (index_ports(&model->inputs_by_name, ports->inputs, ports->input_count) &&
-        index_ports(&model->outputs_by_name, ports->outputs, ports->output_count))
+        index_ports(&model->outputs_by_name, ports->outputs, ports->output_count) &&
+        share_other_signatures(model))
         return model;
     model_unref(model);
     return fail_null_memory(err);
+}
+
+struct model *model_share(struct model *loaded, struct model description, struct error *err)
+{
+    description.kind = loaded->kind;
+    description.format = loaded->format;
+    description.load_ns = loaded->load_ns;
+    description.source = loaded->source;
+    description.loaded = loaded->loaded;
+    description.ports = loaded->ports;
+    description.program = loaded->program;
+    description.join_obstacle = loaded->join_obstacle;
+    description.original = loaded->original ? loaded->original : loaded;
+    return model_new(&description, err);
+}
+
+void model_trim(struct model *model)
+{
+    model->kind->trim(model);
+    for (size_t i = 0; i < model->source->other_count; i++)
+        if (model->others[i])
+            model_trim(model->others[i]);
 }
 
 bool model_is_batched(const struct model *model, const char **why)
@@ -123,6 +169,9 @@ static void dispose(struct task *task, struct team *team)
 {
     (void)team;
     struct model *model = CONTAINER_OF(task, struct model, disposal);
+    for (size_t i = 0; model->others && i < model->source->other_count; i++)
+        model_unref(model->others[i]);
+    free((void *)model->others);
     map_free(&model->inputs_by_name);
     map_free(&model->outputs_by_name);
     if (model->original)

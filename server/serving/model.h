@@ -43,7 +43,8 @@ struct model {
     struct program_options options;
     const Inference__ModelConfig *config; /* completed from the model, or made from it alone */
     const struct port_view *input_views, *output_views; /* one for each port */
-    struct map inputs_by_name, outputs_by_name;         /* to the ports */
+    struct map inputs_by_name, outputs_by_name;         /* to the ports; by their aliases too */
+    struct model **others; /* the source's other signatures, under this name; NULL if not served */
     struct scheduling scheduling;
     struct model_queue *queue; /* the scheduler's, and the one part that changes */
 
@@ -62,6 +63,13 @@ int64_t model_parse_version(const char *text);
 /* Takes over what the kind loaded into `description`, even on failure, unless `original` is set.
  * Takes references to the original, the source, the graph and any statistics. */
 struct model *model_new(struct model *description, struct error *err);
+
+/* Serves what `loaded` has loaded, without a second copy of the weights. `description` gives the
+ * name, version, persistence and any statistics. */
+struct model *model_share(struct model *loaded, struct model description, struct error *err);
+
+/* Frees the memory that no request has used since the last call. Requests may be running. */
+void model_trim(struct model *model);
 
 /* Whether waiting requests are joined. If not, `why`, which may be NULL, gets the reason in words
  * for users; that lasts as long as the model. */

@@ -22,6 +22,8 @@ void model_source_unref(struct model_source *source)
 {
     if (!source || atomic_fetch_sub_explicit(&source->references, 1, memory_order_acq_rel) != 1)
         return;
+    for (size_t i = 0; i < source->other_count; i++)
+        model_unref(source->others[i].model);
     decoder_free(&source->decoder);
     free(source);
 }

@@ -16,8 +16,18 @@ struct signature {
     struct scheduling scheduling;
 };
 
+/* A function of a TFLite file besides the model's own; see signatures.h. */
+struct other_signature {
+    const char *key;
+    struct model *model; /* a reference; NULL if it is not served */
+    const char *refusal; /* why not */
+};
+
 struct model_source {
     struct signature signature;
+    const char *signature_key; /* of the TFLite signature that the model is; or NULL */
+    struct other_signature *others;
+    size_t other_count;
     const Inference__ModelConfig *given; /* NULL if it came with no config */
     /* The files that were read, without their numbers. */
     Inferd__State__StoredVersion files;

@@ -31,7 +31,7 @@ static void trim_models(struct task *task, struct team *team)
     if (!registry_list(registry, &list, &ignored))
         return;
     for (size_t i = 0; i < list.count; i++)
-        list.models[i]->kind->trim(list.models[i]);
+        model_trim(list.models[i]);
     model_list_free(&list);
     budget_return_freed();
 }

@@ -1,14 +1,15 @@
 #include "serving/request.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/budget.h"
 #include "base/clock.h"
+#include "serving/signatures.h"
 
-bool request_init(struct request *request, struct model *model, struct error *err)
+static bool allocate_tensors(struct request *request, struct error *err)
 {
-    *request = (struct request){.model = model, .kind = model->kind, .began = clock_now()};
-    const struct ports *ports = &model->ports;
+    const struct ports *ports = &request->model->ports;
     struct arena *arena = &request->arena;
     request->inputs = arena_array(arena, ports->input_count, sizeof *request->inputs);
     request->wires = arena_array(arena, ports->input_count, sizeof *request->wires);
@@ -20,10 +21,35 @@ bool request_init(struct request *request, struct model *model, struct error *er
            fail_memory(err);
 }
 
+bool request_init(struct request *request, struct model *model, struct error *err)
+{
+    *request = (struct request){.model = model, .kind = model->kind, .began = clock_now()};
+    return allocate_tensors(request, err);
+}
+
+bool request_choose_signature(struct request *request, const char *key, struct error *err)
+{
+    struct model *registered = request->model;
+    struct model *chosen = signature_for_request(registered, key, err);
+    if (!chosen || chosen == registered)
+        return chosen != NULL;
+    request->model = model_ref(chosen);
+    model_unref(registered);
+    return allocate_tensors(request, err);
+}
+
+/* `port` may be NULL. */
+static bool is_alias(const struct port *port, const char *name)
+{
+    return port && port->alias && strcmp(port->alias, name) == 0;
+}
+
 bool request_add_input(struct request *request, const struct offered_input *input,
                        struct error *err)
 {
-    return inputs_add(request->model, request->inputs, request->wires, input, err);
+    const struct model *model = request->model;
+    request->uses_aliases |= is_alias(map_get(&model->inputs_by_name, input->name), input->name);
+    return inputs_add(model, request->inputs, request->wires, input, err);
 }
 
 bool request_choose_output(struct request *request, const char *name, struct error *err)
@@ -39,6 +65,8 @@ bool request_choose_output(struct request *request, const char *name, struct err
     if (request->is_chosen[index])
         return fail(err, ERR_INVALID, "output \"%s\" is asked for twice", name);
     request->is_chosen[index] = true;
+    const struct port *port = &request->model->ports.outputs[index];
+    request->outputs[request->output_count].name = is_alias(port, name) ? port->alias : port->name;
     request->chosen[request->output_count++] = index;
     return true;
 }
@@ -177,8 +205,11 @@ static void succeed(struct request *request, const struct run_times *times)
 {
     const struct port *ports = request->model->ports.outputs;
     for (size_t i = 0; i < request->output_count; i++) {
-        size_t index = request->chosen[i];
-        request->outputs[i] = (struct named_tensor){ports[index].name, request->results[index]};
+        const struct port *port = &ports[request->chosen[i]];
+        struct named_tensor *output = &request->outputs[i];
+        if (!output->name)
+            output->name = request->uses_aliases && port->alias ? port->alias : port->name;
+        output->tensor = request->results[request->chosen[i]];
     }
     tap_log_sort_by_id(&request->tap_log);
     request->error.code = ERR_NONE; /* planning may leave a message behind */

@@ -38,6 +38,7 @@ struct request {
     struct tensor *inputs, *results;
     struct span *wires; /* by input; see inputs.h */
     size_t *chosen;
+    bool uses_aliases;   /* it gave an input by its alias */
     bool *is_chosen;     /* by output, once one is asked for */
     size_t input_bytes;  /* of their elements */
     size_t string_bytes; /* that those point to */
@@ -52,6 +53,9 @@ struct request {
 
 /* Takes over the reference to `model`. Even after a failure, end with request_release. */
 bool request_init(struct request *request, struct model *model, struct error *err);
+
+/* Comes before the inputs and outputs. `key` is that of a TFLite signature, or NULL or "". */
+bool request_choose_signature(struct request *request, const char *key, struct error *err);
 
 /* Errors name the tensor, what was expected and what came. These are quick enough for the loop. */
 bool request_add_input(struct request *request, const struct offered_input *input,

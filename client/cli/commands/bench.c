@@ -61,6 +61,7 @@ static bool prepare(struct load *load, struct server *server, const struct argum
     if (!server_connect(server, arguments))
         return false;
     load->options.timeout_ms = server->timeout_ms;
+    load->options.signature = server->signature;
     load->model = server_describe(server, arguments->operand);
     load->inputs =
         load->model ? inputs_prepare_varied(arguments, load->model, &load->set_count) : NULL;
@@ -217,6 +218,7 @@ const struct command bench_command = {
             {"--warmup", "SECONDS", "how long to send before that; default 1"},
             {"--connections", "N", "spread the requests over this many; default 1"},
             {"--priority", "P", "1 is the most urgent; default the model's own"},
+            SIGNATURE_OPTION_SPEC,
             INPUT_OPTION_SPECS,
             IMAGE_OPTION_SPECS,
             {0},

@@ -21,7 +21,9 @@ const struct command describe_command = {
     .name = "describe",
     .operand = "NAME",
     .summary = "Show what a model takes and gives, and how it is optimised",
-    .details = "A name or ? in a shape is a dimension that may change with each request.\n",
+    .options = (const struct option_spec[]){SIGNATURE_OPTION_SPEC, {0}},
+    .details = "A name or ? in a shape is a dimension that may change with each request. A tensor\n"
+               "of a TFLite file also answers to the name in brackets, which is its signature's.\n",
     .examples = "inferctl describe resnet18\n"
                 "inferctl describe resnet18 --json | jq '.inputs[0].shape'\n",
     .run = describe,

@@ -42,6 +42,7 @@ const struct command graph_command = {
     .options =
         (const struct option_spec[]){
             {"--planned", NULL, "as it runs, after fusion and conversion; default as loaded"},
+            SIGNATURE_OPTION_SPEC,
             {0},
         },
     .details = "Edges carry types and shapes. Layers that the optimizer inserted are dashed.\n",

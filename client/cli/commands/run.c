@@ -61,6 +61,7 @@ static bool execute(struct run_command *run, const struct server *server,
         .tap_data = run->folder && (run->glob_count > 0 || model->debug),
         .taps = run->globs,
         .tap_count = run->glob_count,
+        .signature = server->signature,
     };
     struct inferd_result *result = NULL;
     int64_t start = now_ns();
@@ -212,6 +213,7 @@ const struct command run_command = {
             {"--labels", "FILE", "the names of the classes, one a line"},
             {"--debug", "GLOB", "tap the layers or tensors that match; may be repeated", true},
             {"--profile", "FILE", "time every layer, and write a trace for ui.perfetto.dev"},
+            SIGNATURE_OPTION_SPEC,
             IMAGE_OPTION_SPECS,
             {0},
         },

@@ -21,6 +21,22 @@ struct source {
     struct inferd_tensor *tensors; /* as in input_reader_read() */
 };
 
+const char *input_alias(const struct inferd_model *model, const struct inferd_tensor *input)
+{
+    const char *alias = model->input_aliases[input - model->inputs];
+    return *alias ? alias : input->name;
+}
+
+const struct inferd_tensor *input_named(const struct inferd_model *model, const char *name)
+{
+    for (size_t i = 0; name && i < model->input_count; i++) {
+        const struct inferd_tensor *input = &model->inputs[i];
+        if (strcmp(input->name, name) == 0 || strcmp(input_alias(model, input), name) == 0)
+            return input;
+    }
+    return NULL;
+}
+
 bool advise_inputs(const struct inferd_model *model)
 {
     return advise("Its inputs are: %s.", tensors_text(model->inputs, model->input_count));
@@ -29,8 +45,11 @@ bool advise_inputs(const struct inferd_model *model)
 bool refuse_input_name(const struct inferd_model *model, const char *name)
 {
     struct suggestion suggestion = {name};
-    for (size_t i = 0; i < model->input_count; i++)
+    for (size_t i = 0; i < model->input_count; i++) {
         suggestion_offer(&suggestion, model->inputs[i].name);
+        if (*model->input_aliases[i])
+            suggestion_offer(&suggestion, model->input_aliases[i]);
+    }
     return problem("%s has no input \"%s\"%s", model->name, name, suggestion_text(&suggestion)) ||
            advise_inputs(model);
 }
@@ -77,6 +96,8 @@ static bool place(const struct source *source, struct inferd_tensor tensor,
     struct inferd_tensor *slot = &source->tensors[input - source->model->inputs];
     if (slot->name)
         return problem("input \"%s\" is given twice", input->name);
+    /* The daemon names the outputs in the way that the inputs were named. */
+    const char *name = input_named(source->model, tensor.name) == input ? tensor.name : input->name;
     /* Text that says 16777217 means a float as much as text that says 0.1 does, so it may round. */
     if (source->is_untyped && type_is_float(input->type) &&
         !convert_type(&tensor, INFERD_FP64, NULL))
@@ -85,7 +106,7 @@ static bool place(const struct source *source, struct inferd_tensor tensor,
                       source->is_untyped && !input->quantization ? NULL : source->path))
         return false;
     *slot = tensor;
-    slot->name = input->name;
+    slot->name = name;
     return true;
 }
 
@@ -104,6 +125,8 @@ static bool place_one(const struct source *source, struct arrays arrays,
         return place(source, arrays.items[0], input);
     const struct inferd_tensor *array = tensor_named(arrays.items, arrays.count, input->name);
     if (!array)
+        array = tensor_named(arrays.items, arrays.count, input_alias(source->model, input));
+    if (!array)
         return problem("none of its arrays is named \"%s\"; it has: %s", input->name,
                        names_of(arrays));
     return place(source, *array, input);
@@ -115,8 +138,7 @@ static bool place_all(const struct source *source, struct arrays arrays)
     const struct inferd_model *model = source->model;
     struct arrays unused = {pool_array(arrays.count, sizeof *arrays.items)};
     for (size_t i = 0; i < arrays.count; i++) {
-        const struct inferd_tensor *input =
-            tensor_named(model->inputs, model->input_count, arrays.items[i].name);
+        const struct inferd_tensor *input = input_named(model, arrays.items[i].name);
         if (!input)
             unused.items[unused.count++] = arrays.items[i];
         else if (!place(source, arrays.items[i], input))
@@ -199,10 +221,16 @@ static bool read_pixels_or_bytes(struct input_reader *reader, const struct sourc
 static struct arrays missing_inputs(const struct source *source)
 {
     const struct inferd_model *model = source->model;
-    struct arrays missing = {pool_array(model->input_count, sizeof *missing.items)};
-    for (size_t i = 0; i < model->input_count; i++)
-        if (!source->tensors[i].name)
-            missing.items[missing.count++] = model->inputs[i];
+    struct arrays missing = {pool_array(2 * model->input_count, sizeof *missing.items)};
+    for (size_t i = 0; i < model->input_count; i++) {
+        if (source->tensors[i].name)
+            continue;
+        missing.items[missing.count++] = model->inputs[i];
+        if (*model->input_aliases[i]) {
+            missing.items[missing.count] = model->inputs[i];
+            missing.items[missing.count++].name = model->input_aliases[i];
+        }
+    }
     return missing;
 }
 

@@ -23,6 +23,12 @@ bool input_reader_read(struct input_reader *reader, const char *path,
 /* Refuses image options that no file had a use for. */
 bool input_reader_finish(const struct input_reader *reader);
 
+/* The name that a TFLite signature gives one of the model's inputs, or else its own. */
+const char *input_alias(const struct inferd_model *model, const struct inferd_tensor *input);
+
+/* By either name. NULL if there is none, or if `name` is NULL. */
+const struct inferd_tensor *input_named(const struct inferd_model *model, const char *name);
+
 /* The first input that has not been read, or NULL. */
 const struct inferd_tensor *first_missing(const struct inferd_model *model,
                                           const struct inferd_tensor *tensors);

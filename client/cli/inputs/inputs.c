@@ -12,16 +12,17 @@
 
 enum { MAX_SHAPE_RANK = 32, MAX_VARIED_BYTES = 32 << 20 };
 
-/* The input that "TENSOR=VALUE" names, or NULL. Either part may hold '=' itself. */
-static const struct inferd_tensor *named_input(const struct inferd_model *model, const char *value)
+/* The name or alias that "TENSOR=VALUE" starts with, or NULL. Either part may hold '=' itself. */
+static const char *leading_name(const struct inferd_model *model, const char *value)
 {
-    const struct inferd_tensor *best = NULL;
-    for (size_t i = 0; i < model->input_count; i++) {
-        const char *name = model->inputs[i].name;
+    const char *best = NULL;
+    for (size_t i = 0; i < 2 * model->input_count; i++) {
+        const struct inferd_tensor *input = &model->inputs[i / 2];
+        const char *name = i % 2 ? input_alias(model, input) : input->name;
         size_t length = strlen(name);
         if (strncmp(value, name, length) == 0 && value[length] == '=' &&
-            (!best || length > strlen(best->name)))
-            best = &model->inputs[i];
+            (!best || length > strlen(best)))
+            best = name;
     }
     return best;
 }
@@ -49,11 +50,12 @@ static bool parse_shape(const char *text, struct inferd_tensor *shaped)
 static bool apply_shape(const struct inferd_model *model, const char *value,
                         struct inferd_tensor *inputs)
 {
-    const struct inferd_tensor *named = named_input(model, value);
+    const char *name = leading_name(model, value);
+    const struct inferd_tensor *named = input_named(model, name);
     if (!named && strchr(value, '='))
         return refuse_name(model, value);
     struct inferd_tensor shaped;
-    if (!parse_shape(named ? value + strlen(named->name) + 1 : value, &shaped))
+    if (!parse_shape(name ? value + strlen(name) + 1 : value, &shaped))
         return false;
     bool any = false;
     for (size_t i = 0; i < model->input_count; i++) {
@@ -113,21 +115,24 @@ static bool read_files(struct input_reader *reader, const char **values, size_t 
 {
     const struct inferd_model *model = reader->model;
     for (size_t i = 0; i < count; i++)
-        if (!named_input(model, values[i]) && strchr(values[i], '=') &&
+        if (!leading_name(model, values[i]) && strchr(values[i], '=') &&
             access(values[i], F_OK) != 0)
             return refuse_name(model, values[i]);
     for (size_t i = 0; i < count; i++) {
-        const struct inferd_tensor *input = named_input(model, values[i]);
-        if (input &&
-            !input_reader_read(reader, values[i] + strlen(input->name) + 1, input, tensors))
+        const char *name = leading_name(model, values[i]);
+        if (!name)
+            continue;
+        const struct inferd_tensor *input = input_named(model, name);
+        if (!input_reader_read(reader, values[i] + strlen(name) + 1, input, tensors))
             return false;
+        tensors[input - model->inputs].name = name;
     }
     if (count > model->input_count)
         return problem("%s takes %s, not %zu", model->name, counted(model->input_count, "input"),
                        count) ||
                advise_inputs(model);
     for (size_t i = 0; i < count; i++)
-        if (!named_input(model, values[i]) && !input_reader_read(reader, values[i], NULL, tensors))
+        if (!leading_name(model, values[i]) && !input_reader_read(reader, values[i], NULL, tensors))
             return false;
     const struct inferd_tensor *missing = first_missing(model, tensors);
     return !missing ||

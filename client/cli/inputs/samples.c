@@ -59,10 +59,12 @@ static const char *tensor_stem(const char *name)
 static bool find_input(const struct collector *collector, size_t index, const char *folder,
                        struct listing files, const char **path)
 {
-    const char *name = collector->reader.model->inputs[index].name;
+    const struct inferd_model *model = collector->reader.model;
+    const char *name = model->inputs[index].name;
     for (size_t i = 0; i < files.count; i++) {
         const char *stem = tensor_stem(files.names[i]);
-        if (!stem || (strcmp(stem, collector->stems[index]) != 0 && strcmp(stem, name) != 0))
+        if (!stem || (strcmp(stem, collector->stems[index]) != 0 &&
+                      input_named(model, stem) != &model->inputs[index]))
             continue;
         if (*path)
             return problem("both %s and %s could be input \"%s\"", *path, files.names[i], name);

@@ -16,11 +16,24 @@ const char *quantization_text(const struct inferd_quantization *quantization)
 }
 
 static void add_tensors(struct table *table, const char *role, const struct inferd_tensor *tensors,
-                        size_t count)
+                        const char *const *aliases, size_t count)
 {
-    for (const struct inferd_tensor *tensor = tensors; count-- > 0; tensor++)
-        table_add(table, role, tensor->name, inferd_type_name(tensor->type), shape_text(tensor),
+    for (size_t i = 0; i < count; i++) {
+        const struct inferd_tensor *tensor = &tensors[i];
+        table_add(table, role,
+                  *aliases[i] ? format("%s (%s)", tensor->name, aliases[i]) : tensor->name,
+                  inferd_type_name(tensor->type), shape_text(tensor),
                   quantization_text(tensor->quantization));
+    }
+}
+
+static void print_signatures(const struct inferd_model *model)
+{
+    if (model->signature_count > 1)
+        puts(printable(format("Signature: %s, of %s", model->signature,
+                              join(model->signatures, model->signature_count))));
+    else if (*model->signature)
+        printf("Signature: %s\n", printable(model->signature));
 }
 
 const char *options_text(const struct inferd_model *model)
@@ -72,9 +85,10 @@ void model_print(const char *verb, const struct inferd_model *model)
     puts(printable(format("%s%s (version %s, %s, %s)", verb, model->name, model->version,
                           model->format, options_text(model))));
     struct table table = {"  ", "lllll"};
-    add_tensors(&table, "input", model->inputs, model->input_count);
-    add_tensors(&table, "output", model->outputs, model->output_count);
+    add_tensors(&table, "input", model->inputs, model->input_aliases, model->input_count);
+    add_tensors(&table, "output", model->outputs, model->output_aliases, model->output_count);
     table_print(&table);
+    print_signatures(model);
     model_print_kept(model);
     model_print_serving(model);
     if (!model->persistent)
@@ -128,6 +142,18 @@ json_object *tensors_json(const struct inferd_tensor *tensors, size_t count)
     return array;
 }
 
+static json_object *ports_json(const struct inferd_tensor *tensors, const char *const *aliases,
+                               size_t count)
+{
+    json_object *array = json_object_new_array();
+    for (size_t i = 0; i < count; i++) {
+        json_object *port = json_push(array, tensor_json(&tensors[i]));
+        if (*aliases[i])
+            json_set(port, "alias", json_text(aliases[i]));
+    }
+    return array;
+}
+
 json_object *model_json(const struct inferd_model *model)
 {
     json_object *object = json_object_new_object();
@@ -145,8 +171,13 @@ json_object *model_json(const struct inferd_model *model)
     json_set(object, "source", json_text(model->source));
     json_set(object, "copy_of", json_text(model->copy_of));
     json_set(object, "hides", json_text(model->hides));
-    json_set(object, "inputs", tensors_json(model->inputs, model->input_count));
-    json_set(object, "outputs", tensors_json(model->outputs, model->output_count));
+    if (model->signature_count > 0) {
+        json_set(object, "signature", json_text(model->signature));
+        json_set(object, "signatures", json_texts(model->signatures, model->signature_count));
+    }
+    json_set(object, "inputs", ports_json(model->inputs, model->input_aliases, model->input_count));
+    json_set(object, "outputs",
+             ports_json(model->outputs, model->output_aliases, model->output_count));
     json_set(object, "warnings", json_texts(model->warnings, model->warning_count));
     return object;
 }

@@ -141,6 +141,12 @@ struct inferd_model {
     const char *unbatched_reason; /* in words, or "" */
     const char *const *keep_bf16; /* the layers that INFERD_PRECISION_AUTO put in bf16 */
     size_t keep_bf16_count;
+    const char *signature;         /* of a TFLite file: the one that is described here; or "" */
+    const char *const *signatures; /* all that a request may name */
+    size_t signature_count;
+    /* For each input and output, the name that the signature gives it, or "". It answers to both.
+     */
+    const char *const *input_aliases, *const *output_aliases;
 };
 
 struct inferd_model_list {
@@ -150,8 +156,9 @@ struct inferd_model_list {
 
 struct inferd_call_options {
     size_t struct_size;
-    int64_t timeout_ms;  /* here and below: for the whole call; 0 means no limit */
-    const char *version; /* NULL means the highest; to inferd_unload(), all of them */
+    int64_t timeout_ms;    /* here and below: for the whole call; 0 means no limit */
+    const char *version;   /* NULL means the highest; to inferd_unload(), all of them */
+    const char *signature; /* of a TFLite file, to describe; NULL means its default */
 };
 
 enum inferd_status inferd_describe(struct inferd_client *client, const char *name,
@@ -220,6 +227,7 @@ struct inferd_execute_options {
     /* Shell globs for the names of layers or tensors to report. Each must match something. */
     const char *const *taps;
     size_t tap_count;
+    const char *signature; /* of a TFLite file, to run; NULL means its default */
 };
 
 struct inferd_tap; /* these two are in debug.h */

@@ -48,7 +48,10 @@ static bool read_class_count(const Inference__ModelInferRequest *request, size_t
 bool infer_read(struct model_call *inference, struct input_source *source, struct error *err)
 {
     const Inference__ModelInferRequest *request = inference->message;
-    if (!read_scheduling(&inference->request, &request->base, err))
+    const char *signature = NULL;
+    if (!parameter_text(&request->base, "signature", &signature, err) ||
+        !request_choose_signature(&inference->request, signature, err) ||
+        !read_scheduling(&inference->request, &request->base, err))
         return false;
     for (size_t i = 0; i < request->n_outputs; i++) {
         uint64_t classes;

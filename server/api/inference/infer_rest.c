@@ -216,7 +216,8 @@ static bool read_request(struct model_call *inference, struct span body, struct 
         !read_json_size(inference->rpc.call, body.size, &json_size, err))
         return false;
     if (json_size == 0 && call_header(inference->rpc.call, json_size_header))
-        return read_bare_input(inference, body, err);
+        return request_choose_signature(&inference->request, NULL, err) &&
+               read_bare_input(inference, body, err);
     const Inference__ModelInferRequest *request =
         decode(inference, (struct span){body.data, json_size}, err);
     if (!request)

@@ -74,7 +74,6 @@ write_ports(struct builder *builder, const struct port *ports, const struct port
     for (size_t i = 0; messages && i < count; i++) {
         const size_t port = order[i];
         const struct shape *shape = views[port].has_shape ? &views[port].shape : &unknown;
-        messages[i]->name = builder_text(builder, ports[port].name);
         messages[i]->datatype = (char *)dtype_name(ports[port].declared.type);
         messages[i]->shape = (int64_t *)shape->dims;
         messages[i]->n_shape = (size_t)shape->rank;
@@ -97,6 +96,11 @@ static struct reply *write_metadata(struct builder *builder, const struct model 
     response.outputs = write_ports(builder, ports->outputs, model->output_views,
                                    signature->output_ports, ports->output_count);
     response.n_outputs = ports->output_count;
+    /* A config may call a tensor by its alias. */
+    for (size_t i = 0; response.inputs && i < response.n_inputs; i++)
+        response.inputs[i]->name = model->config->input[i]->name;
+    for (size_t i = 0; response.outputs && i < response.n_outputs; i++)
+        response.outputs[i]->name = model->config->output[i]->name;
     response.versions = builder_array(builder, candidates->count, sizeof *response.versions);
     for (size_t i = 0; response.versions && i < candidates->count; i++)
         if (strcmp(candidates->models[i]->name, model->name) == 0)

@@ -51,6 +51,18 @@ bool parameter_flag(const ProtobufCMessage *owner, const char *key, bool *value,
     return true;
 }
 
+bool parameter_text(const ProtobufCMessage *owner, const char *key, const char **value,
+                    struct error *err)
+{
+    const Inference__InferParameter *parameter = parameter_find(owner, key);
+    if (!parameter)
+        return true;
+    if (!HOLDS(parameter, STRING_PARAM))
+        return fail(err, ERR_INVALID, "the parameter \"%s\" must be a string", key);
+    *value = parameter->string_param;
+    return true;
+}
+
 bool parameter_check_unused(const ProtobufCMessage *owner, const char *key, struct error *err)
 {
     /* Clients send zero or an empty string for a feature that they do not use. */

@@ -43,7 +43,8 @@ static bool read_execute(struct model_call *inference, struct span message, stru
         return false;
     if ((request->taps || request->profile) && !call_check_admin(inference->rpc.call, err))
         return wrap(err, "taps and profiles");
-    if (!model_call_begin(inference, request->model, request->version, err))
+    if (!model_call_begin(inference, request->model, request->version, err) ||
+        !request_choose_signature(&inference->request, request->signature, err))
         return false;
     inference->request.priority = request->priority;
     for (size_t i = 0; i < inputs.count; i++) {

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "api/runtime/calls.h"
+#include "serving/model_source.h"
 
 bool read_tensor(struct decoder *decoder, struct span encoded, struct offered_input *input,
                  struct error *err)
@@ -230,6 +231,7 @@ static Inferd__V1__TensorInfo **write_ports(struct builder *builder, const struc
     for (size_t i = 0; messages && i < count; i++) {
         const struct declaration *declared = &ports[i].declared;
         messages[i]->name = builder_text(builder, ports[i].name);
+        messages[i]->alias = builder_text(builder, ports[i].alias);
         messages[i]->type = (Inferd__V1__DataType)declared->type;
         messages[i]->quantization = write_quant(builder, ports[i].quant);
         if (shapes)
@@ -241,6 +243,21 @@ static Inferd__V1__TensorInfo **write_ports(struct builder *builder, const struc
 }
 
 /* Models */
+
+void list_signatures(struct builder *builder, const struct model *model,
+                     Inferd__V1__ModelInfo *message)
+{
+    const struct model_source *source = model->source;
+    char **keys = builder_array(builder, source->other_count + 1, sizeof *keys);
+    if (!message || !keys || !source->signature_key)
+        return;
+    message->signatures = keys;
+    message->n_signatures = 1;
+    keys[0] = builder_text(builder, source->signature_key);
+    for (size_t i = 0; i < source->other_count; i++)
+        if (source->others[i].model)
+            keys[message->n_signatures++] = builder_text(builder, source->others[i].key);
+}
 
 Inferd__V1__ModelInfo *write_model_info(struct builder *builder, const struct model *model)
 {
@@ -262,6 +279,8 @@ Inferd__V1__ModelInfo *write_model_info(struct builder *builder, const struct mo
     const char *obstacle;
     message->batched = model_is_batched(model, &obstacle);
     message->unbatched_reason = builder_text(builder, obstacle);
+    message->signature = builder_text(builder, model->source->signature_key);
+    list_signatures(builder, model, message);
     return message;
 }
 

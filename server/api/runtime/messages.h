@@ -44,6 +44,10 @@ char **write_names(struct builder *builder, const struct name_list *names, size_
 
 Inferd__V1__ModelInfo *write_model_info(struct builder *builder, const struct model *model);
 
+/* Lists the signatures that a model of the registry serves. `message` may be NULL. */
+void list_signatures(struct builder *builder, const struct model *model,
+                     Inferd__V1__ModelInfo *message);
+
 /* Says where the model comes from and what it hides. `message` may be NULL. */
 void add_origin(struct builder *builder, struct catalog *catalog, Inferd__V1__ModelInfo *message);
 

@@ -4,6 +4,7 @@
 #include "api/runtime/upload.h"
 #include "api/services.h"
 #include "base/checked.h"
+#include "serving/signatures.h"
 
 enum { DESCRIBE_GRAPH_FIELD = 3 };
 
@@ -41,19 +42,24 @@ static struct reply *describe(struct rpc *rpc, const void *message, struct error
     /* A graph reveals the model. */
     if (request->graph && !call_check_admin(rpc->call, err))
         return NULL;
-    struct model *model = registry_find(rpc->api->registry, request->model, request->version, err);
-    if (!model)
+    struct model *served = registry_find(rpc->api->registry, request->model, request->version, err);
+    const struct model *model = served ? signature_find(served, request->signature, err) : NULL;
+    if (!model) {
+        model_unref(served);
         return NULL;
+    }
     struct graph *graph = request->graph ? graph_at(model, request->graph, err) : NULL;
     Inferd__V1__DescribeResponse response = INFERD__V1__DESCRIBE_RESPONSE__INIT;
     response.model = write_model_info(&rpc->builder, model);
+    if (model != served)
+        list_signatures(&rpc->builder, served, response.model);
     add_origin(&rpc->builder, rpc->api->catalog, response.model);
     if (graph)
         response.layers = write_graph(&rpc->builder, graph, &response.n_layers);
     struct reply *reply =
         graph || !request->graph ? builder_pack(&rpc->builder, &response.base, err) : NULL;
     graph_unref(graph);
-    model_unref(model);
+    model_unref(served);
     return reply;
 }
 

@@ -29,13 +29,10 @@ void tfl_index_buffers(struct tfl_importer *importer, struct fb_vector buffers)
         importer->buffers[i] = buffer_content(fb_table_at(buffers, i));
 }
 
-void tfl_release_constants(struct tfl_importer *importer)
+void tfl_release_buffers(struct tfl_importer *importer)
 {
     for (size_t i = 0; i < importer->buffer_count; i++)
         blob_unref(importer->blobs[i]);
-    for (size_t i = 0; i < importer->tensors.count; i++)
-        if (importer->values[i])
-            blob_unref(importer->values[i]->constant.blob);
 }
 
 /* The low half of a byte comes first. */

@@ -4,6 +4,7 @@
 
 #include "formats/flatbuffers/flatbuffer.h"
 #include "import/emit.h"
+#include "import/import.h"
 
 /* A tensor of the file. */
 struct tfl_value {
@@ -25,6 +26,7 @@ struct tfl_value {
     struct slot *slot;      /* once it is in the graph as the file has it */
     struct slot *permuted;  /* the constant with its axes in `order` */
     int64_t order[MAX_RANK];
+    struct tfl_value *older; /* the value that was made before it */
 };
 
 struct tfl_importer {
@@ -33,8 +35,9 @@ struct tfl_importer {
     struct problems problems;
     struct arena scratch;
 
-    struct fb_vector codes, tensors;
+    struct fb_vector codes, subgraphs, tensors;
     struct tfl_value **values; /* one for each tensor, made at first use */
+    struct tfl_value *newest;
     struct map names;
     struct fb_vector *buffers;
     struct blob **blobs; /* one for each buffer, made at first use */
@@ -49,6 +52,12 @@ static inline bool tfl_has_stopped(const struct tfl_importer *importer)
 
 /* tensor.c */
 
+/* A string of the file, as valid UTF-8. NULL when memory runs out. */
+char *tfl_text(struct tfl_importer *importer, struct fb_vector text);
+
+/* Once a function has been imported. */
+void tfl_forget_values(struct tfl_importer *importer);
+
 /* NULL, after noting a problem, if there is no such tensor. */
 struct tfl_value *tfl_value_at(struct tfl_importer *importer, int64_t index);
 
@@ -56,7 +65,7 @@ struct tfl_value *tfl_value_at(struct tfl_importer *importer, int64_t index);
 
 /* Checks that every buffer is inside the file, so that one which is cut off is always noticed. */
 void tfl_index_buffers(struct tfl_importer *importer, struct fb_vector buffers);
-void tfl_release_constants(struct tfl_importer *importer);
+void tfl_release_buffers(struct tfl_importer *importer);
 
 /* The content of a tensor that no input or operator defines; NULL if it has none. */
 const struct tensor *tfl_constant_of(struct tfl_importer *importer, struct tfl_value *value);
@@ -73,10 +82,30 @@ void tfl_stand_in(struct tfl_importer *importer, struct tfl_value *value);
 
 /* signature.c */
 
-/* The subgraph of the `wanted` signature; for NULL, that of the only one or of "serving_default".
- * False, after noting a problem, if there is none. */
-bool tfl_choose_subgraph(struct tfl_importer *importer, struct fb_vector signatures,
-                         size_t subgraph_count, const char *wanted, size_t *subgraph);
+enum { MAX_SIGNATURES = 64 };
+
+/* What becomes one graph: a signature, or the first subgraph of a file that has none. */
+struct tfl_function {
+    const char *key; /* or NULL */
+    struct fb_table signature;
+    size_t subgraph;
+    struct graph *graph; /* NULL if it was refused */
+    struct error refusal;
+};
+
+struct tfl_functions {
+    struct tfl_function *items; /* the default one first */
+    size_t count, left_out;
+    bool lacks_default;
+};
+
+/* The default is the signature that `files` names, or else the only one, or "serving_default". */
+bool tfl_list_functions(struct tfl_importer *importer, struct fb_vector signatures,
+                        const struct model_files *files, struct tfl_functions *functions,
+                        struct error *err);
+
+/* Gives the graph's inputs and outputs the signature's names, as their attribute "alias". */
+void tfl_add_aliases(struct tfl_importer *importer, struct fb_table signature);
 
 /* sparse.c */
 
@@ -87,6 +116,3 @@ bool tfl_densify(struct fb_table sparsity, const struct blob *stored, struct ten
 /* operator.c */
 
 void tfl_import_operator(struct tfl_importer *importer, struct fb_table table);
-
-/* Only notes the operator if it is unsupported. For those of other subgraphs. */
-void tfl_vet_operator(struct tfl_importer *importer, struct fb_table table);

@@ -100,60 +100,124 @@ static void import_subgraph(struct tfl_importer *importer, struct fb_table subgr
     add_ports(importer, outputs, add_output);
 }
 
-static void import_model(struct tfl_importer *importer, const struct model_files *files)
+/* The other problems of a damaged file are mere consequences. */
+static bool finish_problems(struct tfl_importer *importer, struct error *err)
+{
+    const bool sound = problems_finish(&importer->problems, err);
+    importer->problems = (struct problems){0};
+    if (importer->reader.error.code == ERR_NONE)
+        return sound;
+    *err = importer->reader.error;
+    return false;
+}
+
+static void import_function(struct tfl_importer *importer, struct tfl_function *function)
+{
+    struct graph *graph = graph_new(&function->refusal);
+    if (!graph)
+        return;
+    importer->emitter.graph = graph;
+    emit_begin(&importer->emitter, NULL, "model", NULL);
+    if (function->subgraph < importer->subgraphs.count)
+        import_subgraph(importer, fb_table_at(importer->subgraphs, function->subgraph));
+    else
+        problem_add(&importer->problems, PROBLEM_MALFORMED,
+                    "expected the index of one of %zu subgraphs in a signature, got %zu",
+                    importer->subgraphs.count, function->subgraph);
+    tfl_add_aliases(importer, function->signature);
+    if (!function->key && importer->subgraphs.count > 1 && !importer->calls_subgraphs)
+        graph_warn(graph, "the file has %zu subgraphs; only the first is served",
+                   importer->subgraphs.count);
+    tfl_forget_values(importer);
+    if (finish_problems(importer, &function->refusal))
+        function->graph = graph;
+    else
+        graph_unref(graph);
+}
+
+static bool open_model(struct tfl_importer *importer, const struct model_files *files,
+                       struct tfl_functions *functions, struct error *err)
 {
     struct fb_table model = fb_root(&importer->reader);
     uint64_t version = fb_uint(model, MODEL_VERSION, sizeof(uint32_t));
-    struct fb_vector subgraphs = fb_vector(model, MODEL_SUBGRAPHS, FB_OFFSET);
-    if (subgraphs.count == 0) {
+    struct fb_vector signatures = fb_vector(model, MODEL_SIGNATURES, FB_OFFSET);
+    importer->subgraphs = fb_vector(model, MODEL_SUBGRAPHS, FB_OFFSET);
+    importer->codes = fb_vector(model, MODEL_CODES, FB_OFFSET);
+    if (importer->subgraphs.count == 0)
         problem_add(&importer->problems, PROBLEM_MALFORMED, "the TFLite model has no graph");
-        return;
-    }
-    if (version != SCHEMA_VERSION) {
+    else if (version != SCHEMA_VERSION)
         problem_add(&importer->problems, PROBLEM_FEATURE,
                     "version %" PRIu64 " of TFLite's schema, where %d is expected", version,
                     SCHEMA_VERSION);
-        return;
-    }
-    struct fb_vector signatures = fb_vector(model, MODEL_SIGNATURES, FB_OFFSET);
-    bool by_signature = !files->first_subgraph && (signatures.count > 0 || files->signature);
-    size_t served = 0;
-    if (by_signature &&
-        !tfl_choose_subgraph(importer, signatures, subgraphs.count, files->signature, &served))
-        return;
-    importer->codes = fb_vector(model, MODEL_CODES, FB_OFFSET);
-    tfl_index_buffers(importer, fb_vector(model, MODEL_BUFFERS, FB_OFFSET));
-    import_subgraph(importer, fb_table_at(subgraphs, served));
+    else if (emit_check(&importer->emitter,
+                        tfl_list_functions(importer, signatures, files, functions, err), err))
+        tfl_index_buffers(importer, fb_vector(model, MODEL_BUFFERS, FB_OFFSET));
+    return finish_problems(importer, err);
+}
 
-    emit_begin(&importer->emitter, NULL, "model", NULL);
-    for (size_t i = 0; importer->calls_subgraphs && i < subgraphs.count; i++)
-        if (i != served)
-            visit_operators(importer, fb_table_at(subgraphs, i), tfl_vet_operator);
-    if (!by_signature && subgraphs.count > 1)
-        graph_warn(importer->emitter.graph, "the file has %zu subgraphs; only the first is served",
-                   subgraphs.count);
+/* The list takes references of its own. */
+static bool list_others(const struct tfl_functions *functions, const struct tfl_function *served,
+                        struct imported_signatures *list, struct error *err)
+{
+    struct imported_signature *others = arena_array(list->arena, functions->count, sizeof *others);
+    list->key = served->key ? arena_string(list->arena, served->key) : NULL;
+    list->lacks_default = functions->lacks_default;
+    list->others = others;
+    if (!others || (served->key && !list->key))
+        return fail_memory(err);
+    for (size_t i = 0; i < functions->count; i++) {
+        const struct tfl_function *function = &functions->items[i];
+        if (function == served)
+            continue;
+        struct imported_signature *other = &others[list->other_count++];
+        other->key = arena_string(list->arena, function->key);
+        if (function->graph)
+            other->graph = graph_ref(function->graph);
+        else
+            other->refusal = arena_string(list->arena, function->refusal.message);
+        if (!other->key || (!other->graph && !other->refusal))
+            return fail_memory(err);
+    }
+    return true;
+}
+
+/* Returns a reference to the graph of the default function, or else of the first that has one. */
+static struct graph *import_functions(struct tfl_importer *importer,
+                                      struct tfl_functions *functions,
+                                      struct imported_signatures *list, struct error *err)
+{
+    for (size_t i = 0; i < functions->count; i++)
+        if (i == 0 || functions->items->graph || functions->lacks_default)
+            import_function(importer, &functions->items[i]);
+    const struct tfl_function *served = functions->items;
+    for (size_t i = functions->count; functions->lacks_default && i-- > 0;)
+        served = functions->items[i].graph ? &functions->items[i] : served;
+    if (!served->graph) {
+        *err = served->refusal;
+        return NULL;
+    }
+    if (functions->lacks_default)
+        graph_warn(served->graph, "the file has no signature \"serving_default\", so each request "
+                                  "must name one");
+    if (functions->left_out > 0)
+        graph_warn(served->graph, "%zu signatures are left out, since the most is %d",
+                   functions->left_out, MAX_SIGNATURES);
+    return !list || list_others(functions, served, list, err) ? graph_ref(served->graph) : NULL;
 }
 
 struct graph *import_tflite(const struct model_files *files, struct error *err)
 {
-    struct graph *graph = graph_new(err);
-    if (!graph)
-        return NULL;
     struct tfl_importer importer = {
         .reader = {files->data, files->size, BASE_ALLOWANCE + ALLOWANCE_PER_BYTE * files->size},
-        .emitter = {.graph = graph, .problems = &importer.problems, .scratch = &importer.scratch},
+        .emitter = {.problems = &importer.problems, .scratch = &importer.scratch},
     };
-    import_model(&importer, files);
-    tfl_release_constants(&importer);
-    map_free(&importer.names);
+    struct tfl_functions functions = {0};
+    struct graph *graph = open_model(&importer, files, &functions, err)
+                              ? import_functions(&importer, &functions, files->signatures, err)
+                              : NULL;
+    for (size_t i = 0; i < functions.count; i++)
+        graph_unref(functions.items[i].graph);
+    tfl_release_buffers(&importer);
     arena_free(&importer.scratch);
-
-    bool sound = problems_finish(&importer.problems, err);
-    /* The other problems of a damaged file are mere consequences. */
-    if (importer.reader.error.code != ERR_NONE)
-        *err = importer.reader.error;
-    else if (sound)
-        return graph;
-    graph_unref(graph);
-    return NULL;
+    return graph;
 }

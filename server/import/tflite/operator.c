@@ -62,13 +62,6 @@ static const struct tfl_builtin *find_row(struct tfl_importer *importer, struct 
     return row;
 }
 
-void tfl_vet_operator(struct tfl_importer *importer, struct fb_table table)
-{
-    /* Subgraphs may share their list of operators, and a look-up costs far more than an entry. */
-    if (fb_spend(&importer->reader, sizeof(struct layer)))
-        find_row(importer, table);
-}
-
 /* False if any of the tensors is unusable. Those that do not exist are left NULL. */
 static bool read_values(struct tfl_op *o, struct fb_vector indices, struct tfl_value ***values,
                         int *count)

@@ -42,15 +42,29 @@ static const struct element {
     {.refused_as = "FLOAT8_E5M2"},
 };
 
+char *tfl_text(struct tfl_importer *importer, struct fb_vector text)
+{
+    char *copy = text.count ? arena_printf(&importer->scratch, "%.*s",
+                                           (int)MIN(text.count, INT32_MAX), text.bytes)
+                            : arena_string(&importer->scratch, "");
+    if (copy)
+        utf8_repair(copy);
+    return copy;
+}
+
+void tfl_forget_values(struct tfl_importer *importer)
+{
+    for (; importer->newest; importer->newest = importer->newest->older)
+        blob_unref(importer->newest->constant.blob);
+    importer->tensors.count = 0;
+    map_free(&importer->names);
+}
+
 /* TFLite names may be empty or repeated. Those get "#INDEX" appended. */
 static const char *unique_name(struct tfl_importer *importer, struct fb_table table, int64_t index)
 {
     struct fb_vector text = fb_vector(table, NAME, 1);
-    char *name = text.count ? arena_printf(&importer->scratch, "%.*s",
-                                           (int)MIN(text.count, INT32_MAX), text.bytes)
-                            : arena_string(&importer->scratch, "");
-    if (name)
-        utf8_repair(name);
+    char *name = tfl_text(importer, text);
     while (name && (!*name || map_get(&importer->names, name)) &&
            fb_spend(&importer->reader, text.count))
         name = arena_printf(&importer->scratch, "%s#%" PRId64, name, index);
@@ -139,6 +153,8 @@ static struct tfl_value *read_value(struct tfl_importer *importer, int64_t index
     struct tfl_value *value = emit_alloc(e, 1, sizeof *value);
     if (!value)
         return NULL;
+    value->older = importer->newest;
+    importer->newest = value;
     value->table = fb_table_at(importer->tensors, (size_t)index);
     value->name = unique_name(importer, value->table, index);
     if (!value->name)

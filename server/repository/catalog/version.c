@@ -65,6 +65,7 @@ static struct model *build(const struct reconciliation *work, const struct versi
             stored_folder(how->state, how->name, how->record->stored[file - work->versions.items]);
         tracked.inner = &stored.folder;
         load.native = stored.version->native;
+        load.lacks_default_signature = stored.version->lacks_default_signature;
     } else if (!how->sent) {
         disk = watched_folder(work, watch);
         disk.model_file = file->path;
@@ -140,23 +141,14 @@ static bool share_member(const struct reconciliation *work, const struct served_
 {
     struct model *loaded = alias->model;
     struct model description = {
-        .kind = loaded->kind,
         .name = (char *)work->how->name,
         .version = loaded->version,
-        .format = loaded->format,
         .persistent = loaded->persistent,
-        .load_ns = loaded->load_ns,
-        .source = loaded->source,
-        .loaded = loaded->loaded,
         .statistics = old && old->model ? old->model->statistics : NULL,
-        .ports = loaded->ports,
-        .program = loaded->program,
-        .join_obstacle = loaded->join_obstacle,
-        .original = loaded->original ? loaded->original : loaded,
     };
     member->attempt = alias->attempt;
     member->attempt->references++;
-    member->model = model_new(&description, work->err);
+    member->model = model_share(loaded, description, work->err);
     return member->model != NULL;
 }
 

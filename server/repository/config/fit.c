@@ -186,13 +186,16 @@ static bool fit_edge(struct fit *fit, struct graph *graph, const struct stated_t
 struct edges {
     struct layer **layers;
     size_t count;
-    struct map all, stated; /* by name */
+    struct map all;    /* by name and by alias */
+    struct map stated; /* by name */
 };
 
 static struct layer *claim(struct edges *edges, const char *name, struct error *err)
 {
     for (size_t i = edges->all.count ? edges->count : 0; i < edges->count; i++) {
-        if (!map_put(&edges->all, edges->layers[i]->node.name, edges->layers[i]))
+        const struct node *n = &edges->layers[i]->node;
+        if (!map_put(&edges->all, n->name, edges->layers[i]) ||
+            !map_put(&edges->all, attr_string(n, "alias", n->name), edges->layers[i]))
             return fail_null_memory(err);
     }
     struct layer *edge = map_get(&edges->all, name);
@@ -201,9 +204,9 @@ static struct layer *claim(struct edges *edges, const char *name, struct error *
         text_add_item(&names, "\"%s\"", edges->layers[i]->node.name);
     if (!edge)
         error_set(err, ERR_INVALID, "the model has none of that name, only: %s", names.chars);
-    else if (map_get(&edges->stated, name))
+    else if (map_get(&edges->stated, edge->node.name))
         error_set(err, ERR_INVALID, "it is listed twice");
-    else if (!map_put(&edges->stated, name, edge))
+    else if (!map_put(&edges->stated, edge->node.name, edge))
         (void)fail_memory(err);
     else
         return edge;

@@ -71,7 +71,7 @@ static bool view_port(struct completion *work, const struct port *port, struct s
                       struct port_view *view)
 {
     struct declaration declared = port->declared;
-    stated.name = port->name;
+    stated.name = *stated.name ? stated.name : port->name;
     if (!fit_shape(&work->fit, &stated, &declared, work->err))
         return false;
     *view = (struct port_view){.has_shape = declared.has_shape, .shape = declared.shape};
@@ -88,9 +88,9 @@ static int64_t *dims_of(const struct completion *work, struct port_view *view, s
 }
 
 /* A model's names need not be valid UTF-8, but a message's must. */
-static char *name_of(const struct completion *work, const struct port *port)
+static char *name_of(const struct completion *work, const char *stated, const struct port *port)
 {
-    char *name = arena_string(work->arena, port->name);
+    char *name = arena_string(work->arena, *stated ? stated : port->name);
     if (name)
         utf8_repair(name);
     return name;
@@ -105,7 +105,7 @@ static Inference__ModelInput *complete_input(struct completion *work, size_t ind
     if (!view_port(work, port, stated_input(given), view))
         return NULL;
     Inference__ModelInput *input = arena_copy(work->arena, given, sizeof *input);
-    if (!input || !(input->name = name_of(work, port)))
+    if (!input || !(input->name = name_of(work, given->name, port)))
         return fail_null_memory(work->err);
     input->data_type = config_data_type(port->declared.type);
     input->dims = dims_of(work, view, &input->n_dims);
@@ -122,7 +122,7 @@ static Inference__ModelOutput *complete_output(struct completion *work, size_t i
     if (!view_port(work, port, stated_output(given), view))
         return NULL;
     Inference__ModelOutput *output = arena_copy(work->arena, given, sizeof *output);
-    if (!output || !(output->name = name_of(work, port)))
+    if (!output || !(output->name = name_of(work, given->name, port)))
         return fail_null_memory(work->err);
     output->data_type = config_data_type(port->declared.type);
     output->dims = dims_of(work, view, &output->n_dims);
@@ -145,6 +145,8 @@ static size_t *order_ports(const struct completion *work, const struct program_i
         ok = map_put(&indices, of_inputs ? m->input[i]->name : m->output[i]->name, &order[i]);
     for (size_t port = 0, next = listed; ok && port < count; port++) {
         size_t *index = map_get(&indices, ports[port].name);
+        if (!index && ports[port].alias)
+            index = map_get(&indices, ports[port].alias);
         *(index ? index : &order[next++]) = port;
     }
     map_free(&indices);

@@ -81,6 +81,7 @@ static bool list_ports(struct shape_probe *probe, const struct graph *loaded, st
                         edge->node.name, dtype_name(slot->tensor.type));
         struct port *port = is_input ? &probe->inputs[i] : &probe->outputs[i - loaded->input_count];
         *port = (struct port){.name = edge->node.name, .quant = slot->tensor.quant};
+        port->alias = attr_string(&edge->node, "alias", NULL);
         if (slot->declared)
             port->declared = *slot->declared;
         port->declared.type = slot->tensor.type;

@@ -329,7 +329,7 @@ def test_everything_unsupported_is_in_one_message(client):
     text = Tensor(u8, np.zeros(1, u8), fields={"name": "text", "type": schema.TensorType.STRING})
     model, _ = make_model(
         Operator("SVDF", [x], [a]),
-        Operator("WHILE", [a], [b]),
+        Operator("SVDF", [a], [b]),
         Operator("FlexErf", [b], [c]),
         Operator("edgetpu-custom-op", [c], [d]),
         Operator("GATHER", [text, one(0)], [e]),
@@ -338,16 +338,12 @@ def test_everything_unsupported_is_in_one_message(client):
         Operator("TRANSPOSE", [g, given([1, 0])], [h]),
         Operator("SVDF", [h], [Tensor(f32)]),
     )
-    model.operatorCodes += [table("OperatorCode", builtinCode=code) for code in (143, 9999)]
-    inner = [table("Operator", opcodeIndex=index) for index in (9, 10)]
-    model.subgraphs.append(table("SubGraph", operators=inner))
+    model.operatorCodes[-1].builtinCode = 9999
     with refused(
         UNSUPPORTED,
         'SVDF (2 times, first in layer "a")',
-        'WHILE (in layer "b")',
         "FlexErf [needs TensorFlow]",
         "edgetpu-custom-op [custom]",
-        "READ_VARIABLE",
         "TFLite builtin 9999",
         'STRING (in tensor "text")',
         'variable tensors (in layer "f"',

@@ -153,16 +153,17 @@ class Client:
         outputs: Sequence[str] = (),
         version: str = "",
         timeout: float = PATIENCE_SECONDS,
+        signature: str = "",
     ) -> dict[str, np.ndarray]:
         tensors = [to_tensor(key, value) for key, value in inputs.items()]
         request = runtime_pb2.ExecuteRequest(
-            model=name, version=version, inputs=tensors, outputs=outputs
+            model=name, version=version, inputs=tensors, outputs=outputs, signature=signature
         )
         reply = self.stub.Execute(request, timeout)
         return {tensor.name: to_array(tensor) for tensor in reply.outputs}
 
-    def describe(self, name: str, version: str = "") -> Any:
-        request = runtime_pb2.DescribeRequest(model=name, version=version)
+    def describe(self, name: str, version: str = "", signature: str = "") -> Any:
+        request = runtime_pb2.DescribeRequest(model=name, version=version, signature=signature)
         return self.stub.Describe(request, PATIENCE_SECONDS).model
 
     def list(self) -> Sequence[Any]:

@@ -1,5 +1,6 @@
 """Writing small TFLite files, and running files in LiteRT."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -43,6 +44,16 @@ class Operator:
     inputs: Sequence[Tensor | None]
     outputs: Sequence[Tensor]
     options: Any = None
+
+
+@dataclass(eq=False)
+class Function:
+    """A subgraph. A signature's tensors are given by name. One that an operator calls goes in that
+    operator's options, in place of its index."""
+
+    operators: Sequence[Operator]
+    inputs: Mapping[str, Tensor] | Sequence[Tensor]
+    outputs: Mapping[str, Tensor] | Sequence[Tensor]
 
 
 def table(kind: str, **fields: Any) -> Any:
@@ -99,28 +110,75 @@ def operator_table(model: Any, operator: Operator, index: Mapping[Tensor | None,
     if isinstance(operator.options, bytes):
         made.customOptions = np.frombuffer(operator.options, np.uint8)
     elif operator.options is not None:
-        made.builtinOptions = operator.options
+        made.builtinOptions = copy.copy(operator.options)
+        for name, value in vars(operator.options).items():
+            if isinstance(value, Function):
+                setattr(made.builtinOptions, name, add_subgraph(model, value))
         kind = type(operator.options).__name__.removesuffix("T")
         made.builtinOptionsType = getattr(schema.BuiltinOptions, kind)
     return made
 
 
-def make_model(*operators: Operator) -> tuple[Any, dict[str, np.ndarray]]:
-    """The model, whose outputs are the last operator's, and its inputs by name."""
-    model = table("Model", version=3, operatorCodes=[], buffers=[table("Buffer")])
-    used = [tensor for each in operators for tensor in (*each.inputs, *each.outputs) if tensor]
-    tensors = list(dict.fromkeys(used))
+def listed(ports: Mapping[str, Tensor] | Sequence[Tensor]) -> list[Tensor]:
+    return list(ports.values() if isinstance(ports, Mapping) else ports)
+
+
+def tensors_of(function: Function) -> list[Tensor]:
+    used = [t for each in function.operators for t in (*each.inputs, *each.outputs) if t]
+    return list(dict.fromkeys([*used, *listed(function.inputs), *listed(function.outputs)]))
+
+
+def add_subgraph(model: Any, function: Function) -> int:
+    """Returns its index. Those that it calls come after it."""
+    number = len(model.subgraphs)
+    model.subgraphs.append(None)
+    tensors = tensors_of(function)
     index: dict[Tensor | None, int] = {None: -1, **{t: i for i, t in enumerate(tensors)}}
-    inputs = {t: t.data for t in tensors if t.data is not None and not t.constant}
-    graph = table(
+    model.subgraphs[number] = table(
         "SubGraph",
         tensors=[tensor_table(model, tensor, f"t{i}") for i, tensor in enumerate(tensors)],
-        inputs=[index[tensor] for tensor in inputs],
-        outputs=[index[tensor] for tensor in operators[-1].outputs],
-        operators=[operator_table(model, operator, index) for operator in operators],
+        inputs=[index[tensor] for tensor in listed(function.inputs)],
+        outputs=[index[tensor] for tensor in listed(function.outputs)],
+        operators=[operator_table(model, operator, index) for operator in function.operators],
     )
-    model.subgraphs = [graph]
-    return model, {graph.tensors[index[tensor]].name: data for tensor, data in inputs.items()}
+    return number
+
+
+def empty_model() -> Any:
+    return table("Model", version=3, operatorCodes=[], buffers=[table("Buffer")], subgraphs=[])
+
+
+def make_model(*operators: Operator) -> tuple[Any, dict[str, np.ndarray]]:
+    """The model, whose outputs are the last operator's, and its inputs by name."""
+    model = empty_model()
+    tensors = tensors_of(Function(operators, [], []))
+    inputs = {t: t.data for t in tensors if t.data is not None and not t.constant}
+    graph = model.subgraphs[
+        add_subgraph(model, Function(operators, list(inputs), operators[-1].outputs))
+    ]
+    return model, {graph.tensors[tensors.index(t)].name: data for t, data in inputs.items()}
+
+
+def make_functions(functions: Mapping[str, Function]) -> Any:
+    """A model with a signature for each."""
+
+    def names(ports: Any, tensors: list[Tensor]) -> list[Any]:
+        return [
+            table("TensorMap", name=key, tensorIndex=tensors.index(ports[key])) for key in ports
+        ]
+
+    model = empty_model()
+    model.signatureDefs = [
+        table(
+            "SignatureDef",
+            signatureKey=key,
+            subgraphIndex=add_subgraph(model, function),
+            inputs=names(function.inputs, tensors_of(function)),
+            outputs=names(function.outputs, tensors_of(function)),
+        )
+        for key, function in functions.items()
+    ]
+    return model
 
 
 def pack(model: Any) -> bytes:
@@ -155,6 +213,12 @@ def run_litert(
     interpreter = interpret(content, inputs, kernels)
     ports = interpreter.get_output_details()
     return {port["name"]: interpreter.get_tensor(port["index"]) for port in ports}
+
+
+def run_signature(
+    content: bytes, inputs: Mapping[str, Any], key: str = "serving_default"
+) -> dict[str, np.ndarray]:
+    return dict(Interpreter(model_content=content).get_signature_runner(key)(**inputs))
 
 
 def assert_within(actual: np.ndarray, expected: np.ndarray, allowed: float, what: str = "") -> None:

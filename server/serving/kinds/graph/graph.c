@@ -16,8 +16,9 @@ static bool any_shares_bytes(const struct port *ports, size_t count)
 
 static bool load(struct model *model, const struct model_parts *parts, struct error *err)
 {
+    const struct program *sibling = parts->sibling ? parts->sibling->program : NULL;
     model->program = parts->base ? program_derive(parts->base->program, parts->options, err)
-                                 : program_new(parts->graph, parts->options, err);
+                                 : program_new_beside(sibling, parts->graph, parts->options, err);
     if (!model->program)
         return false;
     const struct program_info *info = program_info(model->program);
