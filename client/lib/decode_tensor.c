@@ -103,7 +103,8 @@ static bool read_data(pb_istream_t *stream, struct reply *reply, void *out)
 
 static bool align_data(struct reply *reply, struct inferd_tensor *tensor)
 {
-    if (tensor->data && (uintptr_t)tensor->data % inferd_type_size(tensor->type) == 0)
+    size_t alignment = inferd_type_size(tensor->type);
+    if (tensor->data && (alignment == 0 || (uintptr_t)tensor->data % alignment == 0))
         return true;
     void *copy = reply_allocate(reply, tensor->size);
     if (copy && tensor->data)
@@ -129,12 +130,20 @@ static bool read_any_tensor(pb_istream_t *stream, struct reply *reply, struct in
     tensor->rank = (int32_t)lists.dims.count;
     tensor->shape = lists.dims.items;
     size_t expected = 0;
-    if (inferd_type_size(tensor->type) == 0)
+    if (!type_is_known(tensor->type))
         PB_RETURN_ERROR(stream, "a tensor has a type that this library does not know");
-    bool has_data = needs_data || tensor->data;
-    if (!tensor_expected_size(tensor, &expected) || (has_data && expected != tensor->size))
+    bool must_match = (needs_data || tensor->data) && tensor->type != INFERD_BYTES;
+    if (!tensor_expected_size(tensor, &expected) || (must_match && expected != tensor->size))
         PB_RETURN_ERROR(stream, "a tensor's data does not match its shape");
     return set_quantization(stream, tensor, &lists, message.quantization.axis);
+}
+
+/* This waits for the data to be in its place, which may be the caller's buffer. */
+static bool check_strings(pb_istream_t *stream, const struct inferd_tensor *tensor)
+{
+    if (tensor->type == INFERD_BYTES && !tensor_has_its_strings(tensor))
+        PB_RETURN_ERROR(stream, "a tensor's strings do not match its shape");
+    return true;
 }
 
 bool read_output(pb_istream_t *stream, struct reply *reply, void *out)
@@ -146,7 +155,7 @@ bool read_tapped_tensor(pb_istream_t *stream, struct reply *reply, void *out)
 {
     struct inferd_tensor *tensor = out;
     return read_any_tensor(stream, reply, tensor, false) &&
-           (!tensor->data || align_data(reply, tensor));
+           (!tensor->data || (align_data(reply, tensor) && check_strings(stream, tensor)));
 }
 
 bool place_outputs(pb_istream_t *stream, struct reply *reply, struct inferd_tensor *outputs,
@@ -161,6 +170,8 @@ bool place_outputs(pb_istream_t *stream, struct reply *reply, struct inferd_tens
         } else if (!align_data(reply, &outputs[i])) {
             return false;
         }
+        if (!check_strings(stream, &outputs[i]))
+            return false;
     }
     return true;
 }

@@ -26,6 +26,7 @@ client_core = static_library(
   'reply.c',
   'requests.c',
   'session.c',
+  'strings.c',
   'tensor.c',
   'tls.c',
   nanopb_generated,

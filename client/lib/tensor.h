@@ -3,8 +3,14 @@
 
 #include "lib/failure.h"
 
-/* The bytes that type and shape call for. False for an unknown type or an impossible shape. */
+bool type_is_known(enum inferd_type type);
+
+/* The bytes that type and shape call for; for strings, those of their lengths. False for an
+ * impossible shape. */
 bool tensor_expected_size(const struct inferd_tensor *tensor, size_t *size);
+
+/* Whether the data of a tensor of strings is exactly one string for each element. */
+bool tensor_has_its_strings(const struct inferd_tensor *tensor);
 
 /* These make sure that the caller's tensor can be read; what it means is for the daemon to judge.
  * `role` is a word for the message, such as "input". */

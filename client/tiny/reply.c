@@ -1,5 +1,6 @@
 /* Reads the frames of a gRPC-Web reply, and the ExecuteResponse in them. */
 #include <pb_decode.h>
+#include <string.h>
 
 #include "exchange.h"
 
@@ -120,23 +121,47 @@ static bool read_tensor(pb_istream_t *stream, uint32_t field, pb_wire_type_t typ
     return true;
 }
 
+static bool holds_strings(const struct inferd_tiny_output *output, uint64_t count)
+{
+    const uint8_t *end = (const uint8_t *)output->data + output->size;
+    size_t left = output->size;
+    for (uint32_t length = 0; count > 0 && left >= sizeof length; count--) {
+        memcpy(&length, end - left, sizeof length);
+        if (length > left - sizeof length)
+            return false;
+        left -= sizeof length + length;
+    }
+    return count == 0 && left == 0;
+}
+
 /* So that the caller can trust the shape when it indexes the data. */
 static bool is_consistent(const struct inferd_tiny_output *output)
 {
-    static const uint8_t element_sizes[] = {
-        [INFERD_BOOL] = 1,   [INFERD_INT8] = 1, [INFERD_UINT8] = 1, [INFERD_INT16] = 2,
-        [INFERD_UINT16] = 2, [INFERD_FP16] = 2, [INFERD_BF16] = 2,  [INFERD_INT32] = 4,
-        [INFERD_UINT32] = 4, [INFERD_FP32] = 4, [INFERD_INT64] = 8, [INFERD_UINT64] = 8,
-        [INFERD_FP64] = 8,
+    /* For strings, of the length before each. */
+    static const uint8_t element_bits[] = {
+        [INFERD_BOOL] = 8,     [INFERD_INT8] = 8,         [INFERD_UINT8] = 8,
+        [INFERD_INT16] = 16,   [INFERD_UINT16] = 16,      [INFERD_FP16] = 16,
+        [INFERD_BF16] = 16,    [INFERD_INT32] = 32,       [INFERD_UINT32] = 32,
+        [INFERD_FP32] = 32,    [INFERD_INT64] = 64,       [INFERD_UINT64] = 64,
+        [INFERD_FP64] = 64,    [INFERD_BYTES] = 32,       [INFERD_INT4] = 4,
+        [INFERD_UINT4] = 4,    [INFERD_INT2] = 2,         [INFERD_UINT2] = 2,
+        [INFERD_FP4_E2M1] = 4, [INFERD_FP6_E2M3] = 6,     [INFERD_FP6_E3M2] = 6,
+        [INFERD_FP8_E8M0] = 8, [INFERD_FP8_E4M3FN] = 8,   [INFERD_FP8_E4M3FNUZ] = 8,
+        [INFERD_FP8_E5M2] = 8, [INFERD_FP8_E5M2FNUZ] = 8,
     };
-    if ((size_t)output->type >= sizeof element_sizes || element_sizes[output->type] == 0)
+    if ((size_t)output->type >= sizeof element_bits || element_bits[output->type] == 0)
         return false;
-    uint64_t size = element_sizes[output->type];
+    uint64_t count = 1;
     for (int32_t i = 0; i < output->rank; i++) { /* both factors are capped, so nothing wraps */
-        size *= output->shape[i] < UINT32_MAX ? (uint64_t)output->shape[i] : UINT32_MAX;
-        size = size < UINT32_MAX ? size : UINT32_MAX;
+        count *= output->shape[i] < UINT32_MAX ? (uint64_t)output->shape[i] : UINT32_MAX;
+        count = count < UINT32_MAX ? count : UINT32_MAX;
     }
-    return size == output->size;
+    if (count == UINT32_MAX)
+        return false;
+    uint64_t size = (count * element_bits[output->type] + 7) / 8;
+    if (output->type != INFERD_BYTES)
+        return size == output->size;
+    return output->data ? holds_strings(output, count) : size <= output->size;
 }
 
 static bool read_response(pb_istream_t *stream, uint32_t field, pb_wire_type_t type,

@@ -108,6 +108,20 @@ START_TEST(large_outputs_arrive_whole_and_aligned)
     inferd_free(result);
 }
 
+/* Only a length of 2 fits the bytes that follow it, wherever they are put. */
+START_TEST(a_string_must_match_its_length)
+{
+    const char scalar[] = {0x7A, 10, 0x10, INFERD_BYTES, 0x7A, 6, (char)_i, 0, 0, 0, 'o', 'k'};
+    memcpy(packed, scalar, sizeof scalar);
+    struct inferd_buffer buffer = {(char[6]){0}, 6};
+    for (size_t count = 0; count < 2; count++) {
+        struct inferd_result *result =
+            receive_into((struct buffers){&buffer, count}, sizeof scalar, 1);
+        ck_assert((result != NULL) == (_i == 2));
+        inferd_free(result);
+    }
+}
+
 START_TEST(a_damaged_reply_is_refused_or_sound)
 {
     size_t size = pack_result(2);
@@ -232,6 +246,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, outputs_go_to_the_callers_buffers, 0, COUNT_OF(steps));
     tcase_add_test(tests, large_outputs_arrive_whole_and_aligned);
+    tcase_add_loop_test(tests, a_string_must_match_its_length, 0, 4);
     tcase_add_test(tests, a_damaged_reply_is_refused_or_sound);
     tcase_add_loop_test(tests, a_reply_without_its_model_is_refused, 0, 3);
     tcase_add_test(tests, a_diagnosis_with_a_part_missing_is_refused);

@@ -229,6 +229,20 @@ START_TEST(a_shape_must_match_its_data)
     ck_assert_int_eq(execute(), INFERD_INTERNAL);
 }
 
+/* Only a length of 2 fits the bytes that follow it. */
+START_TEST(a_string_must_match_its_length)
+{
+    static const char bytes_scalar[] = "\x7A\x0A\x10\x08\x7A\x06";
+    add_prefix(0, strlen(bytes_scalar) + 6);
+    append_text(&body, bytes_scalar);
+    append(&body, (char[]){(char)_i, 0, 0, 0, 'o', 'k'}, 6);
+    add_trailers("grpc-status: 0\r\n");
+    frame_body(BY_LENGTH);
+    output.data = copy;
+    ck_assert_int_eq(execute(), _i == 2 ? INFERD_OK : INFERD_INTERNAL);
+    ck_assert(output.type == INFERD_BYTES && output.size == 6);
+}
+
 START_TEST(data_that_comes_twice_is_refused)
 {
     static const char output_field[] = "\x7A\x0E";
@@ -288,6 +302,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_reply_that_is_cut_short_is_no_success, 0, FRAMINGS);
     tcase_add_test(tests, outputs_that_cannot_be_taken);
     tcase_add_loop_test(tests, a_shape_must_match_its_data, 0, 2);
+    tcase_add_loop_test(tests, a_string_must_match_its_length, 0, 4);
     tcase_add_test(tests, data_that_comes_twice_is_refused);
     tcase_add_test(tests, a_refusal_is_read_though_sending_failed);
     tcase_add_loop_test(tests, odd_replies_are_explained, 0, COUNT_OF(odd_replies));

@@ -5,6 +5,7 @@
 #include <inferd/optimize.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "expect.h"
 
@@ -255,6 +256,47 @@ START_TEST(large_taps_arrive_whole_or_as_summaries)
     inferd_free(result);
 }
 
+START_TEST(strings_travel_as_constants_inputs_and_outputs)
+{
+    static const struct inferd_string words[] = {{"a\0b", 3}, {NULL, 0}, {"\xFF", 1}};
+    static const char wire[] = "\3\0\0\0a\0b\0\0\0\0\1\0\0\0\xFF";
+    char data[sizeof wire - 1] = {0};
+    ck_assert_uint_eq(inferd_strings_pack(words, 3, data, sizeof data - 1), sizeof data);
+    ck_assert_int_eq(data[0], 0);
+    ck_assert_uint_eq(inferd_strings_pack(words, 3, data, sizeof data), sizeof data);
+    ck_assert_mem_eq(data, wire, sizeof data);
+
+    struct inferd_tensor x = {"tail", INFERD_BYTES, 1, (int64_t[]){3}, data, sizeof data};
+    struct inferd_graph *graph = inferd_graph_new();
+    inferd_graph_add_constant(graph, &x);
+    x.name = "x";
+    inferd_graph_add_input(graph, &x);
+    add_layer(graph, "Concat", (const char *[]){"x", "tail"}, 2, "y",
+              &(struct inferd_attribute){"axis", INFERD_ATTRIBUTE_INT});
+    expect_status(inferd_load_graph(client, "words", graph, NULL, NULL), INFERD_OK);
+    inferd_graph_free(graph);
+
+    char room[2 * sizeof data];
+    struct inferd_execute_options options = {sizeof options,
+                                             .buffers = &(struct inferd_buffer){room, sizeof room}};
+    for (; options.buffer_count < 2; options.buffer_count++) {
+        struct inferd_result *result = NULL;
+        expect_status(inferd_execute(client, "words", &x, 1, &options, &result), INFERD_OK);
+        size_t count = 0;
+        struct inferd_string y;
+        for (size_t offset = 0; inferd_strings_next(result->outputs, &offset, &y); count++) {
+            ck_assert_uint_eq(y.size, words[count % 3].size);
+            ck_assert(y.size == 0 || memcmp(y.data, words[count % 3].data, y.size) == 0);
+        }
+        ck_assert_uint_eq(count, 6);
+        ck_assert((result->outputs->data == room) == (options.buffer_count > 0));
+        inferd_free(result);
+    }
+    x.size--;
+    expect_status(inferd_execute(client, "words", &x, 1, NULL, NULL), INFERD_INVALID_ARGUMENT);
+    expect_contains(inferd_error_message(client), "inferd_strings_pack");
+}
+
 START_TEST(missing_arrays_and_stages_are_refused)
 {
     struct inferd_optimize_options optimize = {sizeof optimize, .sample_count = 1};
@@ -276,5 +318,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_cancelled_or_refused_upload_loads_nothing);
     tcase_add_test(tests, a_search_reports_progress_and_can_be_cancelled);
     tcase_add_test(tests, large_taps_arrive_whole_or_as_summaries);
+    tcase_add_test(tests, strings_travel_as_constants_inputs_and_outputs);
     tcase_add_test(tests, missing_arrays_and_stages_are_refused);
 }

@@ -49,8 +49,10 @@ const char *inferd_type_name(enum inferd_type type);
 const char *inferd_backend_name(enum inferd_backend backend);
 const char *inferd_precision_name(enum inferd_precision precision);
 
-/* Bytes in one element, or 0 for a type that this library does not know. */
+/* The bytes, or the bits, in one element. Both are 0 for INFERD_BYTES and for a type that this
+ * library does not know, and the size is 0 for a type of under 8 bits. */
 size_t inferd_type_size(enum inferd_type type);
+size_t inferd_type_bits(enum inferd_type type);
 
 /* Releases a reply. NULL is allowed. */
 void inferd_free(void *reply);
@@ -78,6 +80,22 @@ struct inferd_tensor {
     const struct inferd_quantization *quantization; /* or NULL */
     const char *const *dim_names; /* NULL, or for each dimension a label such as "batch", or "" */
 };
+
+/* An element of an INFERD_BYTES tensor. It has no terminator, and may hold NUL. Fixed. */
+struct inferd_string {
+    const char *data;
+    size_t size;
+};
+
+/* Returns the size of a tensor's data for these strings, and writes that data if it fits in
+ * `capacity`. `data` may be NULL. Returns SIZE_MAX if the strings are too long for any request. */
+size_t inferd_strings_pack(const struct inferd_string *strings, size_t count, void *data,
+                           size_t capacity);
+
+/* Points `string` at the next element of an INFERD_BYTES tensor, or returns false after the last.
+ * `offset` starts at 0, and is moved on. */
+bool inferd_strings_next(const struct inferd_tensor *tensor, size_t *offset,
+                         struct inferd_string *string);
 
 /* ---- Connecting ---- */
 

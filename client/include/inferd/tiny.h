@@ -53,7 +53,8 @@ struct inferd_tiny_output {
     void *data;       /* or NULL, to have `write` take it; with neither it is dropped */
     size_t capacity;
     /* Takes the whole elements that come next, aligned. Return false to cancel. A call can still
-     * fail after the last of them. */
+     * fail after the last of them. Here and in `read`, a part may end inside a string or an element
+     * of 6 bits. The lengths of strings that come this way are not checked. */
     bool (*write)(void *context, size_t offset, const void *part, size_t size);
     void *context;
 

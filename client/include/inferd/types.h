@@ -33,12 +33,28 @@ enum inferd_type {
     INFERD_INT16 = 5,
     INFERD_INT32 = 6,
     INFERD_INT64 = 7,
-    INFERD_BOOL = 9, /* one byte, 0 or 1 */
+    INFERD_BYTES = 8, /* strings of any bytes, each after its length as a little-endian uint32 */
+    INFERD_BOOL = 9,  /* one byte, 0 or 1 */
     INFERD_FP16 = 10,
     INFERD_FP64 = 11,
     INFERD_UINT32 = 12,
     INFERD_UINT64 = 13,
-    INFERD_BF16 = 16
+    INFERD_BF16 = 16,
+
+    /* Compact types. Those of under 8 bits are packed, with the first element in the lowest bits of
+     * the first byte. */
+    INFERD_FP8_E4M3FN = 17,
+    INFERD_FP8_E4M3FNUZ = 18,
+    INFERD_FP8_E5M2 = 19,
+    INFERD_FP8_E5M2FNUZ = 20,
+    INFERD_UINT4 = 21,
+    INFERD_INT4 = 22,
+    INFERD_FP4_E2M1 = 23,
+    INFERD_FP8_E8M0 = 24,
+    INFERD_UINT2 = 25,
+    INFERD_INT2 = 26,
+    INFERD_FP6_E2M3 = 27,
+    INFERD_FP6_E3M2 = 28
 };
 
 #endif

@@ -5,6 +5,7 @@ import queue
 import struct
 
 import grpc
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -194,6 +195,20 @@ def test_an_output_may_be_an_input_or_a_constant(client):
     outputs = client.execute("words-passed", {"x": TEXT})
     assert_array_equal(outputs["x"], TEXTS)
     assert outputs["y"].tolist() == outputs["fixed"].tolist() == TEXTS[1].tolist()
+
+
+def test_a_compact_type_travels_packed_and_only_in_binary(daemon, client):
+    client.load(serving_models.echo(ml_dtypes.int4), "nibbles")
+    rest, path = Rest(daemon.address), "/v2/models/nibbles/infer"
+    answer = rest.post(path, b"\x8f\x07", {"Inference-Header-Content-Length": "0"})
+    size = int(answer.headers["Inference-Header-Content-Length"])
+    (output,) = json.loads(answer.body[:size])["outputs"]
+    assert (output["datatype"], output["shape"], answer.body[size:]) == ("INT4", [4], b"\x8f\x07")
+    tensor = {"name": "x", "datatype": "INT4", "shape": [1], "data": [1]}
+    rest.post(path, json.dumps({"inputs": [tensor]}).encode()).check_refused(400, "binary data")
+    odd = np.array([-1, -8, 7], ml_dtypes.int4)
+    assert client.execute("nibbles", {"x": odd})["y"].tolist() == [-1, -8, 7]
+    assert "less than a byte" in client.describe("nibbles").unbatched_reason
 
 
 def test_repeated_strings_count_against_the_limit(start_daemon):
