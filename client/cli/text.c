@@ -9,10 +9,9 @@
 
 #include "cli/pool.h"
 
-enum { MAX_STEM_LENGTH = 200 };
+enum { MAX_STEM_LENGTH = 200, MAX_QUOTED_WIDTH = 40 };
 
-/* The length of the character at the start of `text`, or 0 if it is not UTF-8. */
-static size_t read_character(const char *text, uint32_t *code)
+size_t read_character(const char *text, size_t size, uint32_t *code)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     const uint8_t *bytes = (const uint8_t *)text;
@@ -24,7 +23,7 @@ static size_t read_character(const char *text, uint32_t *code)
     size_t length = 2 + (size_t)(bytes[0] >= 0xE0) + (size_t)(bytes[0] >= 0xF0);
     *code &= 0x7FU >> length;
     for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xC0) != 0x80)
+        if (i == size || (bytes[i] & 0xC0) != 0x80)
             return 0;
         *code = *code << 6 | (bytes[i] & 0x3F);
     }
@@ -38,12 +37,23 @@ static bool steers_terminal(uint32_t code)
     return code < 0x20 || (code >= 0x7F && code < 0xA0) || reorders;
 }
 
-static const char *clean(const char *text, bool for_terminal)
+bool is_utf8(struct inferd_string string)
 {
-    char *result = pool_array(strlen(text) + 1, strlen("\\xNN"));
-    for (char *out = result; *text;) {
+    for (size_t at = 0, length = 0; at < string.size; at += length) {
+        length = read_character(string.data + at, string.size - at, &(uint32_t){0});
+        if (length == 0)
+            return false;
+    }
+    return true;
+}
+
+static struct inferd_string clean(struct inferd_string string, bool for_terminal)
+{
+    char *result = pool_array(string.size + 1, strlen("\\xNN"));
+    char *out = result;
+    for (const char *text = string.data, *end = text + string.size; text < end;) {
         uint32_t code = 0;
-        size_t length = read_character(text, &code);
+        size_t length = read_character(text, (size_t)(end - text), &code);
         if (length > 0 && !(for_terminal && steers_terminal(code))) {
             out = mempcpy(out, text, length);
             text += length;
@@ -52,17 +62,32 @@ static const char *clean(const char *text, bool for_terminal)
             text++;
         }
     }
-    return result;
+    return (struct inferd_string){result, (size_t)(out - result)};
+}
+
+const char *string_printable(struct inferd_string string)
+{
+    return clean(string, true).data;
+}
+
+struct inferd_string string_as_utf8(struct inferd_string string)
+{
+    return clean(string, false);
 }
 
 const char *printable(const char *text)
 {
-    return clean(text, true);
+    return string_printable((struct inferd_string){text, strlen(text)});
+}
+
+const char *quoted(const char *text)
+{
+    return format("\"%s\"", shortened(printable(text), MAX_QUOTED_WIDTH));
 }
 
 const char *valid_utf8(const char *text)
 {
-    return clean(text, false);
+    return string_as_utf8((struct inferd_string){text, strlen(text)}).data;
 }
 
 size_t text_width(const char *text)
@@ -76,7 +101,7 @@ size_t text_width(const char *text)
 static const char *skip_characters(const char *text, size_t count)
 {
     for (uint32_t code = 0; count > 0; count--)
-        text += read_character(text, &code);
+        text += read_character(text, SIZE_MAX, &code);
     return text;
 }
 

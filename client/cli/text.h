@@ -9,6 +9,18 @@ const char *printable(const char *text);
 /* Puts U+FFFD for each byte that is not UTF-8. */
 const char *valid_utf8(const char *text);
 
+/* The same two for a string that may hold NUL. */
+const char *string_printable(struct inferd_string string);
+struct inferd_string string_as_utf8(struct inferd_string string);
+
+/* The length of the character at the start of some bytes, or 0 if it is not UTF-8. */
+size_t read_character(const char *text, size_t size, uint32_t *code);
+
+bool is_utf8(struct inferd_string string);
+
+/* For a message: printable, shortened and in quotes. */
+const char *quoted(const char *text);
+
 /* In characters. */
 size_t text_width(const char *text);
 

@@ -282,6 +282,19 @@ def array_files() -> Iterator[bytes | str]:
 def client() -> Iterator[Seed]:
     for content in array_files():
         yield from (("a", choice, content) for choice in (1, 7, 10, 128 + 3))
+    for words in (np.array([["né", "", "b"]]), np.array([b"a", b"\xff", b""])):
+        file = io.BytesIO()
+        np.save(file, words)
+        yield "a", 8, file.getvalue()
+    yield "a", 8, '["né", "a\\u0000", "NaN"]'
+    yield "a", 22, "[1, -8, 7]"
+    for table in (
+        'city,age,2 (m)\n"Oslo, ""N""",31,1.5e3\n\nNîmes,"1,200",NA\n',
+        "sep=;\r\nTitle;;\r\nCity;Age;2 (m);\r\nOslo;1.200;-1 234,5;\r\n;;;\r\n",
+        "# note\n1\t2.5\tinf\n4\t\ttrue\n",
+    ):
+        for encoding in ("utf-8-sig", "utf-16", "cp1252"):
+            yield from (("c", choice, table.encode(encoding)) for choice in (0, 3, 4, 5, 22, 33))
     yield "l", 3, LABELS
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
@@ -300,6 +313,8 @@ def client() -> Iterator[Seed]:
     outputs[1].quantization.CopyFrom(filled(graph_pb2.Quantization))
     result = runtime_pb2.ExecuteResponse(version="1", outputs=outputs).SerializeToString()
     yield from (("r", 1, result), ("r", 1 + 8 * 3, result), ("m", 0, result), ("m", 3, result))
+    strings = runtime_pb2.ExecuteResponse(outputs=[to_tensor("s", ["né", ""])] * 2)
+    yield from ((task, 1, strings.SerializeToString()) for task in "rm")
     grpc = {":status": "200", "content-type": "application/grpc"}
     failure = {"grpc-status": "5", "grpc-message": "no%20model"}
     answer = headers_frame(1, grpc) + frame(0, 0, 1, framed(result))

@@ -1,7 +1,12 @@
 /* The parsers of the target "client". */
 #pragma once
 
+#include <inferd/client.h>
+
 #include "fuzz/fuzz.h"
+
+/* Requires a tensor's data to be what its type and shape call for. */
+void check_data(const struct inferd_tensor *tensor);
 
 /* One message for libinferd, of the kind that `choice` picks. inferctl then shows the result, as a
  * caller that trusts it. */

@@ -1,6 +1,5 @@
 #include "cli/diff/listing.h"
 #include "cli/diff/page.h"
-#include "cli/formats/element.h"
 #include "cli/pool.h"
 #include "cli/render/dot.h"
 #include "cli/render/model.h"
@@ -47,9 +46,7 @@ static void show_result(const void *reply)
     const struct inferd_result *result = reply;
     for (size_t i = 0; i < result->output_count; i++) {
         const struct inferd_tensor *tensor = &result->outputs[i];
-        if (inferd_type_size(tensor->type) == 0)
-            continue;
-        REQUIRE(tensor_byte_count(tensor) == tensor->size, "%zu bytes\n", tensor->size);
+        check_data(tensor);
         output_print(&(struct output){tensor});
         json_print(output_json(&(struct output){tensor}));
     }

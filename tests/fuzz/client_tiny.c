@@ -1,7 +1,6 @@
 #include <inferd/tiny.h>
 #include <string.h>
 
-#include "cli/formats/element.h"
 #include "cli/pool.h"
 #include "fuzz/client_parsers.h"
 
@@ -41,8 +40,10 @@ static void check_output(const struct inferd_tiny_output *output)
 {
     REQUIRE(output->rank >= 0 && output->rank <= INFERD_TINY_MAX_RANK, "%d\n", output->rank);
     struct inferd_tensor tensor = {"", output->type, output->rank, output->shape};
-    REQUIRE(inferd_type_size(output->type) == 0 || tensor_byte_count(&tensor) == output->size,
-            "%zu bytes\n", output->size);
+    tensor.data = output->data;
+    tensor.size = output->size;
+    if (output->data || output->type != INFERD_BYTES)
+        check_data(&tensor);
 }
 
 void parse_tiny_response(uint8_t choice, const uint8_t *data, size_t size)

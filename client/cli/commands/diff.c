@@ -21,11 +21,13 @@ static bool read_inputs(const struct arguments *arguments, const struct inferd_m
 {
     const char *folder = option_value(arguments, "--samples");
     if (!folder) {
-        *inputs = (struct inferd_sample){inputs_prepare(arguments, model), model->input_count};
+        *inputs = (struct inferd_sample){inputs_prepare(arguments, model, &(size_t){0}),
+                                         model->input_count};
         return inputs->inputs != NULL;
     }
-    if (option_value(arguments, "--input") || option_value(arguments, "--shape"))
-        return problem("--samples takes the place of --input and --shape");
+    if (option_value(arguments, "--input") || option_value(arguments, "--text") ||
+        option_value(arguments, "--shape"))
+        return problem("--samples takes the place of --input, --text and --shape");
     return samples_read(folder, arguments, model, &options->samples, &options->sample_count);
 }
 

@@ -12,12 +12,13 @@
 #include "cli/render/outputs.h"
 #include "cli/render/profile.h"
 #include "cli/render/ranking.h"
+#include "cli/render/rows.h"
 #include "cli/render/taps.h"
 #include "cli/render/trace.h"
 #include "cli/server.h"
 #include "cli/text.h"
 
-enum { DEFAULT_TOP = 5 };
+enum { DEFAULT_TOP = 5, DEFAULT_TOP_BY_ROW = 3 };
 
 struct run_command {
     size_t top; /* 0 if not given */
@@ -27,8 +28,10 @@ struct run_command {
     const char **globs;
     size_t glob_count;
     const char *trace_path;
+    bool as_csv;
 
     const struct inferd_model *model;
+    size_t rows; /* that the answer has a line for; 0 if it is shown tensor by tensor */
     const struct inferd_result *result;
     struct output *outputs;
     const char **tap_files; /* NULL for one that was not saved */
@@ -42,6 +45,10 @@ static bool read_options(struct run_command *run, const struct arguments *argume
     run->folder = option_value(arguments, "--out");
     run->globs = option_values(arguments, "--debug", &run->glob_count);
     run->trace_path = option_value(arguments, "--profile");
+    run->as_csv = option_value(arguments, "--csv") != NULL;
+    if (run->as_csv &&
+        (option_value(arguments, "--json") || run->top || run->glob_count > 0 || run->trace_path))
+        return problem("--csv cannot go with --json, --top, --debug or --profile");
     run->labels_path = option_value(arguments, "--labels");
     if (!run->labels_path)
         return true;
@@ -111,6 +118,30 @@ static bool save_tensors(struct run_command *run)
     return true;
 }
 
+/* With --csv, inputs that came in any form have their rows too. */
+static bool find_rows(struct run_command *run)
+{
+    const struct inferd_result *result = run->result;
+    if (run->as_csv && run->rows == 0 && result->output_count > 0 && result->outputs->rank > 0)
+        run->rows = (size_t)result->outputs->shape[0];
+    for (size_t i = 0; i < result->output_count; i++) {
+        const struct inferd_tensor *tensor = &result->outputs[i];
+        run->outputs[i].is_by_row =
+            run->rows > 0 && tensor->rank > 0 && (size_t)tensor->shape[0] == run->rows;
+        if (run->as_csv && !run->outputs[i].is_by_row)
+            return problem("output \"%s\" is %s, which does not have the table's rows",
+                           tensor->name, tensor_text(tensor)) ||
+                   advise("Use --json or --out in place of --csv.");
+    }
+    return true;
+}
+
+/* A vector with a value for each row has no classes. */
+static size_t classes_of(const struct output *output)
+{
+    return output->is_by_row && output->tensor->rank == 1 ? 0 : class_count(output->tensor);
+}
+
 /* Plain integers are seldom scores, so they are ranked only on request. */
 static void choose_rankings(struct run_command *run)
 {
@@ -118,9 +149,11 @@ static void choose_rankings(struct run_command *run)
     for (size_t i = 0; i < run->result->output_count; i++) {
         struct output *output = &run->outputs[i];
         const struct inferd_tensor *tensor = output->tensor;
-        size_t top = run->top ? run->top : DEFAULT_TOP;
+        size_t classes = classes_of(output), top = run->top ? run->top : DEFAULT_TOP;
+        if (output->is_by_row && !run->top)
+            top = classes <= MAX_VALUES_BY_ROW ? classes : DEFAULT_TOP_BY_ROW;
         if (type_is_float(tensor->type) || tensor->quantization || run->top || run->labels_path)
-            output->top = top < class_count(tensor) ? top : class_count(tensor);
+            output->top = top < classes ? top : classes;
         any |= output->top > 0;
     }
     if (run->top && !any)
@@ -135,7 +168,7 @@ static bool attach_labels(struct run_command *run)
     bool any = false;
     for (size_t i = 0; i < result->output_count; i++) {
         struct output *output = &run->outputs[i];
-        size_t classes = class_count(output->tensor);
+        size_t classes = classes_of(output);
         output->labels = classes > 0 ? labels_for(&run->labels, classes) : NULL;
         if (output->labels && output->labels != run->labels.lines)
             note("%s: %zu labels for %zu classes, so the first, \"%s\", is left out",
@@ -155,8 +188,7 @@ static void print_run(const struct run_command *run)
         taps_print(run->result, run->folder);
     if (run->trace_path)
         profile_print(run->result, run->trace_path);
-    for (size_t i = 0; i < run->result->output_count; i++)
-        output_print(&run->outputs[i]);
+    rows_print(run->outputs, run->result->output_count, run->rows);
     printf("Ran in %.3f ms (%.3f ms with the round trip)\n", (double)run->result->run_ns / 1e6,
            (double)run->round_trip_ns / 1e6);
 }
@@ -186,9 +218,10 @@ static bool run_model(const struct arguments *arguments)
     if (!read_options(&run, arguments) || !server_connect(&server, arguments))
         return false;
     run.model = server_describe(&server, arguments->operand);
-    const struct inferd_tensor *inputs = run.model ? inputs_prepare(arguments, run.model) : NULL;
+    const struct inferd_tensor *inputs =
+        run.model ? inputs_prepare(arguments, run.model, &run.rows) : NULL;
     if (!inputs || (run.folder && !make_folder(run.folder)) || !execute(&run, &server, inputs) ||
-        !save_tensors(&run) || !attach_labels(&run))
+        !find_rows(&run) || !save_tensors(&run) || !attach_labels(&run))
         return false;
     if (run.trace_path && !json_save(run.trace_path, trace_json(run.model->name, run.result)))
         return false;
@@ -196,6 +229,8 @@ static bool run_model(const struct arguments *arguments)
     choose_rankings(&run);
     if (option_value(arguments, "--json"))
         json_print(run_json(&run));
+    else if (run.as_csv)
+        rows_print_csv(run.outputs, run.result->output_count, run.rows);
     else
         print_run(&run);
     return true;
@@ -209,6 +244,7 @@ const struct command run_command = {
         (const struct option_spec[]){
             INPUT_OPTION_SPECS,
             {"--out", "DIR", "save each output and tapped tensor there as a .npy file"},
+            {"--csv", NULL, "print the outputs as CSV, with a line for each row"},
             {"--top", "K", "how many classes to show; default 5"},
             {"--labels", "FILE", "the names of the classes, one a line"},
             {"--debug", "GLOB", "tap the layers or tensors that match; may be repeated", true},
@@ -221,12 +257,18 @@ const struct command run_command = {
         "With no --input the data is random, and the same every time. An image is stretched\n"
         "to the model's input, unless an option crops it; its channels and their place come\n"
         "from the input's shape. An 8-bit input takes the pixels as they are. A .npz or JSON\n"
-        "file may hold several inputs by name. Raw bytes need a name that ends in .bin or .raw.\n",
+        "file may hold several inputs by name. Raw bytes need a name that ends in .bin or .raw.\n"
+        "A CSV file gives each input the column of its name, and the answer has a line for each\n"
+        "row. A model with one matrix for its input takes all columns in the file's order, or\n"
+        "those of --columns. A text file gives an input of strings one for each line.\n",
     .examples =
         "inferctl run resnet18 --input cat.jpg --imagenet --labels labels.txt\n"
         "inferctl run detector --input street.png --resize 320x240 --mean 0.5 --std 0.5\n"
         "inferctl run bert --input input_ids=ids.npy --input attention_mask=mask.npy --out out\n"
         "inferctl run bert --input sentence.npz\n"
+        "inferctl run churn --input customers.csv --csv\n"
+        "inferctl run iris --input flowers.csv --columns length,width,height,depth\n"
+        "inferctl run spam --text 'You have won' --text 'Lunch at one?'\n"
         "inferctl run resnet18 --debug '*layer4*' --out tensors\n"
         "inferctl run resnet18 --profile trace.json\n",
     .run = run_model,

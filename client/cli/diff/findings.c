@@ -78,6 +78,10 @@ const char *diff_explanation(const struct diff *diff, const struct inferd_differ
 {
     if (row->model->overflow_count > 0 || row->baseline->overflow_count > 0)
         return explain_overflow(diff, row);
+    if ((row->model->type == INFERD_BYTES) != (row->baseline->type == INFERD_BYTES))
+        return format("Tensor %s has another type in %s.", row->tensor, diff_baseline_name(diff));
+    if (row->model->type == INFERD_BYTES && isfinite(row->max_error))
+        return format("Tensor %s has other strings in %s.", row->tensor, diff_baseline_name(diff));
     if (isinf(row->max_error) && row_is_output(row))
         return format("Tensor %s has another shape in %s.", row->tensor, diff_baseline_name(diff));
     return format("Tensor %s is off by up to %s, which is %s of its largest magnitude.",

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/formats/element.h"
+#include "cli/formats/strings.h"
 #include "cli/problem.h"
 #include "cli/text.h"
 
@@ -16,9 +17,32 @@ static long double clamp_last_step(enum inferd_type type, long double stored)
     return stored == type_lowest(type) - 1 ? stored + 1 : stored;
 }
 
+/* JSON has some numbers only as strings. */
+static bool words_to_numbers(struct inferd_tensor *tensor)
+{
+    const struct inferd_string *words = strings_of(tensor);
+    tensor->type = INFERD_FP64;
+    void *data = tensor_allocate(tensor);
+    for (size_t i = 0, count = element_count(tensor); data && i < count; i++) {
+        long double number = 0;
+        if (!word_as_number(words[i], &number))
+            return problem("element %zu is %s, not a number", i,
+                           quoted(string_printable(words[i])));
+        element_set(INFERD_FP64, data, i, number);
+    }
+    return data != NULL;
+}
+
 bool convert_type(struct inferd_tensor *tensor, enum inferd_type type,
                   const struct inferd_quantization *quantization)
 {
+    if (type == INFERD_BYTES && tensor->type != INFERD_BYTES)
+        return element_count(tensor) == 0 ? strings_store(tensor, NULL)
+                                          : problem("it takes strings, and these are numbers");
+    if (type == INFERD_BYTES)
+        return true;
+    if (tensor->type == INFERD_BYTES && !words_to_numbers(tensor))
+        return false;
     struct inferd_tensor result = *tensor;
     result.type = type;
     result.quantization = quantization;
@@ -64,11 +88,24 @@ static struct inferd_tensor with_batch_axis(struct inferd_tensor tensor)
     return tensor;
 }
 
+/* A vector or a scalar as [rows, 1], which is how a tabular model takes a column. */
+static struct inferd_tensor as_column(struct inferd_tensor tensor)
+{
+    int64_t *shape = pool_array(2, sizeof *shape);
+    shape[0] = (int64_t)element_count(&tensor);
+    shape[1] = 1;
+    tensor.shape = shape;
+    tensor.rank = 2;
+    return tensor;
+}
+
 bool fit_to_input(struct inferd_tensor *tensor, const struct inferd_tensor *input,
                   const char *origin)
 {
     if (!shape_fits(tensor, input)) {
         struct inferd_tensor batched = with_batch_axis(*tensor);
+        if (!shape_fits(&batched, input) && tensor->rank < 2)
+            batched = as_column(*tensor);
         if (!shape_fits(&batched, input))
             return problem("its shape is %s, and input \"%s\" needs %s", shape_text(tensor),
                            input->name, shape_text(input));

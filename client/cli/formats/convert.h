@@ -10,7 +10,7 @@ bool convert_type(struct inferd_tensor *tensor, enum inferd_type type,
 
 bool shape_fits(const struct inferd_tensor *tensor, const struct inferd_tensor *input);
 
-/* Adds a missing batch axis and converts the type, with a note that names `origin` unless that is
- * NULL. */
+/* Adds a missing batch axis, or makes a column of a vector, and converts the type, with a note that
+ * names `origin` unless that is NULL. */
 bool fit_to_input(struct inferd_tensor *tensor, const struct inferd_tensor *input,
                   const char *origin);

@@ -1,9 +1,11 @@
 #include "cli/formats/element.h"
 
 #include <float.h>
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
+#include "cli/formats/compact.h"
 #include "cli/problem.h"
 #include "cli/text.h"
 
@@ -52,19 +54,27 @@ static int fraction_bits_of(enum inferd_type type)
     return type == INFERD_FP16 ? FP16_FRACTION_BITS : BF16_FRACTION_BITS;
 }
 
+bool type_is_readable(enum inferd_type type)
+{
+    return type == INFERD_BYTES || inferd_type_bits(type) > 0;
+}
+
 bool type_is_float(enum inferd_type type)
 {
-    return type == INFERD_FP32 || type == INFERD_FP64 || type == INFERD_FP16 || type == INFERD_BF16;
+    return type == INFERD_FP32 || type == INFERD_FP64 || type == INFERD_FP16 ||
+           type == INFERD_BF16 || type_is_compact_float(type);
 }
 
 static bool is_signed_integer(enum inferd_type type)
 {
     return type == INFERD_INT8 || type == INFERD_INT16 || type == INFERD_INT32 ||
-           type == INFERD_INT64;
+           type == INFERD_INT64 || type == INFERD_INT4 || type == INFERD_INT2;
 }
 
 long double type_highest(enum inferd_type type)
 {
+    if (type_is_compact_float(type))
+        return compact_highest(type);
     switch (type) {
     case INFERD_FP64:
         return DBL_MAX;
@@ -77,7 +87,7 @@ long double type_highest(enum inferd_type type)
     case INFERD_BOOL:
         return 1;
     default:
-        return ldexpl(1, (int)inferd_type_size(type) * 8 - is_signed_integer(type)) - 1;
+        return ldexpl(1, (int)inferd_type_bits(type) - is_signed_integer(type)) - 1;
     }
 }
 
@@ -90,22 +100,35 @@ long double type_lowest(enum inferd_type type)
 
 size_t element_count(const struct inferd_tensor *tensor)
 {
-    return tensor->size / inferd_type_size(tensor->type);
+    size_t count = 1;
+    for (int32_t i = 0; i < tensor->rank; i++)
+        count *= (size_t)tensor->shape[i];
+    return count;
+}
+
+long double tensor_element_count(const struct inferd_tensor *tensor)
+{
+    long double count = 1;
+    for (int32_t i = 0; i < tensor->rank; i++)
+        count = tensor->shape[i] == 0 ? 0 : count * tensor->shape[i];
+    return count;
 }
 
 long double tensor_byte_count(const struct inferd_tensor *tensor)
 {
-    long double size = inferd_type_size(tensor->type);
-    for (int32_t i = 0; i < tensor->rank; i++)
-        size *= tensor->shape[i];
-    return size;
+    return ceill(tensor_element_count(tensor) * inferd_type_bits(tensor->type) / CHAR_BIT);
+}
+
+bool refuse_too_large(const struct inferd_tensor *tensor)
+{
+    return problem("%s is more than the 2 GiB that a request holds", tensor_text(tensor));
 }
 
 void *tensor_allocate(struct inferd_tensor *tensor)
 {
     long double size = tensor_byte_count(tensor);
     if (!(size <= INT32_MAX)) {
-        problem_set(format("%s is more than the 2 GiB that a request holds", tensor_text(tensor)));
+        refuse_too_large(tensor);
         return NULL;
     }
     tensor->size = (size_t)size;
@@ -117,6 +140,8 @@ void *tensor_allocate(struct inferd_tensor *tensor)
 long double element_get(const struct inferd_tensor *tensor, size_t index)
 {
     const void *data = tensor->data;
+    if (type_is_compact(tensor->type))
+        return compact_get(tensor->type, data, index);
     switch (tensor->type) {
     case INFERD_FP64:
         return ((const double *)data)[index];
@@ -186,6 +211,8 @@ static bool set_integer(enum inferd_type type, void *data, size_t index, long do
 
 bool element_set(enum inferd_type type, void *data, size_t index, long double value)
 {
+    if (type_is_compact(type))
+        return compact_set(type, data, index, value);
     long double stored = 0;
     if (type == INFERD_FP64) {
         stored = ((double *)data)[index] = (double)value;

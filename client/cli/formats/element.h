@@ -1,7 +1,10 @@
-/* The elements of a tensor of any type, as long double: it holds every 64-bit integer. */
+/* The elements of a tensor of numbers, as long double: it holds every 64-bit integer. */
 #pragma once
 
 #include <inferd/client.h>
+
+/* False for a type that is newer than this program. */
+bool type_is_readable(enum inferd_type type);
 
 bool type_is_float(enum inferd_type type);
 
@@ -9,14 +12,19 @@ bool type_is_float(enum inferd_type type);
 long double type_lowest(enum inferd_type type);
 long double type_highest(enum inferd_type type);
 
+/* Of strings too. */
 size_t element_count(const struct inferd_tensor *tensor);
 
 /* What type and shape call for, however large. */
+long double tensor_element_count(const struct inferd_tensor *tensor);
 long double tensor_byte_count(const struct inferd_tensor *tensor);
 
 /* Sets the size from type and shape, and gives the tensor zeroed data from the pool. NULL on a
  * problem. */
 void *tensor_allocate(struct inferd_tensor *tensor);
+
+/* False, as problem() is. */
+bool refuse_too_large(const struct inferd_tensor *tensor);
 
 long double element_get(const struct inferd_tensor *tensor, size_t index);
 

@@ -41,7 +41,8 @@ static size_t pixel_size(const struct image *image)
 bool is_image(struct bytes content)
 {
     return starts_with(content, "\x89PNG\r\n\x1A\n") || starts_with(content, "\xFF\xD8\xFF") ||
-           starts_with(content, "BM");
+           (starts_with(content, "BM") &&
+            memchr(content.data, '\0', content.size)); /* not "BMI," */
 }
 
 /* stb_image reads zeros past the end of a file, and so makes up the rest of a picture that was cut

@@ -8,17 +8,23 @@
 #include <string.h>
 
 #include "cli/formats/element.h"
+#include "cli/formats/strings.h"
 #include "cli/problem.h"
 #include "cli/text.h"
 
 enum { MAX_DEPTH = 40 };
 
 /* The leaves of nested lists, in order. */
-struct numbers {
+struct leaves {
     int32_t rank;
     int64_t shape[MAX_DEPTH];
-    long double *values; /* NULL while they are only counted */
+    json_object **items; /* NULL while they are only counted */
     size_t count;
+    bool any_string, any_number;
+};
+
+/* What decides the type of some numbers. */
+struct numbers {
     bool any_negative, any_above_int64;
     bool any_float;       /* as it is written or declared */
     bool any_fraction;    /* or anything else that no integer type holds */
@@ -39,19 +45,16 @@ static bool is_list(json_object *value)
     return json_object_is_type(value, json_type_array);
 }
 
-static bool refuse_element(json_object *value, size_t index)
+static bool refuse_element(json_object *value, size_t index, const char *wanted)
 {
     const char *text = json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
-    return problem("element %zu is %s, not a number", index, shortened(valid_utf8(text), 40));
+    return problem("element %zu is %s, not %s", index, shortened(valid_utf8(text), 40), wanted);
 }
 
-/* As `inferctl --json` and protobuf write what JSON has no number for. */
-static bool read_word(const char *word, long double *number)
+static struct inferd_string string_in(json_object *value)
 {
-    bool negative = word[0] == '-';
-    *number = strcmp(word, "NaN") == 0 ? NAN : INFINITY;
-    *number = negative ? -*number : *number;
-    return isnan(*number) || strcmp(word + negative, "Infinity") == 0;
+    return (struct inferd_string){json_object_get_string(value),
+                                  (size_t)json_object_get_string_len(value)};
 }
 
 static bool read_number(json_object *value, size_t index, long double *number)
@@ -69,34 +72,31 @@ static bool read_number(json_object *value, size_t index, long double *number)
         *number = json_object_get_double(value);
         return true;
     case json_type_string:
-        return read_word(json_object_get_string(value), number) || refuse_element(value, index);
+        return word_as_number(string_in(value), number) ||
+               refuse_element(value, index, "a number as others are");
     default:
-        return refuse_element(value, index);
+        return refuse_element(value, index, "a number");
     }
 }
 
-static bool walk(json_object *value, int32_t depth, struct numbers *numbers)
+static bool walk(json_object *value, int32_t depth, struct leaves *leaves)
 {
-    if (is_list(value) != (depth < numbers->rank) ||
-        (is_list(value) && json_object_array_length(value) != (size_t)numbers->shape[depth]))
-        return problem("its lists differ in length or depth, at element %zu", numbers->count);
+    if (is_list(value) != (depth < leaves->rank) ||
+        (is_list(value) && json_object_array_length(value) != (size_t)leaves->shape[depth]))
+        return problem("its lists differ in length or depth, at element %zu", leaves->count);
     if (is_list(value)) {
-        for (int64_t i = 0; i < numbers->shape[depth]; i++)
-            if (!walk(json_object_array_get_idx(value, (size_t)i), depth + 1, numbers))
+        for (int64_t i = 0; i < leaves->shape[depth]; i++)
+            if (!walk(json_object_array_get_idx(value, (size_t)i), depth + 1, leaves))
                 return false;
         return true;
     }
-    long double number = 0;
-    if (!read_number(value, numbers->count, &number))
-        return false;
-    numbers->any_float |= json_object_is_type(value, json_type_double) || !isfinite(number);
-    numbers->any_fraction |= number != truncl(number) || number < INT64_MIN || number > UINT64_MAX;
-    numbers->any_past_double |= (double)number != number;
-    numbers->any_negative |= number < 0;
-    numbers->any_above_int64 |= number > INT64_MAX;
-    if (numbers->values)
-        numbers->values[numbers->count] = number;
-    numbers->count++;
+    leaves->any_string |= json_object_is_type(value, json_type_string);
+    leaves->any_number |= json_object_is_type(value, json_type_int) ||
+                          json_object_is_type(value, json_type_double) ||
+                          json_object_is_type(value, json_type_boolean);
+    if (leaves->items)
+        leaves->items[leaves->count] = value;
+    leaves->count++;
     return true;
 }
 
@@ -108,23 +108,56 @@ static enum inferd_type type_of(const struct numbers *numbers)
     return numbers->any_above_int64 ? INFERD_UINT64 : INFERD_INT64;
 }
 
+static bool read_numbers(const struct leaves *leaves, bool are_floats, struct inferd_tensor *array)
+{
+    struct numbers numbers = {.any_float = are_floats};
+    long double *values = pool_array(leaves->count, sizeof *values);
+    for (size_t i = 0; i < leaves->count; i++) {
+        if (!read_number(leaves->items[i], i, &values[i]))
+            return false;
+        long double value = values[i];
+        numbers.any_float |=
+            json_object_is_type(leaves->items[i], json_type_double) || !isfinite(value);
+        numbers.any_fraction |= value != truncl(value) || value < INT64_MIN || value > UINT64_MAX;
+        numbers.any_past_double |= (double)value != value;
+        numbers.any_negative |= value < 0;
+        numbers.any_above_int64 |= value > INT64_MAX;
+    }
+    array->type = type_of(&numbers);
+    void *data = tensor_allocate(array);
+    for (size_t i = 0; data && i < leaves->count; i++)
+        element_set(array->type, data, i, values[i]);
+    return data != NULL;
+}
+
+static bool read_strings(const struct leaves *leaves, struct inferd_tensor *array)
+{
+    struct inferd_string *strings = pool_array(leaves->count, sizeof *strings);
+    for (size_t i = 0; i < leaves->count; i++) {
+        if (!json_object_is_type(leaves->items[i], json_type_string))
+            return refuse_element(leaves->items[i], i, "a string as others are");
+        strings[i] = string_in(leaves->items[i]);
+        if (!is_utf8(strings[i]))
+            return problem("element %zu is not UTF-8 text", i) ||
+                   advise("Save the file again as UTF-8.");
+    }
+    return strings_store(array, strings);
+}
+
 static bool read_lists(json_object *value, bool are_floats, struct inferd_tensor *array)
 {
-    struct numbers *numbers = pool_array(1, sizeof *numbers);
-    numbers->any_float = are_floats;
+    struct leaves *leaves = pool_array(1, sizeof *leaves);
     for (json_object *first = value; is_list(first); first = json_object_array_get_idx(first, 0))
-        numbers->shape[numbers->rank++] = (int64_t)json_object_array_length(first);
-    if (!walk(value, 0, numbers))
+        leaves->shape[leaves->rank++] = (int64_t)json_object_array_length(first);
+    if (!walk(value, 0, leaves))
         return false;
-    numbers->values = pool_array(numbers->count, sizeof *numbers->values);
-    numbers->count = 0;
-    walk(value, 0, numbers);
+    leaves->items = pool_array(leaves->count, sizeof(json_object *));
+    leaves->count = 0;
+    walk(value, 0, leaves);
 
-    *array = (struct inferd_tensor){NULL, type_of(numbers), numbers->rank, numbers->shape};
-    void *data = tensor_allocate(array);
-    for (size_t i = 0; data && i < numbers->count; i++)
-        element_set(array->type, data, i, numbers->values[i]);
-    return data != NULL;
+    *array = (struct inferd_tensor){.rank = leaves->rank, .shape = leaves->shape};
+    return leaves->any_string && !leaves->any_number ? read_strings(leaves, array)
+                                                     : read_numbers(leaves, are_floats, array);
 }
 
 static bool reshape(json_object *sizes, struct inferd_tensor *array)
@@ -139,7 +172,7 @@ static bool reshape(json_object *sizes, struct inferd_tensor *array)
     size_t count = element_count(array);
     array->rank = (int32_t)shape.shape[0];
     array->shape = shape.data;
-    return tensor_byte_count(array) == array->size ||
+    return tensor_element_count(array) == count ||
            problem("it has %s, which do not fill the shape %s", counted(count, "element"),
                    shape_text(array));
 }
@@ -200,8 +233,9 @@ static bool read_by_name(json_object *object, struct arrays *arrays)
 static bool has_field(json_object *object, const char *key, struct arrays wanted)
 {
     json_object *value = member(object, key);
-    return value && (json_object_is_type(value, json_type_string) ||
-                     !tensor_named(wanted.items, wanted.count, key));
+    const struct inferd_tensor *input = tensor_named(wanted.items, wanted.count, key);
+    return value && (!input ||
+                     (json_object_is_type(value, json_type_string) && input->type != INFERD_BYTES));
 }
 
 /* A model may have inputs called "inputs", "data", "shape" or "name". */

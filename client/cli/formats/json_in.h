@@ -8,8 +8,8 @@
 bool is_json(struct bytes content);
 
 /* Reads a value, an object of values by name, or a request of the Open Inference Protocol, which
- * has them under "inputs". A value is a number, nested lists, or an object with "data" and perhaps
- * "shape" and "name". Integers stay exact, and other numbers are fp64.
+ * has them under "inputs". A value is a number, a string, nested lists of either, or an object with
+ * "data" and perhaps "shape" and "name". Integers stay exact, and other numbers are fp64.
  *
  * `wanted` are the inputs that the file may give by name. They tell whether "data" and "shape" are
  * the parts of one value, or two inputs. */

@@ -13,6 +13,14 @@ json_object *json_text(const char *text)
     return json_object_new_string(valid_utf8(text));
 }
 
+json_object *json_string(struct inferd_string string)
+{
+    string = string_as_utf8(string);
+    if (string.size > INT32_MAX)
+        pool_exhausted();
+    return json_object_new_string_len(string.data, (int)string.size);
+}
+
 json_object *json_texts(const char *const *texts, size_t count)
 {
     json_object *array = json_object_new_array();

@@ -9,6 +9,7 @@
 
 /* Any bytes. */
 json_object *json_text(const char *text);
+json_object *json_string(struct inferd_string string);
 json_object *json_texts(const char *const *texts, size_t count);
 
 /* With as many digits as the value needs. Not finite, it is "NaN", "Infinity" or "-Infinity". */

@@ -6,8 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/formats/compact.h"
 #include "cli/formats/convert.h"
 #include "cli/formats/element.h"
+#include "cli/formats/encoding.h"
+#include "cli/formats/strings.h"
 #include "cli/problem.h"
 #include "cli/text.h"
 
@@ -27,6 +30,14 @@ enum { DTYPE_COUNT = sizeof dtypes / sizeof *dtypes };
 
 struct storage {
     bool big_endian, fortran_order;
+    /* Each string is padded with zeros to `width` units: UTF-32 for str, and bytes for bytes. */
+    size_t width, unit_size;
+};
+
+struct array {
+    struct inferd_tensor tensor;
+    struct storage storage;
+    const struct inferd_string *strings; /* or NULL for numbers */
 };
 
 bool is_npy(struct bytes content)
@@ -63,8 +74,16 @@ static bool parse_dtype(const char *text, struct inferd_tensor *tensor, struct s
     for (size_t i = 0; i < DTYPE_COUNT; i++)
         if (strcmp(code, dtypes[i].code) == 0)
             tensor->type = dtypes[i].type;
+    double width = 0;
+    if ((code[0] == 'U' || code[0] == 'S') && isdigit((unsigned char)code[1]) &&
+        (width = strtod(code + 1, NULL)) >= 1 && width <= INT32_MAX) {
+        tensor->type = INFERD_BYTES;
+        storage->width = (size_t)width;
+        storage->unit_size = code[0] == 'U' ? sizeof(uint32_t) : 1;
+    }
     return tensor->type != INFERD_TYPE_UNSPECIFIED ||
-           problem("its dtype '%s' is not a float, an integer or a bool", descr);
+           problem("its dtype '%s' is not a float, an integer, a bool or a string", descr) ||
+           (code[0] == 'O' && advise("NumPy pickles objects. Save strings as array.astype(str)."));
 }
 
 static bool parse_shape(const char *text, struct inferd_tensor *tensor)
@@ -143,6 +162,29 @@ static void copy_elements(uint8_t *to, const uint8_t *from, const struct inferd_
     }
 }
 
+static bool read_strings(struct bytes content, struct inferd_tensor *tensor, struct storage storage)
+{
+    bool is_str = storage.unit_size > 1;
+    if (is_str && !recode(content, storage.big_endian ? "UTF-32BE" : "UTF-32LE", &content))
+        return false;
+    size_t count = element_count(tensor);
+    struct inferd_string *stored = pool_array(count, sizeof *stored);
+    const char *next = (const char *)content.data;
+    for (size_t i = 0; i < count; i++) {
+        stored[i].data = next;
+        for (size_t unit = 0; unit < storage.width; unit++) {
+            bool is_padding = *next == '\0';
+            next += is_str ? read_character(next, SIZE_MAX, &(uint32_t){0}) : 1;
+            if (!is_padding)
+                stored[i].size = (size_t)(next - stored[i].data);
+        }
+    }
+    struct inferd_string *strings = pool_array(count, sizeof *strings);
+    for (size_t i = 0; i < count; i++)
+        strings[i] = stored[storage.fortran_order ? fortran_index(tensor, i) : i];
+    return strings_store(tensor, strings);
+}
+
 bool npy_parse(struct bytes content, struct inferd_tensor *tensor)
 {
     *tensor = (struct inferd_tensor){0};
@@ -154,48 +196,97 @@ bool npy_parse(struct bytes content, struct inferd_tensor *tensor)
         !parse_order(find_value(header, "fortran_order"), &storage))
         return false;
 
-    long double size = tensor_byte_count(tensor);
+    long double size = tensor->type == INFERD_BYTES
+                           ? tensor_element_count(tensor) * storage.width * storage.unit_size
+                           : tensor_byte_count(tensor);
     if (size != content.size)
         return problem("it has %zu bytes of data, and %s needs %.20Lg", content.size,
                        tensor_text(tensor), size);
+    if (tensor->type == INFERD_BYTES)
+        return read_strings(content, tensor, storage);
     uint8_t *data = tensor_allocate(tensor);
     if (data)
         copy_elements(data, content.data, tensor, storage);
     return data != NULL;
 }
 
-static const char *dictionary_for(const struct inferd_tensor *tensor)
+static const char *dictionary_for(const struct inferd_tensor *tensor, struct storage storage)
 {
-    const char *code = "";
+    const char *code = format("%c%zu", storage.unit_size > 1 ? 'U' : 'S', storage.width);
+    size_t unit_size = storage.unit_size ? storage.unit_size : inferd_type_size(tensor->type);
     for (size_t i = 0; i < DTYPE_COUNT; i++)
         if (dtypes[i].type == tensor->type)
             code = dtypes[i].code;
     const char *dims = shape_text(tensor) + 1;
     return format("{'descr': '%c%s', 'fortran_order': False, 'shape': (%.*s%s), }",
-                  inferd_type_size(tensor->type) == 1 ? '|' : '<', code, (int)strlen(dims) - 1,
-                  dims, tensor->rank == 1 ? "," : "");
+                  unit_size == 1 ? '|' : '<', code, (int)strlen(dims) - 1, dims,
+                  tensor->rank == 1 ? "," : "");
+}
+
+static void write_string(FILE *stream, struct inferd_string string, struct storage storage)
+{
+    for (size_t unit = 0, at = 0; unit < storage.width; unit++) {
+        uint32_t code = 0;
+        if (at < string.size && storage.unit_size > 1)
+            at += read_character(string.data + at, string.size - at, &code);
+        else if (at < string.size)
+            code = (uint8_t)string.data[at++];
+        fwrite(&code, storage.unit_size, 1, stream); /* the low bytes come first */
+    }
 }
 
 static void write_array(FILE *stream, const void *content)
 {
-    const struct inferd_tensor *tensor = content;
-    const char *dictionary = dictionary_for(tensor);
+    const struct array *array = content;
+    const struct inferd_tensor *tensor = &array->tensor;
+    const char *dictionary = dictionary_for(tensor, array->storage);
     size_t start = MAGIC_SIZE + VERSION_SIZE + sizeof(uint16_t);
     size_t end = (start + strlen(dictionary) + ALIGNMENT) / ALIGNMENT * ALIGNMENT;
     uint16_t length = (uint16_t)(end - start);
     fwrite(MAGIC "\1\0", 1, MAGIC_SIZE + VERSION_SIZE, stream);
     fwrite(&length, sizeof length, 1, stream);
     fprintf(stream, "%-*s\n", length - 1, dictionary);
-    if (tensor->size > 0)
+    for (size_t i = 0; array->strings && i < element_count(tensor); i++)
+        write_string(stream, array->strings[i], array->storage);
+    if (!array->strings && tensor->size > 0)
         fwrite(tensor->data, 1, tensor->size, stream);
+}
+
+static bool lay_out_strings(struct array *array)
+{
+    const struct inferd_string *strings = array->strings = strings_of(&array->tensor);
+    size_t count = element_count(&array->tensor);
+    bool is_str = true;
+    for (size_t i = 0; i < count; i++)
+        is_str &= is_utf8(strings[i]);
+    size_t widest = 1;
+    for (size_t i = 0; i < count; i++) {
+        if (strings[i].size > 0 && strings[i].data[strings[i].size - 1] == '\0')
+            return problem("string %zu ends in NUL, which NumPy would drop", i) ||
+                   advise("Read it with --json, and without --out.");
+        size_t width = 0;
+        for (size_t at = 0; at < strings[i].size; at++)
+            width += !is_str || (strings[i].data[at] & 0xC0) != 0x80;
+        widest = width > widest ? width : widest;
+    }
+    array->storage = (struct storage){.width = widest, .unit_size = is_str ? sizeof(uint32_t) : 1};
+    return (long double)count * widest * array->storage.unit_size <= INT32_MAX ||
+           problem("NumPy pads each string to the longest, which would take more than 2 GiB") ||
+           advise("Read them with --json, and without --out.");
 }
 
 bool npy_write(const char *path, const struct inferd_tensor *tensor)
 {
-    struct inferd_tensor array = *tensor;
-    if (array.rank > MAX_RANK)
+    struct array array = {*tensor};
+    if (tensor->rank > MAX_RANK)
         return problem("cannot write %s: NumPy allows %d dimensions", path, MAX_RANK);
-    if (array.type == INFERD_BF16 && !convert_type(&array, INFERD_FP32, NULL))
+    if (tensor->type == INFERD_BYTES && !lay_out_strings(&array))
+        return problem_in("cannot write %s", path);
+    enum inferd_type wide = type_is_float(tensor->type)     ? INFERD_FP32
+                            : type_lowest(tensor->type) < 0 ? INFERD_INT8
+                                                            : INFERD_UINT8;
+    if ((tensor->type == INFERD_BF16 || type_is_compact(tensor->type)) &&
+        !convert_type(&array.tensor, wide, NULL))
         return false;
     return write_file(path, write_array, &array);
 }

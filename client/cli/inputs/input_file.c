@@ -1,13 +1,16 @@
 #include "cli/inputs/input_file.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "cli/formats/convert.h"
 #include "cli/formats/element.h"
+#include "cli/formats/encoding.h"
 #include "cli/formats/image.h"
 #include "cli/formats/json_in.h"
 #include "cli/formats/npy.h"
 #include "cli/formats/npz.h"
+#include "cli/formats/strings.h"
 #include "cli/problem.h"
 #include "cli/render/model.h"
 #include "cli/suggest.h"
@@ -54,6 +57,25 @@ bool refuse_input_name(const struct inferd_model *model, const char *name)
            advise_inputs(model);
 }
 
+const char *leading_name(const struct inferd_model *model, const char *value)
+{
+    const char *best = NULL;
+    for (size_t i = 0; i < 2 * model->input_count; i++) {
+        const struct inferd_tensor *input = &model->inputs[i / 2];
+        const char *name = i % 2 ? input_alias(model, input) : input->name;
+        size_t length = strlen(name);
+        if (strncmp(value, name, length) == 0 && value[length] == '=' &&
+            (!best || length > strlen(best)))
+            best = name;
+    }
+    return best;
+}
+
+bool refuse_named_value(const struct inferd_model *model, const char *value)
+{
+    return refuse_input_name(model, format("%.*s", (int)strcspn(value, "="), value));
+}
+
 const struct inferd_tensor *first_missing(const struct inferd_model *model,
                                           const struct inferd_tensor *tensors)
 {
@@ -68,14 +90,20 @@ bool input_reader_open(struct input_reader *reader, const struct arguments *argu
 {
     *reader = (struct input_reader){.model = model, .awaits_image = image_options_given(arguments)};
     for (size_t i = 0; i < model->input_count; i++)
-        if (inferd_type_size(model->inputs[i].type) == 0)
+        if (!type_is_readable(model->inputs[i].type))
             return problem("input \"%s\" has a type that is newer than this inferctl",
                            model->inputs[i].name);
+    if (!table_options_parse(arguments, model, &reader->table_options))
+        return false;
+    reader->awaits_table = table_options_given(&reader->table_options);
     return image_options_parse(arguments, &reader->options);
 }
 
 bool input_reader_finish(const struct input_reader *reader)
 {
+    if (reader->awaits_table)
+        return problem("--columns, --decimal and --encoding apply to CSV and text files only, and "
+                       "no input is one");
     return !reader->awaits_image ||
            problem("the image options apply to images only, and no input is one");
 }
@@ -177,7 +205,7 @@ static bool shape_raw(size_t size, const struct inferd_tensor *input, struct inf
         open = is_free ? &shape[i] : open;
     }
     *tensor = (struct inferd_tensor){NULL, input->type, input->rank, shape, .size = size};
-    long double unit = tensor_byte_count(tensor);
+    long double unit = tensor_element_count(tensor) * inferd_type_bits(input->type) / CHAR_BIT;
     if (open && unit > 0)
         *open = (int64_t)(size / unit);
     return tensor_byte_count(tensor) == size ||
@@ -189,9 +217,7 @@ static bool refuse_format(struct bytes content)
 {
     if (content.size == 0)
         return problem("the file is empty");
-    if (starts_with(content, "\xFF\xFE") || starts_with(content, "\xFE\xFF"))
-        return text_of(content, &(char *){NULL}) && problem("it is not UTF-8 text");
-    return problem("it is not a .npy, .npz or JSON file, nor a PNG, JPEG or BMP image") ||
+    return problem("it is not a .npy, .npz, JSON or CSV file, nor a PNG, JPEG or BMP image") ||
            advise("For raw bytes, end the file's name in .bin or .raw.");
 }
 
@@ -205,7 +231,11 @@ static bool read_pixels_or_bytes(struct input_reader *reader, const struct sourc
                                  struct bytes content, const struct inferd_tensor *input)
 {
     struct inferd_tensor tensor;
-    if (is_raw(source->path)) {
+    if (input->type == INFERD_BYTES) {
+        tensor = (struct inferd_tensor){0};
+        if (!strings_store(&tensor, &(struct inferd_string){(char *)content.data, content.size}))
+            return false;
+    } else if (is_raw(source->path)) {
         if (!shape_raw(content.size, input, &tensor))
             return false;
         tensor.data = content.data;
@@ -234,6 +264,52 @@ static struct arrays missing_inputs(const struct source *source)
     return missing;
 }
 
+static bool is_workbook(const char *path)
+{
+    return has_extension(path, ".xlsx") || has_extension(path, ".xls") ||
+           has_extension(path, ".ods") || has_extension(path, ".numbers");
+}
+
+static bool is_named_as_table(const char *path)
+{
+    return has_extension(path, ".csv") || has_extension(path, ".tsv");
+}
+
+/* Text that starts with a bracket is JSON, unless its name says otherwise. */
+static bool is_table(const struct input_reader *reader, const char *path, struct bytes content,
+                     const struct inferd_tensor *input)
+{
+    if (content.size == 0 || has_extension(path, ".json"))
+        return false;
+    if (is_named_as_table(path) ||
+        (has_extension(path, ".txt") && input && input->type == INFERD_BYTES))
+        return true;
+    return !is_json(content) && (is_text(content) || reader->table_options.encoding);
+}
+
+static bool read_table(struct input_reader *reader, const struct source *source,
+                       struct bytes content, const struct inferd_tensor *input)
+{
+    if (!input && !next_input(source))
+        return false;
+    /* Columns have the names that the model's author knows. */
+    const struct inferd_model *model = source->model;
+    struct arrays inputs = {pool_array(model->input_count, sizeof *inputs.items)};
+    for (size_t i = 0; i < model->input_count; i++) {
+        if (input ? input != &model->inputs[i] : source->tensors[i].name != NULL)
+            continue;
+        inputs.items[inputs.count] = model->inputs[i];
+        inputs.items[inputs.count++].name = input_alias(model, &model->inputs[i]);
+    }
+    struct arrays arrays;
+    if (!table_to_inputs(content, inputs, !is_named_as_table(source->path), &reader->table_options,
+                         source->path, &arrays))
+        return false;
+    reader->awaits_table = false;
+    reader->table_rows = arrays.items->rank > 0 ? (size_t)arrays.items->shape[0] : 0;
+    return place_all(source, arrays);
+}
+
 static bool read_content(struct input_reader *reader, struct source *source, struct bytes content,
                          const struct inferd_tensor *input)
 {
@@ -244,8 +320,13 @@ static bool read_content(struct input_reader *reader, struct source *source, str
     } else if (is_raw(source->path) || is_image(content)) {
         input = input ? input : next_input(source);
         return input && read_pixels_or_bytes(reader, source, content, input);
+    } else if (is_workbook(source->path) || (is_npz(content) && is_named_as_table(source->path))) {
+        return problem("it is a spreadsheet's workbook") || advise("Save its sheet as CSV.");
     } else if (is_npz(content)) {
         ok = npz_parse(content, &arrays);
+    } else if (is_table(reader, source->path, content,
+                        input ? input : first_missing(source->model, source->tensors))) {
+        return read_table(reader, source, content, input);
     } else if (is_json(content) || (content.size > 0 && has_extension(source->path, ".json"))) {
         source->is_untyped = true;
         ok = json_parse_arrays(content, input ? (struct arrays){0} : missing_inputs(source),
@@ -261,6 +342,20 @@ bool input_reader_read(struct input_reader *reader, const char *path,
 {
     struct source source = {reader->model, path, .tensors = tensors};
     struct bytes content;
-    return read_file(path, &content) &&
-           (read_content(reader, &source, content, input) || problem_in("%s", path));
+    if (read_file(path, &content))
+        return read_content(reader, &source, content, input) || problem_in("%s", path);
+    input = input ? input : first_missing(reader->model, tensors);
+    return input && input->type == INFERD_BYTES &&
+           advise("--input takes a file. For the string itself, use --text.");
+}
+
+bool input_reader_take(struct input_reader *reader, const char *const *texts, size_t count,
+                       const struct inferd_tensor *input, struct inferd_tensor *tensors)
+{
+    const struct source source = {reader->model, "--text", .tensors = tensors};
+    struct inferd_tensor tensor;
+    if (!texts_to_input(texts, count, input, &tensor) || !place(&source, tensor, input))
+        return problem_in("--text");
+    reader->table_rows = tensor.rank > 0 ? (size_t)tensor.shape[0] : 0;
+    return true;
 }

@@ -12,26 +12,6 @@
 
 enum { MAX_SHAPE_RANK = 32, MAX_VARIED_BYTES = 32 << 20 };
 
-/* The name or alias that "TENSOR=VALUE" starts with, or NULL. Either part may hold '=' itself. */
-static const char *leading_name(const struct inferd_model *model, const char *value)
-{
-    const char *best = NULL;
-    for (size_t i = 0; i < 2 * model->input_count; i++) {
-        const struct inferd_tensor *input = &model->inputs[i / 2];
-        const char *name = i % 2 ? input_alias(model, input) : input->name;
-        size_t length = strlen(name);
-        if (strncmp(value, name, length) == 0 && value[length] == '=' &&
-            (!best || length > strlen(best)))
-            best = name;
-    }
-    return best;
-}
-
-static bool refuse_name(const struct inferd_model *model, const char *value)
-{
-    return refuse_input_name(model, format("%.*s", (int)strcspn(value, "="), value));
-}
-
 static bool parse_shape(const char *text, struct inferd_tensor *shaped)
 {
     double sizes[MAX_SHAPE_RANK];
@@ -53,7 +33,7 @@ static bool apply_shape(const struct inferd_model *model, const char *value,
     const char *name = leading_name(model, value);
     const struct inferd_tensor *named = input_named(model, name);
     if (!named && strchr(value, '='))
-        return refuse_name(model, value);
+        return refuse_named_value(model, value);
     struct inferd_tensor shaped;
     if (!parse_shape(name ? value + strlen(name) + 1 : value, &shaped))
         return false;
@@ -109,6 +89,50 @@ static bool make_random(const struct inferd_model *model, struct inferd_tensor *
     return true;
 }
 
+/* The input for a --text that names none: the only one, or the only one of strings. */
+static const struct inferd_tensor *text_input(const struct inferd_model *model)
+{
+    const struct inferd_tensor *found = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < model->input_count; i++) {
+        if (model->inputs[i].type == INFERD_BYTES || model->input_count == 1) {
+            found = &model->inputs[i];
+            count++;
+        }
+    }
+    return count == 1 ? found : NULL;
+}
+
+static bool read_texts(struct input_reader *reader, const char **values, size_t count,
+                       struct inferd_tensor *tensors)
+{
+    const struct inferd_model *model = reader->model;
+    const struct inferd_tensor **targets = pool_array(count, sizeof(struct inferd_tensor *));
+    for (size_t i = 0; i < count; i++) {
+        const char *name = leading_name(model, values[i]);
+        targets[i] = input_named(model, name);
+        if (name)
+            values[i] += strlen(name) + 1;
+        else if (model->input_count > 1 && strchr(values[i], '='))
+            return refuse_named_value(model, values[i]);
+        else
+            targets[i] = text_input(model);
+        if (!targets[i])
+            return problem("--text needs an input's name: --text TENSOR=VALUE") ||
+                   advise_inputs(model);
+    }
+    const char **texts = pool_array(count, sizeof *texts);
+    for (size_t input = 0; input < model->input_count; input++) {
+        size_t own = 0;
+        for (size_t i = 0; i < count; i++)
+            if (targets[i] == &model->inputs[input])
+                texts[own++] = values[i];
+        if (own > 0 && !input_reader_take(reader, texts, own, &model->inputs[input], tensors))
+            return false;
+    }
+    return true;
+}
+
 /* Files with no name come last, and go to the inputs that remain. */
 static bool read_files(struct input_reader *reader, const char **values, size_t count,
                        struct inferd_tensor *tensors)
@@ -117,7 +141,7 @@ static bool read_files(struct input_reader *reader, const char **values, size_t 
     for (size_t i = 0; i < count; i++)
         if (!leading_name(model, values[i]) && strchr(values[i], '=') &&
             access(values[i], F_OK) != 0)
-            return refuse_name(model, values[i]);
+            return refuse_named_value(model, values[i]);
     for (size_t i = 0; i < count; i++) {
         const char *name = leading_name(model, values[i]);
         if (!name)
@@ -136,36 +160,50 @@ static bool read_files(struct input_reader *reader, const char **values, size_t 
             return false;
     const struct inferd_tensor *missing = first_missing(model, tensors);
     return !missing ||
-           problem("input \"%s\" is missing: add --input %s=FILE", missing->name, missing->name) ||
+           problem("input \"%s\" is missing: add --%s %s=%s", missing->name,
+                   count > 0 ? "input" : "text", missing->name, count > 0 ? "FILE" : "VALUE") ||
            advise_inputs(model);
 }
 
 static bool prepare(const struct arguments *arguments, const struct inferd_model *model,
-                    struct inferd_tensor *tensors, size_t *set_count)
+                    struct inferd_tensor *tensors, size_t *set_count, size_t *table_rows)
 {
-    size_t count = 0;
+    size_t count = 0, text_count = 0;
+    const char **texts = option_values(arguments, "--text", &text_count);
     const char **values = option_values(arguments, "--input", &count);
     if (count == 0 && image_options_given(arguments))
         return problem("the image options need an image: add --input FILE");
     struct input_reader reader;
     if (!input_reader_open(&reader, arguments, model))
         return false;
-    if (count == 0)
-        return make_random(model, tensors, set_count);
+    if (count + text_count == 0)
+        return input_reader_finish(&reader) && make_random(model, tensors, set_count);
     *set_count = 1;
-    return read_files(&reader, values, count, tensors) && input_reader_finish(&reader);
+    if (!read_texts(&reader, texts, text_count, tensors) ||
+        !read_files(&reader, values, count, tensors))
+        return false;
+    *table_rows = reader.table_rows;
+    return input_reader_finish(&reader);
+}
+
+static const struct inferd_tensor *prepare_sets(const struct arguments *arguments,
+                                                const struct inferd_model *model, size_t *count,
+                                                size_t *table_rows)
+{
+    *table_rows = 0;
+    struct inferd_tensor *tensors = pool_array(model->input_count * *count, sizeof *tensors);
+    const struct inferd_model *shaped = with_shapes(arguments, model);
+    return shaped && prepare(arguments, shaped, tensors, count, table_rows) ? tensors : NULL;
 }
 
 const struct inferd_tensor *inputs_prepare_varied(const struct arguments *arguments,
                                                   const struct inferd_model *model, size_t *count)
 {
-    struct inferd_tensor *tensors = pool_array(model->input_count * *count, sizeof *tensors);
-    const struct inferd_model *shaped = with_shapes(arguments, model);
-    return shaped && prepare(arguments, shaped, tensors, count) ? tensors : NULL;
+    return prepare_sets(arguments, model, count, &(size_t){0});
 }
 
 const struct inferd_tensor *inputs_prepare(const struct arguments *arguments,
-                                           const struct inferd_model *model)
+                                           const struct inferd_model *model, size_t *table_rows)
 {
-    return inputs_prepare_varied(arguments, model, &(size_t){1});
+    return prepare_sets(arguments, model, &(size_t){1}, table_rows);
 }

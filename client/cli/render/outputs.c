@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cli/formats/element.h"
+#include "cli/formats/strings.h"
 #include "cli/pool.h"
 #include "cli/render/model.h"
 #include "cli/render/ranking.h"
@@ -21,7 +22,7 @@ static struct summary summarise(const struct inferd_tensor *tensor)
 {
     struct summary summary = {.min = NAN, .max = NAN};
     long double sum = 0;
-    size_t count = element_count(tensor);
+    size_t count = tensor->type == INFERD_BYTES ? 0 : element_count(tensor);
     for (size_t i = 0; i < count; i++) {
         long double value = element_real(tensor, i);
         if (isfinite(value)) {
@@ -37,7 +38,7 @@ static struct summary summarise(const struct inferd_tensor *tensor)
     return summary;
 }
 
-static const char *value_text(const struct inferd_tensor *tensor, long double value)
+const char *value_text(const struct inferd_tensor *tensor, long double value)
 {
     bool is_real = type_is_float(tensor->type) || tensor->quantization;
     return isnan(value) ? "NaN" : format("%.*Lg", is_real ? 6 : 20, value);
@@ -71,23 +72,47 @@ static void print_values(const struct inferd_tensor *tensor)
     printf("  %s\n", count > 0 ? join(values, count) : "empty");
 }
 
+static void print_strings(const struct inferd_tensor *tensor)
+{
+    const struct inferd_string *strings = strings_of(tensor);
+    size_t count = element_count(tensor);
+    for (size_t i = 0; i < count && i < MAX_VALUES_SHOWN; i++)
+        printf("  \"%s\"\n", string_printable(strings[i]));
+    if (count > MAX_VALUES_SHOWN)
+        printf("  and %zu more; --json shows them all\n", count - MAX_VALUES_SHOWN);
+    else if (count == 0)
+        puts("  empty");
+}
+
+static void print_remarks(const struct output *output, struct summary summary, const char *prefix)
+{
+    if (summary.nans > 0 || summary.infinities > 0)
+        printf("%snot finite: %zu NaN, %zu infinite\n", prefix, summary.nans, summary.infinities);
+    if (output->file)
+        printf("%ssaved as %s\n", prefix, printable(output->file));
+}
+
+void output_print_remarks(const struct output *output, const char *prefix)
+{
+    print_remarks(output, summarise(output->tensor), prefix);
+}
+
 void output_print(const struct output *output)
 {
     const struct inferd_tensor *tensor = output->tensor;
     struct summary summary = summarise(tensor);
     printf("%s  %s%s\n", printable(tensor->name), tensor_text(tensor),
            tensor->quantization ? ", shown dequantised" : "");
-    if (output->top > 0)
+    if (tensor->type == INFERD_BYTES)
+        print_strings(tensor);
+    else if (output->top > 0)
         print_top(output);
     else if (element_count(tensor) <= MAX_VALUES_SHOWN)
         print_values(tensor);
     else
         printf("  min %s, max %s, mean %.6Lg\n", value_text(tensor, summary.min),
                value_text(tensor, summary.max), summary.mean);
-    if (summary.nans > 0 || summary.infinities > 0)
-        printf("  not finite: %zu NaN, %zu infinite\n", summary.nans, summary.infinities);
-    if (output->file)
-        printf("  saved as %s\n", printable(output->file));
+    print_remarks(output, summary, "  ");
 }
 
 static json_object *top_json(const struct output *output)
@@ -119,10 +144,12 @@ json_object *output_json(const struct output *output)
     json_set(object, "mean", json_number((double)summary.mean));
     json_set(object, "nan_count", json_number(summary.nans));
     json_set(object, "infinity_count", json_number(summary.infinities));
-    if (element_count(tensor) <= MAX_VALUES_SHOWN) {
+    const struct inferd_string *strings = tensor->type == INFERD_BYTES ? strings_of(tensor) : NULL;
+    if (strings || output->is_by_row || element_count(tensor) <= MAX_VALUES_SHOWN) {
         json_object *values = json_set(object, "values", json_object_new_array());
         for (size_t i = 0; i < element_count(tensor); i++)
-            json_push(values, json_element(tensor, element_real(tensor, i)));
+            json_push(values, strings ? json_string(strings[i])
+                                      : json_element(tensor, element_real(tensor, i)));
     }
     if (output->top > 0)
         json_set(object, "top", top_json(output));

@@ -7,6 +7,8 @@
 
 size_t class_count(const struct inferd_tensor *tensor)
 {
+    if (tensor->type == INFERD_BYTES)
+        return 0;
     size_t classes = 0;
     for (int32_t i = tensor->rank > 1 ? 1 : 0; tensor->size > 0 && i < tensor->rank; i++) {
         if (tensor->shape[i] == 1)

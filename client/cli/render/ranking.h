@@ -8,7 +8,7 @@ struct score {
     long double value; /* dequantised */
 };
 
-/* For [C], or [N, C] with any further axes of 1, and C above 1: C. For any other shape, 0. */
+/* For numbers of shape [C], or [N, C] with any further axes of 1, and C above 1: C. Otherwise 0. */
 size_t class_count(const struct inferd_tensor *tensor);
 
 /* All scores of one row, highest first. Equals keep their order, and NaN comes last. */

@@ -10,6 +10,11 @@
 
 enum { DIGITS = 5 };
 
+static const char *statistic_text(const struct inferd_tap *tap, double value)
+{
+    return tap->tensor.type == INFERD_BYTES ? "-" : number_text(value, DIGITS);
+}
+
 static void add_tap(struct table *table, const struct inferd_tap *tap)
 {
     const struct inferd_summary *summary = &tap->summary;
@@ -19,8 +24,8 @@ static void add_tap(struct table *table, const struct inferd_tap *tap)
     table_add(table, format("%" PRIu64, tap->id),
               tap->slot > 0 ? format("%s:%" PRIu32, tap->layer, tap->slot) : tap->layer, tap->op,
               name, inferd_type_name(tap->tensor.type), shape_text(&tap->tensor),
-              number_text(summary->min, DIGITS), number_text(summary->max, DIGITS),
-              number_text(summary->mean, DIGITS), format("%" PRIu64, summary->nan_count),
+              statistic_text(tap, summary->min), statistic_text(tap, summary->max),
+              statistic_text(tap, summary->mean), format("%" PRIu64, summary->nan_count),
               format("%" PRIu64, summary->infinity_count),
               quantization_text(tap->tensor.quantization));
 }

@@ -92,7 +92,8 @@ def test_doubles_are_narrowed_and_batched(inferctl, tmp_path, dtype):
         ([1, 2**31], "element 1 is 2147483648, which does not fit int32"),
         ([1.5, 2], "element 0 is 1.5"),
         ([1, 2, 3], 'its shape is [3], and input "x" needs [2]'),
-        (["a", "b"], "dtype '<U1'"),
+        (["a", "b"], 'element 0 is "a", not a number'),
+        (np.array([1, 2], object), "array.astype(str)"),
     ],
 )
 def test_data_that_does_not_fit(inferctl, tmp_path, array, complaint):
@@ -277,7 +278,7 @@ def test_progress_shows_on_a_terminal(inferctl, tmp_path):
         ("run cli --top 0", "whole number"),
         ("run cli --imagenet", "need an image"),
         ("run cli --input absent.png", "cannot read absent.png"),
-        ("run cli --input cli.onnx", "not a .npy, .npz or JSON file, nor"),
+        ("run cli --input cli.onnx", "not a .npy, .npz, JSON or CSV file, nor"),
         ("run cli --input x.png --mean 127.5", "--scale 1"),
         ("run cli --input x.png --mean 0,0", "2 values of the mean"),
         ("run cli --input x.png --std 0", "cannot be 0"),
