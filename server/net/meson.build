@@ -33,6 +33,7 @@ net_dep = declare_dependency(
     'http2/http2.c',
     'http2/stream.c',
     'io/address.c',
+    'io/background.c',
     'io/byte_buffer.c',
     'io/compression.c',
     'io/head.c',

@@ -10,7 +10,7 @@ static void note_done(struct inflater *inflater)
     *(bool *)inflater->context = true;
 }
 
-static void start(struct inflaters *set, uv_loop_t *loop, struct inflater *inflater,
+static void start(struct background *set, uv_loop_t *loop, struct inflater *inflater,
                   enum priority priority, void *is_done)
 {
     static const uint8_t plain[PLAIN_BYTES];
@@ -29,13 +29,13 @@ START_TEST(each_priority_starts_ahead_of_the_backlog_below_it)
 {
     uv_loop_t loop;
     uv_loop_init(&loop);
-    struct inflaters set = {0};
+    struct background set = {0};
     static struct inflater inflaters[PRIORITY_COUNT][BACKLOG];
     bool is_done[PRIORITY_COUNT][BACKLOG] = {0};
     for (int priority = PRIORITY_LOW; priority >= PRIORITY_HIGH; priority--) {
         for (size_t i = 0; i < BACKLOG; i++)
             start(&set, &loop, &inflaters[priority][i], priority, &is_done[priority][i]);
-        ck_assert(inflaters[priority][0].has_started);
+        ck_assert(inflaters[priority][0].job.has_started);
         ck_assert(inflater_cancel(&inflaters[priority][BACKLOG - 1]));
     }
     uv_run(&loop, UV_RUN_DEFAULT);

@@ -19,7 +19,7 @@ enum { MAX_CAPTURES = 3, MAX_RESPONSE_HEADERS = 2 };
 
 struct call;
 
-/* The callbacks run on the loop, so they must not compute or wait. */
+/* The callbacks run on the loop, except for `store`, so they must not compute or wait. */
 struct method {
     const char *name;
     enum access access;
@@ -44,6 +44,10 @@ struct method {
     /* Set only for a client-streaming method, which has one reply. Gets each message, and may keep
      * it by message_move. Failing ends the call, and `handle` is not called. */
     bool (*receive)(struct call *call, struct message *message, struct error *err);
+    /* Optional. The part of receiving that waits for a disk. It runs on a background thread each
+     * time that `receive` sets `needs_store`, and the client is held back meanwhile. If it has ever
+     * run, `release` is called there too, and then once more on the loop. */
+    void (*store)(struct call *call);
     /* Optional. How urgent a request is, from the start of it. The call has no state. */
     enum priority (*peek_priority)(struct call *call, const uint8_t *start, size_t size);
     void (*handle)(struct call *call);
@@ -92,6 +96,7 @@ struct call {
     struct message request; /* unless the method has `receive`; lasts until call_end */
     int64_t deadline;       /* by clock_now(); 0 for none */
     atomic_bool cancelled;  /* set just before `cancel` is called */
+    bool needs_store;       /* for `receive` to set */
 
     /* Only for a route. Captures are percent-decoded UTF-8, or "" in a part that was left out. */
     const char *captures[MAX_CAPTURES];

@@ -15,7 +15,7 @@ struct router {
     struct traffic traffic;
     size_t open_bytes; /* reserved for calls that need no token */
     struct holdings held[DIRECTION_COUNT];
-    struct inflaters inflaters;
+    struct background background;
     bool draining;
 };
 

@@ -141,10 +141,39 @@ static void on_timer_closed(uv_handle_t *timer)
     stream->transport->destroy(stream);
 }
 
+void storer_start(struct server_stream *stream, void (*run)(struct background_job *job),
+                  void (*done)(struct background_job *job))
+{
+    *stream->storer = (struct storer){{PRIORITY_LOW, run, done}, stream};
+    stream->is_storing = true;
+    background_start(&stream->router->background, router_loop(stream->router),
+                     &stream->storer->job);
+}
+
+static void release_stored(struct background_job *job)
+{
+    struct call *call = &CONTAINER_OF(job, struct storer, job)->stream->own.call;
+    call->method->release(call);
+}
+
+static void on_released(struct background_job *job)
+{
+    struct server_stream *stream = CONTAINER_OF(job, struct storer, job)->stream;
+    free(stream->storer);
+    stream->storer = NULL;
+    stream->is_storing = false;
+    stream_destroy_if_unused(stream);
+}
+
 void stream_destroy_if_unused(struct server_stream *stream)
 {
-    if (stream->peer || stream->pending_count > 0 || stream->inflater)
+    if (stream->peer || stream->pending_count > 0 || stream->inflater || stream->is_storing)
         return;
+    /* Deleting a large file takes about as long as writing it. */
+    if (stream->storer) {
+        storer_start(stream, release_stored, on_released);
+        return;
+    }
     pending_call_close(&stream->own);
     head_free(&stream->head);
     free(stream->captures);

@@ -83,6 +83,8 @@ struct server_stream {
     bool body_is_compressed, has_request;
     struct inflater *inflater; /* of the message that is being inflated, or NULL */
     size_t compressed_bytes;   /* of that message */
+    struct storer *storer;     /* once the method's `store` has been needed */
+    bool is_storing;           /* its job has the call's state */
     enum { INPUT_OPEN, INPUT_ENDED, INPUT_CUT_BY_DRAIN } input;
     bool input_handed_over;
     bool has_priority;
@@ -116,6 +118,12 @@ static inline bool stream_is_holding(const struct server_stream *stream)
     return stream->first_arrival;
 }
 void stream_resume(struct server_stream *stream);
+
+/* They wait for a disk, and not for the client to read, so it is safe to stop reading from it. */
+static inline bool stream_awaits_disk(const struct server_stream *stream)
+{
+    return stream->first_arrival && stream->is_storing;
+}
 
 /* Ends the call for want of memory, and frees at once what it holds in that direction. */
 void stream_evict(struct server_stream *stream, enum direction direction);

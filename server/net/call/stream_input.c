@@ -1,4 +1,4 @@
-/* From a request's bytes to the service: framing, inflating, and waiting for room. */
+/* From a request's bytes to the service: framing, inflating, storing, and waiting for room. */
 #include <stdlib.h>
 
 #include "base/budget.h"
@@ -25,6 +25,41 @@ static bool fail_input(struct server_stream *stream, bool is_oversized, const st
     stream_decide(stream, 0, is_grpc && err->code == ERR_INVALID ? ERR_INTERNAL : err->code,
                   err->message);
     return false;
+}
+
+/* Takes up the input again after a background job. This may free `stream`. */
+static void go_on(struct server_stream *stream)
+{
+    stream_resume(stream);
+    if (!stream->decided)
+        stream->transport->update(stream);
+    stream_destroy_if_unused(stream);
+}
+
+/* Storing */
+
+static void store(struct background_job *job)
+{
+    struct call *call = &CONTAINER_OF(job, struct storer, job)->stream->own.call;
+    call->method->store(call);
+}
+
+static void on_stored(struct background_job *job)
+{
+    struct server_stream *stream = CONTAINER_OF(job, struct storer, job)->stream;
+    stream->is_storing = false;
+    go_on(stream);
+}
+
+static void start_storing(struct server_stream *stream)
+{
+    stream->own.call.needs_store = false;
+    if (!stream->storer)
+        stream->storer = malloc(sizeof *stream->storer);
+    if (stream->storer)
+        storer_start(stream, store, on_stored);
+    else
+        stream_decide(stream, HTTP_UNAVAILABLE, ERR_EXHAUSTED, "out of memory");
 }
 
 /* Handing over */
@@ -54,6 +89,8 @@ static void hand_over(struct server_stream *stream, struct message *message)
         stream->own.call.request = message_move(message);
     } else if (!method->receive(&stream->own.call, message, &err)) {
         stream_decide(stream, 0, err.code, err.message);
+    } else if (stream->own.call.needs_store) {
+        start_storing(stream);
     }
     message_free(message);
 }
@@ -73,7 +110,7 @@ static void hand_over_end(struct server_stream *stream)
 
 static bool has_room(const struct server_stream *stream)
 {
-    return !stream->inflater &&
+    return !stream->inflater && !stream->is_storing &&
            (!stream->method->call_per_message ||
             (stream->pending_count < MAX_PENDING_CALLS &&
              stream->unsent_bytes + stream->early_reply_bytes < MAX_UNSENT_BYTES));
@@ -89,10 +126,7 @@ static void on_inflated(struct inflater *inflater)
     else if (!stream->decided)
         fail_input(stream, inflater->outcome == INFLATION_TOO_LARGE, &inflater->err);
     input_free_inflater(stream, inflater);
-    stream_resume(stream);
-    if (!stream->decided)
-        stream->transport->update(stream);
-    stream_destroy_if_unused(stream);
+    go_on(stream);
 }
 
 static enum priority peek_priority(struct server_stream *stream, const struct message *message,
@@ -126,7 +160,7 @@ static void inflate_and_hand_over(struct server_stream *stream, struct message *
     stream->compressed_bytes = message->size;
     *inflater = (struct inflater){message_move(message), limit, priority, on_inflated, stream};
     stream->inflater = inflater;
-    inflater_start(&stream->router->inflaters, router_loop(stream->router), inflater);
+    inflater_start(&stream->router->background, router_loop(stream->router), inflater);
 }
 
 /* Waiting */
@@ -177,7 +211,7 @@ void stream_resume(struct server_stream *stream)
         pass_on(stream, &arrival);
     }
     if (!stream->decided && stream->input != INPUT_OPEN && !stream->input_handed_over &&
-        !stream->first_arrival && !stream->inflater)
+        !stream->first_arrival && !stream->inflater && !stream->is_storing)
         hand_over_end(stream);
     stream_count_held(stream);
 }

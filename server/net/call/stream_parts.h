@@ -28,6 +28,12 @@ struct arrival {
     struct arrival *next;
 };
 
+/* Calls a method's `store`, and in the end its `release`, off the loop. */
+struct storer {
+    struct background_job job;
+    struct server_stream *stream;
+};
+
 static inline bool input_is_awaited(const struct server_stream *stream)
 {
     if (stream->input != INPUT_OPEN || stream->first_arrival)
@@ -75,6 +81,10 @@ bool stream_refuse(struct server_stream *stream, enum refusal refusal, const str
 void stream_set_deadline(struct server_stream *stream, int64_t timeout);
 struct arrival input_take_held(struct server_stream *stream);
 void input_free_inflater(struct server_stream *stream, struct inflater *inflater);
+
+/* `stream` must have a storer. */
+void storer_start(struct server_stream *stream, void (*run)(struct background_job *job),
+                  void (*done)(struct background_job *job));
 
 /* This may free `stream`. */
 void stream_destroy_if_unused(struct server_stream *stream);

@@ -240,6 +240,8 @@ static enum session_state state(void *self)
         return http1->outcome;
     if (!http1->exchange && http1->ending == ENDING_ENFORCED)
         return SESSION_FINISHED;
+    if (http1->exchange && stream_awaits_disk(&http1->exchange->request.server_stream))
+        return SESSION_BACKLOGGED;
     return http1->pipelined.size > MAX_PIPELINED_BYTES ? SESSION_BACKLOGGED : SESSION_OPEN;
 }
 
