@@ -1,5 +1,8 @@
-"""Measures the daemon's size, start and memory, and its loading beside ONNX Runtime's."""
+"""Measures the daemon's size, start and memory, its loading beside ONNX Runtime's, and its peak
+memory for models of 2 GiB. With the argument "peaks" it measures only that."""
 
+import itertools
+import os
 import socket
 import subprocess
 import sys
@@ -16,11 +19,14 @@ from serving import inferd
 from support import SOURCE_ROOT
 from support.client import Client
 from support.daemon import INFERD, PATIENCE_SECONDS
+from support.large_models import FORMS, WAYS, is_in_memory, peak_memory, write_chain
 
 DIGITS = SOURCE_ROOT / "examples" / "digits" / "digits.onnx"
 MIB = 1 << 20
 ROUNDS = 3
 ROW = "{:<14} {:>12} {:>14} {:>12} {:>12} {:>14} {:>6}"
+PEAK_ROW = "{:<10} {:<16} {:>18} {:>18} {:>18}"
+MOST_PEAK = 1.3  # times the model
 
 # Prints the seconds to load, and the resident bytes before loading and after a run.
 PEER = """
@@ -87,7 +93,26 @@ def large_model(folder: Path, case: Case) -> list[str]:
     return [*sizes, f"{ours * 1000:.0f} ms", f"{theirs * 1000:.0f} ms", f"{ours / theirs:.2f}"]
 
 
-def main() -> int:
+def peaks() -> bool:
+    """Whether all are within MOST_PEAK. It needs 8 GiB of disk, where the daemon would spool."""
+    spools = Path(os.environ.get("TMPDIR") or "/var/tmp")
+    if is_in_memory(spools):
+        sys.exit(f"{spools} is in memory; set TMPDIR to a folder on a disk")
+    print("Peak resident memory for 2 GiB of weights, up to the end of the first run.\n")
+    print(PEAK_ROW.format("form", "weights", *WAYS))
+    ratios = []
+    for form, (width, count) in itertools.product(FORMS, [(1024, 512), (16384, 2)]):
+        with tempfile.TemporaryDirectory(dir=spools) as name:
+            chain = write_chain(Path(name), form, width, count)
+            row = [peak_memory(chain, way, Path(name)) for way in WAYS]
+        cells = [f"{peak / MIB:.0f} MiB, {peak / chain.size:.2f}x" for peak in row]
+        weights = f"{count} of {chain.size // count // MIB} MiB"
+        print(PEAK_ROW.format(form, weights, *cells), flush=True)
+        ratios.append(max(row) / chain.size)
+    return max(ratios) < MOST_PEAK
+
+
+def beside_onnxruntime() -> None:
     print(f"\n{processor_name()}. Memory is resident, after one run; times are medians.\n")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -97,7 +122,15 @@ def main() -> int:
         for model in ("resnet50", "minilm_128", "dense"):
             with EXPORTED[model]() as case:
                 print(ROW.format(case.path.stem, *large_model(folder, case)), flush=True)
-    return 0
+    print()
+
+
+def main() -> int:
+    if sys.argv[1:] not in ([], ["peaks"]):
+        sys.exit("usage: scripts/bench footprint [peaks]")
+    if not sys.argv[1:]:
+        beside_onnxruntime()
+    return 0 if peaks() else 1
 
 
 if __name__ == "__main__":

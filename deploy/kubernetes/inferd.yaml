@@ -76,7 +76,7 @@ spec:
             - {name: models, mountPath: /models, readOnly: true}
             - {name: spill, mountPath: /var/tmp}
       volumes:
-        # Weights that only a later optimisation needs wait here, and not in memory.
+        # Uploads, and weights that are not packed, wait here and not in memory.
         - name: spill
           emptyDir: {}
         - name: models

@@ -35,6 +35,7 @@ api_dep = declare_dependency(
     'runtime/optimize.c',
     'runtime/service.c',
     'runtime/upload.c',
+    'runtime/uploaded_files.c',
     'services.c',
     dependencies: api_dependencies,
   ),

@@ -9,7 +9,7 @@
 enum blob_place { BLOB_RESIDENT, BLOB_MAPPED, BLOB_MOVING, BLOB_FILED };
 
 struct blob {
-    void *data; /* aligned to a cache line; not written once the blob is shared */
+    void *data; /* aligned to a cache line, unless it lies in a spool; not written once shared */
     size_t size;
     uint64_t id; /* never reused, so it identifies the content even after the blob is gone */
     atomic_size_t references;

@@ -3,7 +3,13 @@
 #include <fenv.h>
 #include <stddef.h>
 
+#include "base/checked.h"
+#include "base/pages.h"
+
 enum { WORK_BETWEEN_LOOKS = 1 << 14, PASS_INTERVAL_NS = 1000 * 1000 };
+
+/* For pages.h. Loops read 1 to 32 bytes for a unit of work. The cap is for UNKNOWN_WORK. */
+enum { BYTES_PER_NOTED_WORK = 8, MOST_NOTED_WORK = 1 << 18 };
 
 _Thread_local int64_t checkpoint_countdown;
 static _Thread_local struct checkpoint_scope *current;
@@ -83,6 +89,8 @@ void checkpoint_set_cleanup(void (*cleanup)(void *context), void *context)
 void checkpoint_look_at_clock(void)
 {
     struct checkpoint_scope *const scope = current;
+    const int64_t work = MIN(WORK_BETWEEN_LOOKS - checkpoint_countdown, MOST_NOTED_WORK);
+    pages_note_bytes((size_t)work * BYTES_PER_NOTED_WORK);
     checkpoint_countdown = WORK_BETWEEN_LOOKS;
     if (!scope || !scope->exit || checkpoint_check(scope->err))
         return;

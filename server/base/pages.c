@@ -1,14 +1,10 @@
 #include "base/pages.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <stdbool.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/statfs.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #include "base/checked.h"
@@ -23,10 +19,32 @@ enum {
     LEAST_FILED_BYTES = 64 << 10,
     /* Each file splits a mapping in three, and Linux allows a process 65,530 by default. */
     MOST_FILES = 8192,
-    /* What stays free on the disk, as a share of it or in bytes, whichever is less. */
-    SPARED_SHARE = 10,
-    SPARED_BYTES = 1 << 30,
+    /* A blob this large is worth paging out before it is read, and dropping while it is. */
+    LARGE_BYTES = 4 << 20,
+    WINDOW_BYTES = 64 << 20, /* the least of a spool that is mapped at once */
+    /* Pages are dropped after reading this share of all that is mapped. That bounds both the cost
+     * of visiting every mapping, and how often a reader with a stride meets the same page fault. */
+    READ_SHARE = 64,
 };
+
+/* A large, read-only mapping of a spool. */
+struct mapping {
+    void *start;
+    size_t size;
+    LIST_ENTRY(mapping) link;
+};
+
+static struct {
+    pthread_mutex_t lock; /* keeps a listed mapping from being unmapped */
+    LIST_HEAD(, mapping) list;
+    atomic_size_t bytes;
+} mappings = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static _Thread_local struct {
+    unsigned depth;    /* of calls to pages_begin_dropping */
+    size_t read_bytes; /* since this thread last dropped pages */
+    bool has_read;     /* a paged-out blob, since the outermost call */
+} dropping;
 
 static atomic_size_t file_count;
 
@@ -63,6 +81,23 @@ static bool renew(struct huge_region *region, size_t least)
     return true;
 }
 
+static void list_mapping(struct mapping *mapping, void *start, size_t size)
+{
+    *mapping = (struct mapping){start, size};
+    pthread_mutex_lock(&mappings.lock);
+    LIST_INSERT_HEAD(&mappings.list, mapping, link);
+    pthread_mutex_unlock(&mappings.lock);
+    atomic_fetch_add(&mappings.bytes, size);
+}
+
+static void unlist_mapping(struct mapping *mapping)
+{
+    pthread_mutex_lock(&mappings.lock);
+    LIST_REMOVE(mapping, link);
+    pthread_mutex_unlock(&mappings.lock);
+    atomic_fetch_sub(&mappings.bytes, mapping->size);
+}
+
 static size_t mapped_span(size_t size)
 {
     return round_up(CACHE_LINE + size, page_size());
@@ -70,8 +105,12 @@ static size_t mapped_span(size_t size)
 
 static void unmap(struct blob *blob)
 {
-    if (atomic_load(&blob->place) == BLOB_FILED)
+    if (blob_is_filed(blob)) {
         atomic_fetch_sub(&file_count, 1);
+        if (blob->allocation)
+            unlist_mapping(blob->allocation);
+        free(blob->allocation);
+    }
     munmap(blob, mapped_span(blob->size));
 }
 
@@ -97,6 +136,7 @@ struct blob *blob_new_bulk(size_t size)
     if (size >= HUGE_PAGE)
         (void)madvise(mapping, mapped_span(size), MADV_HUGEPAGE);
     struct blob *blob = blob_init(mapping, size, unmap);
+    blob->allocation = NULL; /* its struct mapping, if it gets one */
     atomic_store(&blob->place, BLOB_MAPPED);
     return blob;
 }
@@ -109,46 +149,16 @@ struct blob *blob_copy_bulk(const void *data, size_t size)
     return blob;
 }
 
-/* A file on tmpfs would save no memory, and one past RLIMIT_FSIZE would raise SIGXFSZ. */
-static bool has_room(int file, size_t size)
-{
-    struct statfs disk;
-    struct rlimit limit;
-    if (fstatfs(file, &disk) != 0 || disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC ||
-        getrlimit(RLIMIT_FSIZE, &limit) != 0 || size > limit.rlim_cur)
-        return false;
-    const uint64_t block = (uint64_t)disk.f_bsize;
-    return disk.f_bavail * block >= size + MIN(disk.f_blocks * block / SPARED_SHARE, SPARED_BYTES);
-}
-
-static bool write_all(int file, const char *data, size_t size)
-{
-    while (size > 0) {
-        const ssize_t written = write(file, data, size);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written <= 0)
-            return false;
-        data += written;
-        size -= (size_t)written;
-    }
-    return true;
-}
-
-/* The unnamed file lasts as long as its mapping. The mapping is read-only, so a disk that fills
- * later cannot cause a fault. */
+/* The spool lasts as long as its mapping. The mapping is read-only, so a disk that fills later
+ * cannot cause a fault. */
 static bool move_to_file(char *pages, size_t size)
 {
-    const char *folder = secure_getenv("TMPDIR");
-    const int file = open(folder && *folder ? folder : "/var/tmp",
-                          O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
-    if (file < 0)
-        return false;
+    struct spool spool = {0};
     /* A fixed mapping that fails may leave a hole, so it is tried elsewhere and then moved. */
-    void *mapping = has_room(file, size) && write_all(file, pages, size)
-                        ? mmap(NULL, size, PROT_READ, MAP_SHARED, file, 0)
+    void *mapping = spool_append(&spool, pages, size)
+                        ? mmap(NULL, size, PROT_READ, MAP_SHARED, spool.descriptor, 0)
                         : MAP_FAILED;
-    close(file);
+    spool_close(&spool);
     if (mapping == MAP_FAILED)
         return false;
     if (mremap(mapping, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, pages) != MAP_FAILED)
@@ -177,8 +187,125 @@ void blob_page_out(struct blob *blob)
             atomic_fetch_add(&file_count, 1) < MOST_FILES && move_to_file(pages, size);
         if (!moved)
             atomic_fetch_sub(&file_count, 1);
+        if (moved && blob->size >= LARGE_BYTES)
+            blob->allocation = malloc(sizeof(struct mapping));
+        if (blob->allocation)
+            list_mapping(blob->allocation, pages, size);
         atomic_store(&blob->place, moved ? BLOB_FILED : BLOB_MAPPED);
     } else if (place == BLOB_FILED) {
         (void)madvise(pages, size, MADV_DONTNEED);
     }
+    /* A page fault maps its neighbours too, which may be other blobs'. */
+    dropping.has_read |= dropping.depth > 0 && blob_is_filed(blob);
+}
+
+/* How much of the paged-out blobs a thread may have resident while it prepares a model. */
+static size_t allowed_bytes(void)
+{
+    return MAX(atomic_load(&mappings.bytes) / READ_SHARE, LARGE_BYTES);
+}
+
+void blob_make_room(struct blob *source)
+{
+    if (source && source->size >= allowed_bytes() && !blob_is_filed(source))
+        blob_page_out(source);
+}
+
+/* A blob whose data lies in a spool: a window that is mapped, or a part of one. */
+struct filed_blob {
+    struct blob blob;
+    struct blob *whole; /* of a part */
+    struct mapping mapping;
+};
+
+static void release_filed(struct blob *blob)
+{
+    struct filed_blob *filed = CONTAINER_OF(blob, struct filed_blob, blob);
+    if (filed->whole) {
+        blob_unref(filed->whole);
+    } else {
+        unlist_mapping(&filed->mapping);
+        munmap(blob->data, blob->size);
+    }
+    free(filed);
+}
+
+static struct filed_blob *filed_new(void *data, size_t size, struct blob *whole, struct error *err)
+{
+    struct filed_blob *filed = malloc(sizeof *filed);
+    if (!filed)
+        return fail_null_memory(err);
+    blob_init(filed, size, release_filed)->data = data;
+    atomic_store(&filed->blob.place, BLOB_FILED);
+    filed->whole = blob_ref(whole);
+    dropping.has_read |= dropping.depth > 0;
+    return filed;
+}
+
+struct blob *blob_part(struct blob *whole, size_t offset, size_t size, struct error *err)
+{
+    struct filed_blob *part = filed_new((char *)whole->data + offset, size, whole, err);
+    return part ? &part->blob : NULL;
+}
+
+/* A window may reach past the end of the spool, and then serves what is appended later too. */
+static bool move_window(struct spool *spool, size_t offset, size_t size, struct error *err)
+{
+    const size_t start = offset / page_size() * page_size();
+    const size_t length = MAX(offset + size - start, WINDOW_BYTES);
+    void *pages = mmap(NULL, length, PROT_READ, MAP_SHARED, spool->descriptor, (off_t)start);
+    if (pages == MAP_FAILED)
+        return fail_memory(err);
+    struct filed_blob *window = filed_new(pages, length, NULL, err);
+    if (!window) {
+        munmap(pages, length);
+        return false;
+    }
+    list_mapping(&window->mapping, pages, length);
+    blob_unref(spool->window);
+    spool->window = &window->blob;
+    spool->window_offset = start;
+    return true;
+}
+
+struct blob *blob_of_spool(struct spool *spool, size_t offset, size_t size, struct error *err)
+{
+    const bool is_mapped = spool->window && offset >= spool->window_offset &&
+                           offset + size <= spool->window_offset + spool->window->size;
+    if (!is_mapped && !move_window(spool, offset, size, err))
+        return NULL;
+    return blob_part(spool->window, offset - spool->window_offset, size, err);
+}
+
+static void drop_pages(void)
+{
+    dropping.read_bytes = 0;
+    pthread_mutex_lock(&mappings.lock);
+    for (struct mapping *each = LIST_FIRST(&mappings.list); each; each = LIST_NEXT(each, link))
+        (void)madvise(each->start, each->size, MADV_DONTNEED);
+    pthread_mutex_unlock(&mappings.lock);
+}
+
+void pages_begin_dropping(void)
+{
+    dropping.depth++;
+}
+
+void pages_end_dropping(void)
+{
+    if (--dropping.depth > 0)
+        return;
+    if (dropping.has_read)
+        drop_pages();
+    dropping.has_read = false;
+    dropping.read_bytes = 0;
+}
+
+void pages_note_bytes(size_t bytes)
+{
+    if (dropping.depth == 0)
+        return;
+    dropping.read_bytes += bytes;
+    if (dropping.read_bytes >= allowed_bytes())
+        drop_pages();
 }

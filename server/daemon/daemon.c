@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/budget.h"
+#include "base/spool.h"
 #include "daemon/life_cycle.h"
 #include "daemon/machine.h"
 #include "daemon/systemd.h"
@@ -25,6 +26,7 @@ static bool prepare_process(const struct settings *settings, struct error *err)
 {
     limits = settings->limits;
     budget_init(settings->threads);
+    spool_set_second_folder(settings->state_dir);
     if (settings->isa && !isa_cap(settings->isa, err))
         return wrap(err, "--isa");
     log_info("version %s, with %zu %s and %s kernels", INFERD_VERSION, settings->threads,

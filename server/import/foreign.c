@@ -11,8 +11,6 @@
         (offset), (bytes), sizeof(bytes) - 1, (kind)                                               \
     }
 
-enum { SAMPLE_SIZE = 512 };
-
 static const struct signature {
     size_t offset;
     const char *bytes;
@@ -43,8 +41,8 @@ static const struct signature {
 
 static const char *text_kind(const unsigned char *bytes, size_t size)
 {
-    char sample[SAMPLE_SIZE + 1] = {0};
-    size = MIN(size, SAMPLE_SIZE);
+    char sample[FOREIGN_SAMPLE_SIZE + 1] = {0};
+    size = MIN(size, FOREIGN_SAMPLE_SIZE);
     for (size_t i = 0; i < size; i++)
         if (bytes[i] < ' ' && bytes[i] != '\t' && bytes[i] != '\r' && bytes[i] != '\n')
             return NULL;

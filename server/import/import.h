@@ -1,6 +1,7 @@
 /* From the bytes of a model to a checked graph. */
 #pragma once
 
+#include "base/file.h"
 #include "runtime/graph/graph.h"
 
 /* A function of a TFLite file besides the one that is served by default. */
@@ -20,11 +21,10 @@ struct imported_signatures {
 
 /* A model file, and the way to the files that it refers to. */
 struct model_files {
-    const void *data; /* borrowed for the call: the graph keeps no pointer into it */
-    size_t size;
-    /* Optional. Returns a reference to the whole of a file, by the relative path that the model
-     * gives it; the importer has refused absolute paths and "..". */
-    struct blob *(*open_beside)(void *context, const char *path, struct error *err);
+    struct file *model; /* borrowed for the call: the graph keeps only blobs of its ranges */
+    /* Optional. Opens a file, for the rest of the import, by the relative path that the model gives
+     * it; the importer has refused absolute paths and "..". */
+    struct file *(*open_beside)(void *context, const char *path, struct error *err);
     void *context;
     const char *signature; /* the TFLite signature to serve; NULL for the default */
     bool first_subgraph;   /* serve a TFLite file's first subgraph, ignoring signatures */
@@ -41,7 +41,8 @@ struct graph *import_native(const void *data, size_t size, struct error *err);
 /* `recognised` tells a model that is refused from a file that does not decode as one. */
 struct graph *import_onnx(const struct model_files *files, bool *recognised, struct error *err);
 
-bool is_tflite(const struct model_files *files);
+/* By the first bytes of a file. */
+bool is_tflite(const void *start, size_t size);
 
 /* Returns the graph of the default signature, or the first subgraph if there are no signatures. */
 struct graph *import_tflite(const struct model_files *files, struct error *err);

@@ -22,6 +22,7 @@ import_sources = files(
   'onnx/node.c',
   'onnx/old_opsets.c',
   'onnx/order.c',
+  'onnx/outline.c',
   'onnx/quantised.c',
   'onnx/scan.c',
   'onnx/scope.c',

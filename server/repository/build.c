@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/pages.h"
 #include "base/path.h"
 #include "import/import.h"
 #include "repository/config/labels.h"
@@ -16,6 +17,11 @@ static_assert(PRECISION_FP16_WEIGHTS == 1 && PRECISION_BF16_WEIGHTS == 2 && PREC
                   PRECISION_FP16 == 4 && PRECISION_INT8 == 5 && PRECISION_AUTO == 6,
               "state folders hold these numbers");
 
+struct open_file {
+    struct file file;
+    struct open_file *next;
+};
+
 struct build {
     const struct load_options *load;
     struct fit fit;
@@ -25,7 +31,10 @@ struct build {
     const struct model *sibling; /* as in struct model_parts */
     bool first_subgraph;         /* as in struct model_files */
     bool is_tuned;      /* its options are those of an Optimize call, and not the config's */
-    struct arena arena; /* for those */
+    struct arena arena; /* for those, and for the open files */
+    struct open_file *files;
+    size_t file_bytes;  /* of all that have been opened */
+    struct spool spool; /* for their tensors */
 };
 
 Inferd__State__Tuning *tuning_of(const struct model *model, struct arena *arena)
@@ -123,54 +132,70 @@ static bool choose_options(struct build *build, struct program_options *options,
     return true;
 }
 
-/* Reads a file and lists it in the model source. */
-static struct blob *read_noted(struct build *build, struct file_request request, struct error *err)
+/* Opens a file, until close_files, and lists it in the model source. */
+static struct file *open_noted(struct build *build, struct file_request request, struct error *err)
 {
     struct arena *arena = &build->source->decoder.arena;
     Inferd__State__StoredVersion *list = &build->source->files;
     Inferd__State__StoredFile **files =
         arena_grow(arena, list->files, list->n_files, sizeof(Inferd__State__StoredFile *));
-    Inferd__State__StoredFile *file = arena_alloc(arena, sizeof *file);
+    Inferd__State__StoredFile *listed = arena_alloc(arena, sizeof *listed);
     char *own_path = request.path ? arena_string(arena, request.path) : NULL;
-    if (!files || !file || !own_path)
+    struct open_file *opened = arena_alloc(&build->arena, sizeof *opened);
+    if (!files || !listed || !own_path || !opened)
         return fail_null_memory(err);
     struct folder *folder = build->load->folder;
-    struct blob *blob = folder->read(folder, request, err);
-    if (!blob)
+    struct file *file = &opened->file;
+    if (!folder->open(folder, request, file, err))
         return NULL;
-    inferd__state__stored_file__init(file);
-    file->path = own_path;
-    file->size = blob->size;
-    file->crc32 = checksum_of(blob->data, blob->size).crc;
-    files[list->n_files++] = file;
+    opened->next = build->files;
+    build->files = opened;
+    build->file_bytes += file->size;
+    file->spool = build->file_bytes >= LEAST_SPOOLED_BYTES ? &build->spool : NULL;
+    /* A small file is read at once, since a model may have more of them than we have descriptors.
+     */
+    struct checksum checksum;
+    if ((file->size < LEAST_SPOOLED_BYTES && !file_load(file, err)) ||
+        !checksum_of_file(file, &checksum, err))
+        return NULL;
+    inferd__state__stored_file__init(listed);
+    listed->path = own_path;
+    listed->size = checksum.size;
+    listed->crc32 = checksum.crc;
+    files[list->n_files++] = listed;
     list->files = files;
-    return blob;
+    return file;
 }
 
-static struct blob *open_beside(void *context, const char *relative, struct error *err)
+/* False if reading one of them has failed. */
+static bool close_files(struct build *build)
+{
+    bool were_read = true;
+    for (; build->files; build->files = build->files->next) {
+        were_read &= !build->files->file.has_failed;
+        file_close(&build->files->file);
+    }
+    return were_read;
+}
+
+static struct file *open_beside(void *context, const char *relative, struct error *err)
 {
     struct build *build = context;
     const char *model_path = build->load->file.path;
     struct arena arena = {0};
     const char *path = path_join(&arena, path_folder(&arena, model_path), relative);
-    struct blob *blob =
-        read_noted(build, (struct file_request){.path = path, .named_by = model_path}, err);
+    struct file *file =
+        open_noted(build, (struct file_request){.path = path, .named_by = model_path}, err);
     arena_free(&arena);
-    return blob;
+    return file;
 }
 
 static bool import(struct build *build, struct error *err)
 {
     const struct load_options *load = build->load;
     struct file_request request = {.path = load->file.path, .named_by = load->file.named_by};
-    struct blob *file = read_noted(build, request, err);
-    if (!file)
-        return false;
     struct model *description = &build->description;
-    struct model_files files = {file->data,
-                                file->size,
-                                open_beside,
-                                build,
+    struct model_files files = {open_noted(build, request, err), open_beside, build,
                                 .signature = build->fit.config->tflite_signature,
                                 .first_subgraph = build->first_subgraph};
     /* A config can name a default, and its tensors would not fit every signature. */
@@ -178,9 +203,20 @@ static bool import(struct build *build, struct error *err)
     files.signatures = &build->signatures;
     build->signatures.arena = &build->source->decoder.arena;
     description->format = "native";
-    description->loaded = load->native ? import_native(file->data, file->size, err)
-                                       : import_file(&files, &description->format, err);
-    blob_unref(file);
+    if (files.model && !load->native)
+        description->loaded = import_file(&files, &description->format, err);
+    else if (files.model && file_load(files.model, err))
+        description->loaded = import_native(files.model->data, files.model->size, err);
+    /* An importer takes a file that it cannot read for a faulty one, which is not tried again. */
+    if (!close_files(build) && !description->loaded)
+        err->code = ERR_UNAVAILABLE;
+    if (!description->loaded)
+        return false;
+    if (build->spool.failure.code != ERR_NONE && build->file_bytes >= LEAST_WARNED_BYTES)
+        graph_warn(description->loaded,
+                   "there is no disk for its weights (%s), so it takes twice the memory or more; "
+                   "set TMPDIR to a folder on a disk with room for twice its %zu MiB",
+                   build->spool.failure.message, build->file_bytes >> 20);
 
     Inferd__State__StoredVersion *list = &build->source->files;
     list->path = list->files[0]->path;
@@ -189,17 +225,17 @@ static bool import(struct build *build, struct error *err)
     build->source->signature_key = build->signatures.key;
     for (size_t i = 0; i < list->n_files; i++)
         build->source->crc32_sum += list->files[i]->crc32;
-    return description->loaded != NULL;
+    return true;
 }
 
 static bool read_labels(struct build *build, const char *path, struct port_view *view,
                         struct error *err)
 {
-    struct blob *file =
-        read_noted(build, (struct file_request){path, CONFIG_FILE, MAX_LABEL_BYTES}, err);
-    bool ok =
-        file && labels_parse(view, file->data, file->size, &build->source->decoder.arena, err);
-    blob_unref(file);
+    struct file *file =
+        open_noted(build, (struct file_request){path, CONFIG_FILE, MAX_LABEL_BYTES}, err);
+    bool ok = file && file_load(file, err) &&
+              labels_parse(view, file->data, file->size, &build->source->decoder.arena, err);
+    close_files(build);
     return ok || wrap(err, "label file \"%.200s\"", path);
 }
 
@@ -373,8 +409,11 @@ static struct model *build_model(const struct load_options *load, bool first_sub
     };
     build.description.source = build.source;
     int64_t start = clock_now();
+    pages_begin_dropping();
     bool ok = (build.source || fail_memory(err)) && import(&build, err) &&
               build_other_signatures(&build, err) && compile(&build, err) && describe(&build, err);
+    pages_end_dropping();
+    spool_close(&build.spool);
     build.description.load_ns = clock_now() - start;
     struct model *model = ok ? model_new(&build.description, err) : NULL;
     if (!ok)

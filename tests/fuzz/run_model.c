@@ -124,14 +124,11 @@ void run_imported(struct graph *graph, struct error *err, size_t choice)
     graph_unref(graph);
 }
 
-static struct blob *open_any(void *context, const char *path, struct error *err)
+static struct file *open_any(void *file, const char *path, struct error *err)
 {
-    (void)context;
+    (void)err;
     REQUIRE(path[0] != '/' && strncmp(path, "../", 3) != 0 && !strstr(path, "/../"), "%s\n", path);
-    struct blob *blob = blob_copy((const char[256]){1, 2, 3}, 256);
-    if (!blob)
-        (void)fail_memory(err);
-    return blob;
+    return file;
 }
 
 void run_file(const char *format, const uint8_t *data, size_t size)
@@ -141,6 +138,8 @@ void run_file(const char *format, const uint8_t *data, size_t size)
         return;
     use_small_limits();
     struct error err = {0};
-    struct model_files files = {.data = data, .size = size, .open_beside = open_any};
+    static const char weights[256] = {1, 2, 3};
+    struct file model = file_of_bytes(data, size), beside = file_of_bytes(weights, sizeof weights);
+    struct model_files files = {&model, open_any, &beside};
     run_imported(import_file(&files, &format, &err), &err, size);
 }

@@ -81,11 +81,10 @@ static struct bytes native_graph(void)
                 text_field(4, "y"));
 }
 
-static struct blob *open_weights(void *context, const char *path, struct error *err)
+static struct file *open_weights(void *file, const char *path, struct error *err)
 {
-    (void)context;
     if (strcmp(path, "w.bin") == 0)
-        return blob_copy((const char[21]){0}, 21);
+        return file;
     error_set(err, ERR_NOT_FOUND, "no such file");
     return NULL;
 }
@@ -93,7 +92,9 @@ static struct blob *open_weights(void *context, const char *path, struct error *
 static struct graph *import_as_file(const void *data, size_t size, struct error *err)
 {
     const char *format;
-    struct model_files files = {.data = data, .size = size, .open_beside = open_weights};
+    static const char zeros[21];
+    struct file model = file_of_bytes(data, size), weights = file_of_bytes(zeros, sizeof zeros);
+    struct model_files files = {&model, open_weights, &weights};
     return import_file(&files, &format, err);
 }
 

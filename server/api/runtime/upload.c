@@ -1,34 +1,20 @@
 #include "api/runtime/upload.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "api/runtime/messages.h"
 #include "base/budget.h"
 #include "base/checked.h"
 #include "base/limit.h"
+#include "base/log.h"
 
 enum {
     GRAPH_FIELD = 14,
     CHUNK_FIELD = 15,
     /* After an upload this large, freed memory is returned to the system at once. */
     LARGE_UPLOAD_BYTES = 16 << 20,
-    MAX_FILES = 1 << 14,
-    /* A generous guess at what keeping a message costs beyond its bytes. */
-    MESSAGE_OVERHEAD_BYTES = 256,
-};
-
-struct upload_chunk {
-    struct message message;
-    struct span bytes; /* inside `message` */
-    struct upload_chunk *next;
-};
-
-struct upload_file {
-    struct upload_chunk *first, *last;
-    size_t size;
-    struct blob *joined;
-    struct upload_file *older;
 };
 
 /* Receiving */
@@ -46,46 +32,9 @@ static bool begin(struct upload *upload, const Inferd__V1__LoadRequest *request,
 {
     if (!model_check_name(request->name, err) || !upload_check_size(request->total_size, err))
         return false;
-    upload->announced_size = request->total_size;
-    upload->name = arena_string(&upload->arena, request->name);
+    upload->announced_size = upload->files.expected_size = request->total_size;
+    upload->name = strdup(request->name);
     return upload->name || fail_memory(err);
-}
-
-static struct upload_file *find_or_add_file(struct upload *upload, const char *path,
-                                            struct error *err)
-{
-    struct upload_file *file = map_get(&upload->files, path);
-    if (file)
-        return file;
-    if (upload->files.count == MAX_FILES)
-        return fail_null(err, ERR_EXHAUSTED, "an upload may have at most %d files", MAX_FILES);
-    file = arena_alloc(&upload->arena, sizeof *file);
-    const char *key = arena_string(&upload->arena, path);
-    if (!file || !key || !map_put(&upload->files, key, file))
-        return fail_null(err, ERR_EXHAUSTED, "out of memory");
-    file->older = upload->newest_file;
-    upload->newest_file = file;
-    return file;
-}
-
-static bool keep_chunk(struct upload *upload, const char *path, struct message *message,
-                       struct span bytes, struct error *err)
-{
-    size_t size = upload->native ? bytes.size : upload->received_size;
-    if (!upload_check_size(size, err) || !budget_take(MESSAGE_OVERHEAD_BYTES, err))
-        return false;
-    upload->charged += MESSAGE_OVERHEAD_BYTES;
-    struct upload_file *file = find_or_add_file(upload, path, err);
-    if (!file)
-        return false;
-    struct upload_chunk *chunk = arena_alloc(&upload->arena, sizeof *chunk);
-    if (!chunk)
-        return fail_memory(err);
-    *chunk = (struct upload_chunk){.message = message_move(message), .bytes = bytes};
-    *(file->last ? &file->last->next : &file->first) = chunk;
-    file->last = chunk;
-    file->size += bytes.size;
-    return true;
 }
 
 static bool fail_wrong_size(const struct upload *upload, struct error *err)
@@ -98,14 +47,16 @@ static bool add_content(struct upload *upload, const char *path, struct message 
                         const struct bulk *content, struct error *err)
 {
     bool is_graph = content->number == GRAPH_FIELD;
-    if (upload->native || (is_graph && (upload->newest_file || *path || content->count > 1)))
+    if (upload->native ||
+        (is_graph && (upload->files.by_path.count > 0 || *path || content->count > 1)))
         return fail(err, ERR_INVALID, "a graph must come whole, and with no path or chunks");
     upload->native = is_graph;
     struct span bytes = bulk_last(content);
     upload->received_size += is_graph ? 0 : bytes.size;
     if (upload->announced_size > 0 && upload->received_size > upload->announced_size)
         return fail_wrong_size(upload, err);
-    return keep_chunk(upload, path, message, bytes, err);
+    return upload_check_size(is_graph ? bytes.size : upload->received_size, err) &&
+           uploaded_files_add(&upload->files, path, message, bytes, err);
 }
 
 static bool read_message(struct upload *upload, struct decoder *decoder, struct message *message,
@@ -131,43 +82,27 @@ static bool read_message(struct upload *upload, struct decoder *decoder, struct 
 bool upload_receive(struct call *call, struct message *message, struct error *err)
 {
     const struct api *api = call->context;
+    struct upload *upload = call->state;
     struct decoder decoder = {0};
-    bool accepted = catalog_check_changeable(api->catalog, err) &&
-                    read_message(call->state, &decoder, message, err);
+    bool accepted =
+        catalog_check_changeable(api->catalog, err) && read_message(upload, &decoder, message, err);
     decoder_free(&decoder);
+    call->needs_store = uploaded_files_need_store(&upload->files);
     return accepted;
+}
+
+void upload_store(struct call *call)
+{
+    struct upload *upload = call->state;
+    uploaded_files_store(&upload->files);
 }
 
 /* Loading */
 
-/* Each chunk is freed once it is copied, so that the file is not in memory twice. */
-static bool join(struct upload *upload, struct upload_file *file, struct error *err)
+static void return_freed(const struct upload *upload)
 {
-    if (file->joined)
-        return true;
-    file->joined = blob_new(file->size);
-    if (!file->joined)
-        return fail_memory(err);
-    void *end = file->joined->data;
-    for (struct upload_chunk *chunk = file->first; chunk; chunk = chunk->next) {
-        end = mempcpy(end, chunk->bytes.data, chunk->bytes.size);
-        message_free(&chunk->message);
-    }
-    budget_add(file->size);
-    upload->charged += file->size;
-    return true;
-}
-
-static struct blob *read_file(struct folder *folder, struct file_request request, struct error *err)
-{
-    struct upload *upload = CONTAINER_OF(folder, struct upload, folder);
-    struct upload_file *file = map_get(&upload->files, request.path);
-    if (!file)
-        return fail_null(err, ERR_INVALID,
-                         "the model needs the file \"%s\", which was not uploaded", request.path);
-    if (!file_check_size(request, file->size, err))
-        return NULL;
-    return join(upload, file, err) ? blob_ref(file->joined) : NULL;
+    if (upload->received_size >= LARGE_UPLOAD_BYTES)
+        budget_return_freed();
 }
 
 static struct reply *load(struct upload *upload, struct error *err)
@@ -176,11 +111,16 @@ static struct reply *load(struct upload *upload, struct error *err)
         fail_wrong_size(upload, err);
         return NULL;
     }
-    if (!map_get(&upload->files, ""))
+    if (!map_get(&upload->files.by_path, ""))
         return fail_null(err, ERR_INVALID, "the upload has neither a model file nor a graph");
-    upload->folder.read = read_file;
-    struct model *model = catalog_upload(upload->rpc.api->catalog, upload->name, &upload->folder,
-                                         upload->native, err);
+    struct folder *folder = uploaded_files_finish(&upload->files);
+    const struct error *failure = &upload->files.spool.failure;
+    if (failure->code != ERR_NONE && upload->received_size >= LEAST_WARNED_BYTES)
+        log_warning("model \"%s\": there is no disk for its upload (%s), so that is held in memory",
+                    upload->name, failure->message);
+    return_freed(upload);
+    struct model *model =
+        catalog_upload(upload->rpc.api->catalog, upload->name, folder, upload->native, err);
     if (!model)
         return NULL;
     struct builder *builder = &upload->rpc.builder;
@@ -199,23 +139,14 @@ struct reply *upload_answer(struct rpc *rpc, const void *message, struct error *
     struct reply *reply = load(upload, err);
     /* Freed here, since that would be slow on the loop. */
     upload_release(rpc->call);
-    if (upload->received_size >= LARGE_UPLOAD_BYTES)
-        budget_return_freed();
+    return_freed(upload);
     return reply;
 }
 
 void upload_release(struct call *call)
 {
     struct upload *upload = call->state;
-    for (struct upload_file *file = upload->newest_file; file; file = file->older) {
-        for (struct upload_chunk *chunk = file->first; chunk; chunk = chunk->next)
-            message_free(&chunk->message);
-        blob_unref(file->joined);
-    }
-    budget_release(upload->charged);
-    map_free(&upload->files);
-    arena_free(&upload->arena);
-    upload->newest_file = NULL;
-    upload->files = (struct map){0};
-    upload->charged = 0;
+    uploaded_files_free(&upload->files);
+    free(upload->name);
+    upload->name = NULL;
 }

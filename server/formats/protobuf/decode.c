@@ -44,7 +44,7 @@ static bool read_payload(struct wire_reader *reader, struct wire_field *field, u
     return true;
 }
 
-static bool read_field(struct wire_reader *reader, struct wire_field *field)
+static inline bool read_field(struct wire_reader *reader, struct wire_field *field, bool only_head)
 {
     uint64_t tag, size;
     if (!read_varint(reader, &tag) || tag >> 3 == 0 || tag >> 3 > MAX_FIELD_NUMBER)
@@ -63,19 +63,31 @@ static bool read_field(struct wire_reader *reader, struct wire_field *field)
     case PROTOBUF_C_WIRE_TYPE_32BIT:
         return read_payload(reader, field, 4);
     case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        if (only_head)
+            return read_varint(reader, &field->value);
         return read_varint(reader, &size) && read_payload(reader, field, size);
     default:
         return false;
     }
 }
 
-bool wire_next(struct wire_reader *reader, struct wire_field *field)
+static inline bool read_next(struct wire_reader *reader, struct wire_field *field, bool only_head)
 {
     if (reader->malformed || reader->at == reader->end)
         return false;
     *field = (struct wire_field){.start = reader->at};
-    reader->malformed = !read_field(reader, field);
+    reader->malformed = !read_field(reader, field, only_head);
     return !reader->malformed;
+}
+
+bool wire_next(struct wire_reader *reader, struct wire_field *field)
+{
+    return read_next(reader, field, false);
+}
+
+bool wire_next_head(struct wire_reader *reader, struct wire_field *field)
+{
+    return read_next(reader, field, true);
 }
 
 /* The most that a field's content takes once decoded. */

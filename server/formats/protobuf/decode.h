@@ -42,3 +42,6 @@ struct wire_field {
 
 /* False at the end, or with `malformed` set. */
 bool wire_next(struct wire_reader *reader, struct wire_field *field);
+
+/* The same, but it stops before a length-prefixed payload, whose length it puts in `value`. */
+bool wire_next_head(struct wire_reader *reader, struct wire_field *field);

@@ -1,7 +1,6 @@
 /* Tensors whose bytes are in files beside the model. */
 #include <string.h>
 
-#include "base/pages.h"
 #include "base/path.h"
 #include "import/onnx/importer.h"
 #include "import/tensors.h"
@@ -10,7 +9,7 @@
 enum { MAX_COPIES = 4 };
 
 struct data_file {
-    struct blob *content; /* NULL if it could not be opened */
+    struct file *content; /* NULL if it could not be opened */
     const char *failure;
     enum error_code code;
     uint64_t copied;
@@ -60,12 +59,9 @@ static bool open_file(struct importer *importer, const char *path, struct data_f
     const struct model_files *files = importer->files;
     struct error cause;
     error_set(&cause, ERR_INVALID, "it did not come with the model");
-    struct blob *content =
-        files->open_beside ? files->open_beside(files->context, path, &cause) : NULL;
-    if (content) {
-        file->content = content;
-        return onnx_hold(importer, content, err);
-    }
+    file->content = files->open_beside ? files->open_beside(files->context, path, &cause) : NULL;
+    if (file->content)
+        return true;
     file->code = cause.code;
     file->failure = arena_string(&importer->scratch, cause.message);
     return file->failure || fail_memory(err);
@@ -86,9 +82,9 @@ static struct data_file *find_file(struct importer *importer, const char *path, 
     return fail_null(err, file->code, "external data file \"%.200s\": %s", path, file->failure);
 }
 
-/* A part gets a blob of its own: that aligns it, and a blob's id stands for one constant. */
-static struct blob *copy_range(struct importer *importer, const struct external_range *range,
-                               struct error *err)
+/* Each range gets a blob of its own, since a blob's id stands for one constant. */
+static struct blob *take_range(struct importer *importer, const struct external_range *range,
+                               size_t alignment, struct error *err)
 {
     struct data_file *file = find_file(importer, range->path, err);
     if (!file)
@@ -105,10 +101,7 @@ static struct blob *copy_range(struct importer *importer, const struct external_
         return fail_null(err, ERR_EXHAUSTED,
                          "the tensors in \"%.200s\" add up to over %d times its size", range->path,
                          MAX_COPIES);
-    struct blob *blob =
-        blob_copy_bulk((const char *)file->content->data + range->offset, range->length);
-    if (!blob)
-        error_set(err, ERR_EXHAUSTED, "out of memory");
+    struct blob *blob = file_range(file->content, range->offset, range->length, alignment, err);
     return blob && onnx_hold(importer, blob, err) ? blob : NULL;
 }
 
@@ -123,7 +116,7 @@ struct blob *onnx_read_external(struct importer *importer, const Onnx__Tensor *m
                                    shape_text(&tensor->shape).chars, range.path);
     struct blob *blob = key ? map_get(&importer->data_ranges, key) : NULL;
     if (!blob) {
-        blob = copy_range(importer, &range, err);
+        blob = take_range(importer, &range, dtype_bytes(tensor->type, 1), err);
         if (blob)
             onnx_put(importer, &importer->data_ranges, key, blob);
     }

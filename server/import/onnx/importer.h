@@ -34,6 +34,7 @@ struct importer {
     struct function *last_function;
     struct map data_files, data_ranges; /* external data, by path and by the part of a file */
     struct held_blob *held;
+    const struct outline *outline; /* has the data of the large tensors */
     /* Bytes that functions, branches and sparse tensors may still expand to. All can make a small
      * file stand for a huge graph. */
     size_t allowance;

@@ -1,17 +1,19 @@
 /* From the bytes of an ONNX file to its outermost graph. */
 
-#include "formats/protobuf/decode.h"
 #include "import/onnx/importer.h"
+#include "import/onnx/outline.h"
 
 enum { IR_VERSION_FIELD = 1 };
 
-static bool import_model(struct graph *graph, const Onnx__Model *model,
+static bool import_model(struct graph *graph, const struct outline *outline,
                          const struct model_files *files, struct error *err)
 {
+    const Onnx__Model *model = outline->model;
     struct importer importer = {
         .files = files,
         .graph = graph,
-        .allowance = BASE_ALLOWANCE + files->size,
+        .allowance = BASE_ALLOWANCE + files->model->size,
+        .outline = outline,
     };
     struct map opsets = {0};
     struct scope scope = {
@@ -37,16 +39,16 @@ static bool import_model(struct graph *graph, const Onnx__Model *model,
 }
 
 /* Writers put the fields in order, so a model starts with its IR version, a small number. */
-static bool starts_like_a_model(const struct model_files *files)
+static bool starts_like_a_model(struct file *file)
 {
-    const uint8_t *bytes = files->data;
-    return files->size >= 2 && bytes[0] == IR_VERSION_FIELD << 3 && bytes[1] >= 3 && bytes[1] < 64;
+    uint8_t bytes[2];
+    return file->size >= sizeof bytes && file_read(file, 0, sizeof bytes, bytes, IGNORE_ERROR) &&
+           bytes[0] == IR_VERSION_FIELD << 3 && bytes[1] >= 3 && bytes[1] < 64;
 }
 
-static bool ends_inside_a_field(const struct model_files *files)
+static bool ends_inside_a_field(const struct file *file)
 {
-    const uint8_t *bytes = files->data;
-    struct wire_reader reader = {.at = bytes, .end = bytes + files->size};
+    struct wire_reader reader = {.at = file->data, .end = file->data + file->size};
     struct wire_field field = {0};
     while (wire_next(&reader, &field))
         continue;
@@ -54,39 +56,44 @@ static bool ends_inside_a_field(const struct model_files *files)
            (reader.at == reader.end || field.type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
 }
 
-/* `err` has the decoder's error unless there is a `model`, which then lacks a part. */
-static void explain_failure(const struct model_files *files, const Onnx__Model *model,
-                            struct error *err)
+/* `err` has the outline's error unless there is a `model`, which then lacks a part. */
+static void explain_failure(struct file *file, const Onnx__Model *model, struct error *err)
 {
-    if (!model && err->code == ERR_EXHAUSTED)
+    if (!model && err->code != ERR_INVALID)
         return;
-    if (!starts_like_a_model(files) && !(model && model->graph))
+    if (!starts_like_a_model(file) && !(model && model->graph)) {
         error_set(err, ERR_INVALID, "the file is neither an ONNX nor a TFLite model");
-    else if (model)
+    } else if (model) {
         error_set(err, ERR_INVALID,
                   "the ONNX model has no %s; the file may be cut off, as by an unfinished download",
                   model->graph ? "opset" : "graph");
-    else if (ends_inside_a_field(files))
+    } else if (!file_load(file, err)) {
+        return;
+    } else if (ends_inside_a_field(file)) {
         error_set(err, ERR_INVALID,
                   "the ONNX model is cut off after %zu bytes, as by an unfinished download",
-                  files->size);
-    else
+                  file->size);
+    } else {
+        /* Decoding the file itself finds the same fault, and says where in the file it is. */
+        struct decoder decoder = {0};
+        decode_message(&decoder, &onnx__model__descriptor, file->data, file->size, err);
+        decoder_free(&decoder);
         error_prefix(err, "the ONNX model is damaged");
+    }
 }
 
 struct graph *import_onnx(const struct model_files *files, bool *recognised, struct error *err)
 {
-    struct decoder decoder = {0};
-    const Onnx__Model *model =
-        decode_message(&decoder, &onnx__model__descriptor, files->data, files->size, err);
+    struct outline outline = {0};
+    const Onnx__Model *model = outline_read(&outline, files->model, err) ? outline.model : NULL;
     *recognised = model && model->graph && model->n_opsets;
     if (!*recognised)
-        explain_failure(files, model, err);
+        explain_failure(files->model, model, err);
     struct graph *graph = *recognised ? graph_new(err) : NULL;
-    if (graph && !import_model(graph, model, files, err)) {
+    if (graph && !import_model(graph, &outline, files, err)) {
         graph_unref(graph);
         graph = NULL;
     }
-    decoder_free(&decoder);
+    outline_free(&outline);
     return graph;
 }

@@ -5,6 +5,7 @@
 #include "formats/protobuf/decode.h"
 #include "import/onnx/importer.h"
 #include "import/onnx/mapping.h"
+#include "import/onnx/outline.h"
 #include "import/tensors.h"
 #include "ops/tensor/codec.h"
 #include "ops/tensor/formats.h"
@@ -118,11 +119,13 @@ static bool read_data(struct importer *importer, const Onnx__Tensor *message, st
 {
     if (tensor->type == DT_STRING)
         return read_strings(importer, message, tensor, err);
-    struct blob *blob;
+    struct blob *blob = outline_data(importer->outline, message);
     if (message->data_location == LOCATION_EXTERNAL) {
         blob = onnx_read_external(importer, message, tensor, err);
         if (!blob)
             return false;
+    } else if (blob) {
+        blob_ref(blob);
     } else if (message->raw_data.len) {
         blob = decoder_share(&message->raw_data);
     } else {

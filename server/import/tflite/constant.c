@@ -2,7 +2,6 @@
  * graph only in the form that their layer needs. */
 #include <inttypes.h>
 
-#include "base/pages.h"
 #include "import/tensors.h"
 #include "import/tflite/importer.h"
 
@@ -75,6 +74,14 @@ static bool decode_content(struct tfl_importer *importer, struct tfl_value *valu
                           : constant_adopt(tensor, blob_ref(stored), err);
 }
 
+static struct blob *buffer_blob(struct file *file, struct fb_vector content, struct error *err)
+{
+    /* Tensors of several types may share a buffer, but an element's size divides the buffer's. */
+    const size_t sizes = content.count | sizeof(int64_t);
+    const size_t offset = content.count ? (size_t)(content.bytes - file->data) : 0;
+    return file_range(file, offset, content.count, sizes & -sizes, err);
+}
+
 static bool read_content(struct tfl_importer *importer, struct tfl_value *value, uint64_t index,
                          struct error *err)
 {
@@ -91,8 +98,8 @@ static bool read_content(struct tfl_importer *importer, struct tfl_value *value,
         return true;
     struct blob **stored = &importer->blobs[index];
     if (!*stored)
-        *stored = blob_copy_bulk(content.bytes, content.count);
-    return *stored ? decode_content(importer, value, *stored, err) : fail_memory(err);
+        *stored = buffer_blob(importer->file, content, err);
+    return *stored && decode_content(importer, value, *stored, err);
 }
 
 const struct tensor *tfl_constant_of(struct tfl_importer *importer, struct tfl_value *value)

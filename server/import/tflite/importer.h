@@ -2,6 +2,7 @@
  * those of TFLite's schema, version 3. */
 #pragma once
 
+#include "base/file.h"
 #include "formats/flatbuffers/flatbuffer.h"
 #include "import/emit.h"
 #include "import/import.h"
@@ -30,6 +31,7 @@ struct tfl_value {
 };
 
 struct tfl_importer {
+    struct file *file;
     struct fb_reader reader;
     struct emitter emitter;
     struct problems problems;

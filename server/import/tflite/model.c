@@ -15,9 +15,9 @@ enum { SCHEMA_VERSION = 3 };
 /* Bounds the bytes that an import makes, as weights may be permuted, unpacked or made dense. */
 enum { BASE_ALLOWANCE = 256 << 20, ALLOWANCE_PER_BYTE = 8 };
 
-bool is_tflite(const struct model_files *files)
+bool is_tflite(const void *start, size_t size)
 {
-    return files->size >= 8 && memcmp((const char *)files->data + FB_OFFSET, "TFL3", 4) == 0;
+    return size >= 8 && memcmp((const char *)start + FB_OFFSET, "TFL3", 4) == 0;
 }
 
 /* Reads inputs and outputs first, so that they keep their names if other tensors share them. */
@@ -207,8 +207,12 @@ static struct graph *import_functions(struct tfl_importer *importer,
 
 struct graph *import_tflite(const struct model_files *files, struct error *err)
 {
+    struct file *file = files->model;
+    if (!file_load(file, err))
+        return NULL;
     struct tfl_importer importer = {
-        .reader = {files->data, files->size, BASE_ALLOWANCE + ALLOWANCE_PER_BYTE * files->size},
+        .file = file,
+        .reader = {file->data, file->size, BASE_ALLOWANCE + ALLOWANCE_PER_BYTE * file->size},
         .emitter = {.problems = &importer.problems, .scratch = &importer.scratch},
     };
     struct tfl_functions functions = {0};

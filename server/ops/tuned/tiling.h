@@ -28,6 +28,13 @@ static inline struct range range_part_in_units(size_t count, size_t unit, size_t
  * simple kernel takes about as long as this many. */
 enum { ELEMENT_WORK = 8 };
 
+/* A constant may be paged out, and should be read roughly in order (base/pages.h). So where each
+ * panel takes a little of every row, it is packed in bands of this many rows, a multiple of 16. */
+static inline size_t packing_band(size_t row_bytes)
+{
+    return round_up(1 + ((size_t)1 << 20) / MAX(row_bytes, 1), 16);
+}
+
 /* How many tiles some work is worth, from 1 to `most`. They are short enough to need no polls of
  * their own, unless `most` is the limit. */
 size_t tiles_for(double work, int threads, size_t most);

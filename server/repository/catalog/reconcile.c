@@ -25,7 +25,7 @@ static bool check_settled(struct reconciliation *work)
 static bool read_config(struct reconciliation *work, struct folder *folder)
 {
     struct file_request request = {.path = CONFIG_FILE, .max_size = MAX_CONFIG_BYTES};
-    struct blob *file = folder->read(folder, request, work->err);
+    struct blob *file = folder_read(folder, request, work->err);
     if (!file)
         return wrap(work->err, CONFIG_FILE);
     work->config_checksum = checksum_of(file->data, file->size);

@@ -32,21 +32,21 @@ struct tracked_folder {
     enum error_code failure;
 };
 
-static struct blob *read_tracked(struct folder *folder, struct file_request request,
-                                 struct error *err)
+static bool open_tracked(struct folder *folder, struct file_request request, struct file *file,
+                         struct error *err)
 {
     struct tracked_folder *tracked = CONTAINER_OF(folder, struct tracked_folder, folder);
-    struct blob *blob = tracked->inner->read(tracked->inner, request, err);
-    if (!blob && failure_is_transient(err->code))
+    bool opened = tracked->inner->open(tracked->inner, request, file, err);
+    if (!opened && failure_is_transient(err->code))
         tracked->failure = err->code;
-    return blob;
+    return opened;
 }
 
 static struct model *build(const struct reconciliation *work, const struct version_file *file,
                            const struct served_version *old, struct watch *watch, struct error *err)
 {
     const struct reconcile_options *how = work->how;
-    struct tracked_folder tracked = {.folder.read = read_tracked, .inner = how->sent};
+    struct tracked_folder tracked = {.folder.open = open_tracked, .inner = how->sent};
     struct load_options load = {
         .name = how->name,
         .folder = &tracked.folder,

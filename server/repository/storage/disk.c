@@ -10,7 +10,6 @@
 
 #include "base/checked.h"
 #include "base/clock.h"
-#include "base/pages.h"
 #include "base/path.h"
 #include "repository/storage/settle.h"
 
@@ -41,28 +40,9 @@ static bool fail_from_errno(struct error *err)
     return fail(err, is_absent ? ERR_NOT_FOUND : ERR_UNAVAILABLE, "%m");
 }
 
-static bool read_all(int fd, const struct stat *before, struct blob *blob, struct error *err)
+static bool open_regular(int folder, struct file_request request, int flags, bool refuse_holes,
+                         struct file *file, struct error *err)
 {
-    size_t done = 0;
-    while (done < blob->size) {
-        ssize_t got = pread(fd, (char *)blob->data + done, blob->size - done, (off_t)done);
-        if (got < 0 && errno != EINTR)
-            return fail_from_errno(err);
-        if (got == 0)
-            break;
-        done += got > 0 ? (size_t)got : 0;
-    }
-    struct stat after;
-    if (fstat(fd, &after) != 0)
-        return fail_from_errno(err);
-    return (done == blob->size && stamp_equal(stamp_from(before), stamp_from(&after))) ||
-           fail(err, ERR_UNAVAILABLE, "it changed while it was read");
-}
-
-static struct blob *read_regular(int folder, struct file_request request, int flags,
-                                 bool refuse_holes, struct error *err)
-{
-    struct blob *blob = NULL;
     struct stat status;
     /* A FIFO must not block. */
     int fd = openat(folder, request.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | flags);
@@ -74,20 +54,27 @@ static struct blob *read_regular(int folder, struct file_request request, int fl
                   "it has holes, as an unfinished download does; if it is complete, copy it with "
                   "cp --sparse=never or use --allow-sparse-files");
     if (ok)
-        blob = blob_new_bulk((size_t)status.st_size);
-    ok = ok && (blob ? read_all(fd, &status, blob, err) : fail_memory(err));
-    if (fd >= 0)
+        *file = file_of_descriptor(fd, &status);
+    else if (fd >= 0)
         close(fd);
-    if (ok)
-        return blob;
-    blob_unref(blob);
-    return NULL;
+    return ok;
+}
+
+bool open_file_at(int folder, const char *name, size_t max_size, struct file *file,
+                  struct error *err)
+{
+    const struct file_request request = {.path = name, .max_size = max_size};
+    return open_regular(folder, request, 0, false, file, err);
 }
 
 struct blob *read_file_at(int folder, const char *name, size_t max_size, struct error *err)
 {
-    return read_regular(folder, (struct file_request){.path = name, .max_size = max_size}, 0, false,
-                        err);
+    struct file file;
+    if (!open_file_at(folder, name, max_size, &file, err))
+        return NULL;
+    struct blob *blob = file_copy_range(&file, 0, file.size, err);
+    file_close(&file);
+    return blob;
 }
 
 /* Links. Folders are compared by identity and never by canonical path, which does not exist for
@@ -171,12 +158,12 @@ static bool is_beside(int folder, const char *path)
     return beside;
 }
 
-/* Reads a file that the model or its config names. After following links, it must be inside the
+/* Opens a file that the model or its config names. After following links, it must be inside the
  * model's folder, in a version folder that holds the model file, or beside the file that names it.
  * A version link that merely leads to an ancestor of the model file, such as /, is not trusted. */
-static struct blob *read_named(const struct disk_folder *disk, const char *path,
-                               struct file_request request, struct arena *scratch,
-                               struct error *err)
+static bool open_named(const struct disk_folder *disk, const char *path,
+                       struct file_request request, struct arena *scratch, struct file *opened,
+                       struct error *err)
 {
     const char *relative = request.path;
     const char *first = arena_printf(scratch, "%.*s", (int)strcspn(relative, "/"), relative);
@@ -186,33 +173,34 @@ static struct blob *read_named(const struct disk_folder *disk, const char *path,
     const char *home = path_join(scratch, disk->path, path_folder(scratch, disk->model_file));
     struct location file;
     if (!(first && version && namer && home ? locate(path, &file, err) : fail_memory(err)))
-        return NULL;
-    struct blob *blob = NULL;
+        return false;
+    bool ok = false;
     request.path = file.name;
     if (is_within(file.folder, disk->path) ||
         (is_within(file.folder, version) && is_within(file.folder, home)) ||
         is_beside(file.folder, namer))
-        blob = read_regular(file.folder, request, O_NOFOLLOW, disk->refuse_holes, err);
+        ok = open_regular(file.folder, request, O_NOFOLLOW, disk->refuse_holes, opened, err);
     else
         error_set(err, ERR_INVALID, "a link leads it out of the model's folder");
     location_close(&file);
-    return blob;
+    return ok;
 }
 
-static struct blob *read_disk(struct folder *folder, struct file_request request, struct error *err)
+static bool open_disk(struct folder *folder, struct file_request request, struct file *file,
+                      struct error *err)
 {
     const struct disk_folder *disk = CONTAINER_OF(folder, struct disk_folder, folder);
     struct arena scratch = {0};
     const char *path = watched_path(disk, request.path, &scratch, err);
-    struct blob *blob = NULL;
+    bool ok = false;
     if (path && request.named_by) {
-        blob = read_named(disk, path, request, &scratch, err);
+        ok = open_named(disk, path, request, &scratch, file, err);
     } else if (path) {
         request.path = path;
-        blob = read_regular(AT_FDCWD, request, 0, disk->refuse_holes, err);
+        ok = open_regular(AT_FDCWD, request, 0, disk->refuse_holes, file, err);
     }
     arena_free(&scratch);
-    return blob;
+    return ok;
 }
 
 static bool leads_to_folder(DIR *folder, const struct dirent *entry)
@@ -251,5 +239,5 @@ static bool list_disk(struct folder *folder, const char *relative, struct arena 
 
 struct disk_folder disk_folder(const char *path)
 {
-    return (struct disk_folder){.folder = {read_disk, list_disk}, .path = path, .model_file = ""};
+    return (struct disk_folder){.folder = {open_disk, list_disk}, .path = path, .model_file = ""};
 }

@@ -18,6 +18,8 @@ struct disk_folder {
 
 struct disk_folder disk_folder(const char *path);
 
-/* The whole of a regular file. It is read and not mapped, as it may be overwritten later.
- * `max_size` is as in a file_request. */
+/* A regular file, to be closed by the caller, or the whole of one. `max_size` is as in a
+ * file_request. */
+bool open_file_at(int folder, const char *name, size_t max_size, struct file *file,
+                  struct error *err);
 struct blob *read_file_at(int folder, const char *name, size_t max_size, struct error *err);

@@ -16,6 +16,16 @@ bool file_check_size(struct file_request request, uint64_t size, struct error *e
                 request.max_size);
 }
 
+struct blob *folder_read(struct folder *folder, struct file_request request, struct error *err)
+{
+    struct file file;
+    if (!folder->open(folder, request, &file, err))
+        return NULL;
+    struct blob *blob = file_copy_range(&file, 0, file.size, err);
+    file_close(&file);
+    return blob;
+}
+
 bool listing_add(struct listing *listing, struct arena *arena, const char *name, size_t length,
                  bool is_folder, struct error *err)
 {
@@ -59,22 +69,20 @@ static bool same_path(const char *a, const char *b)
     }
 }
 
-static struct blob *read_memory(struct folder *folder, struct file_request request,
-                                struct error *err)
+static bool open_memory(struct folder *folder, struct file_request request, struct file *file,
+                        struct error *err)
 {
     const struct memory_folder *memory = CONTAINER_OF(folder, struct memory_folder, folder);
     for (size_t i = memory->count; i-- > 0;) {
-        const struct override_file *file = &memory->files[i];
-        if (!same_path(file->path, request.path))
+        const struct override_file *sent = &memory->files[i];
+        if (!same_path(sent->path, request.path))
             continue;
-        if (!file_check_size(request, file->size, err))
-            return NULL;
-        struct blob *blob = blob_copy(file->data, file->size);
-        if (!blob)
-            (void)fail_memory(err);
-        return blob;
+        if (!file_check_size(request, sent->size, err))
+            return false;
+        *file = file_of_bytes(sent->data, sent->size);
+        return true;
     }
-    return fail_null(err, ERR_INVALID, "it did not come with the request");
+    return fail(err, ERR_INVALID, "it did not come with the request");
 }
 
 static bool list_memory(struct folder *folder, const char *path, struct arena *arena,
@@ -100,7 +108,7 @@ static bool list_memory(struct folder *folder, const char *path, struct arena *a
 bool memory_folder_init(struct memory_folder *memory, const struct override_file *files,
                         size_t count, struct error *err)
 {
-    *memory = (struct memory_folder){{read_memory, list_memory}, files, count};
+    *memory = (struct memory_folder){{open_memory, list_memory}, files, count};
     if (count > MAX_MEMORY_FILES)
         return fail(err, ERR_EXHAUSTED, "a request may bring at most %d files", MAX_MEMORY_FILES);
     for (size_t i = 0; i < count; i++)
@@ -114,6 +122,25 @@ bool memory_folder_init(struct memory_folder *memory, const struct override_file
 struct checksum checksum_of(const void *data, size_t size)
 {
     return (struct checksum){size, (uint32_t)crc32_z(0, data, size)};
+}
+
+void checksum_add(struct checksum *checksum, const void *data, size_t size)
+{
+    checksum->size += size;
+    checksum->crc = (uint32_t)crc32_z(checksum->crc, data, size);
+}
+
+static bool add_part(void *checksum, const void *part, size_t size, struct error *err)
+{
+    (void)err;
+    checksum_add(checksum, part, size);
+    return true;
+}
+
+bool checksum_of_file(struct file *file, struct checksum *checksum, struct error *err)
+{
+    *checksum = (struct checksum){0};
+    return file_stream(file, 0, file->size, add_part, checksum, err);
 }
 
 bool checksum_equal(struct checksum a, struct checksum b)

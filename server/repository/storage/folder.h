@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/blob.h"
+#include "base/file.h"
 
 struct listed {
     const char *name;
@@ -24,12 +24,16 @@ struct file_request {
 bool file_check_size(struct file_request request, uint64_t size, struct error *err);
 
 struct folder {
-    /* Returns a reference to a whole file. The error need not repeat the path. */
-    struct blob *(*read)(struct folder *folder, struct file_request request, struct error *err);
+    /* On success the caller must close `file`. The error need not repeat the path. */
+    bool (*open)(struct folder *folder, struct file_request request, struct file *file,
+                 struct error *err);
     /* Only where versions are looked for. "" is the folder itself. */
     bool (*list)(struct folder *folder, const char *path, struct arena *arena,
                  struct listing *listing, struct error *err);
 };
+
+/* Returns a reference to the whole of a file that is small enough for memory. */
+struct blob *folder_read(struct folder *folder, struct file_request request, struct error *err);
 
 bool listing_add(struct listing *listing, struct arena *arena, const char *name, size_t length,
                  bool is_folder, struct error *err);
@@ -60,4 +64,9 @@ struct checksum {
 };
 
 struct checksum checksum_of(const void *data, size_t size);
+bool checksum_of_file(struct file *file, struct checksum *checksum, struct error *err);
+
+/* Extends a checksum, which starts zeroed, by the next bytes. */
+void checksum_add(struct checksum *checksum, const void *data, size_t size);
+
 bool checksum_equal(struct checksum a, struct checksum b);

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/pages.h"
 #include "base/path.h"
 #include "repository/storage/disk.h"
 #include "serving/model.h"
@@ -39,9 +40,14 @@ static bool write_all(int fd, const char *data, size_t size)
     return true;
 }
 
+static int create_file(int folder, const char *name)
+{
+    return openat(folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+}
+
 static bool write_file(int folder, const char *name, const void *data, size_t size)
 {
-    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+    int fd = create_file(folder, name);
     if (fd < 0)
         return false;
     bool ok = write_all(fd, data, size) && fsync(fd) == 0;
@@ -286,10 +292,9 @@ Inferd__State__Record *state_read(struct state *state, const char *name, struct 
     return NULL;
 }
 
-static bool matches(const struct blob *blob, const Inferd__State__StoredFile *file)
+static bool matches(struct checksum checksum, const Inferd__State__StoredFile *file)
 {
-    return checksum_equal(checksum_of(blob->data, blob->size),
-                          (struct checksum){file->size, file->crc32});
+    return checksum_equal(checksum, (struct checksum){file->size, file->crc32});
 }
 
 struct change {
@@ -314,20 +319,44 @@ static bool find_free_number(struct change *change)
     return ok;
 }
 
+struct file_copy {
+    const struct state *state;
+    int descriptor;
+    struct checksum checksum;
+};
+
+static bool copy_part(void *context, const void *part, size_t size, struct error *err)
+{
+    struct file_copy *copy = context;
+    checksum_add(&copy->checksum, part, size);
+    return write_all(copy->descriptor, part, size) || fail_to_write(copy->state, err);
+}
+
+/* What a failure leaves of the copy is for the caller to sweep. */
 static bool copy_file(struct change *change, Inferd__State__StoredFile *file)
 {
     struct error *err = change->err;
-    struct blob *blob =
-        change->source->read(change->source, (struct file_request){.path = file->path}, err);
-    if (!blob)
+    const struct state *state = change->state;
+    struct file source;
+    if (!change->source->open(change->source, (struct file_request){.path = file->path}, &source,
+                              err))
         return wrap(err, "cannot copy \"%.200s\" to the state folder", file->path);
     file->number = change->next_number++;
-    bool ok = matches(blob, file) ||
-              fail(err, ERR_PRECONDITION, "\"%.200s\" has changed since it was loaded", file->path);
-    ok = ok && (write_file(change->state->models, numbered_file(change->name, file->number).chars,
-                           blob->data, blob->size) ||
-                fail_to_write(change->state, err));
-    blob_unref(blob);
+    struct file_copy copy = {
+        state, create_file(state->models, numbered_file(change->name, file->number).chars)};
+    pages_begin_dropping();
+    bool ok = copy.descriptor >= 0 ? file_stream(&source, 0, source.size, copy_part, &copy, err)
+                                   : fail_to_write(state, err);
+    pages_end_dropping();
+    if (source.has_failed)
+        error_prefix(err, "cannot copy \"%.200s\" to the state folder", file->path);
+    if (ok && !matches(copy.checksum, file))
+        ok = fail(err, ERR_PRECONDITION, "\"%.200s\" has changed since it was loaded", file->path);
+    if (ok && fsync(copy.descriptor) != 0)
+        ok = fail_to_write(state, err);
+    if (copy.descriptor >= 0)
+        close(copy.descriptor);
+    file_close(&source);
     return ok;
 }
 
@@ -377,27 +406,37 @@ bool state_write(struct state *state, const char *name, Inferd__State__Record *r
     return ok;
 }
 
-static struct blob *read_stored(struct folder *folder, struct file_request request,
-                                struct error *err)
+static bool open_checked(int folder, const char *name, const Inferd__State__StoredFile *expected,
+                         size_t max_size, struct file *file, struct error *err)
+{
+    struct checksum checksum;
+    if (!open_file_at(folder, name, max_size, file, err))
+        return false;
+    if (checksum_of_file(file, &checksum, err) &&
+        (matches(checksum, expected) || fail(err, ERR_INVALID, "it is damaged")))
+        return true;
+    file_close(file);
+    return false;
+}
+
+static bool open_stored(struct folder *folder, struct file_request request, struct file *file,
+                        struct error *err)
 {
     const struct stored_folder *stored = CONTAINER_OF(folder, struct stored_folder, folder);
+    const struct state *state = stored->state;
     for (size_t i = 0; i < stored->version->n_files; i++) {
-        const Inferd__State__StoredFile *file = stored->version->files[i];
-        if (strcmp(file->path, request.path) != 0)
+        const Inferd__State__StoredFile *listed = stored->version->files[i];
+        if (strcmp(listed->path, request.path) != 0)
             continue;
-        struct file_path real = numbered_file(stored->name, file->number);
-        struct blob *blob = read_file_at(stored->state->models, real.chars, request.max_size, err);
-        if (blob && (matches(blob, file) || fail(err, ERR_INVALID, "it is damaged")))
-            return blob;
-        blob_unref(blob);
-        error_prefix(err, "%s/models/%s", stored->state->path, real.chars);
-        return NULL;
+        struct file_path real = numbered_file(stored->name, listed->number);
+        return open_checked(state->models, real.chars, listed, request.max_size, file, err) ||
+               wrap(err, "%s/models/%s", state->path, real.chars);
     }
-    return fail_null(err, ERR_INVALID, "it is not in the state folder");
+    return fail(err, ERR_INVALID, "it is not in the state folder");
 }
 
 struct stored_folder stored_folder(const struct state *state, const char *name,
                                    const Inferd__State__StoredVersion *version)
 {
-    return (struct stored_folder){{.read = read_stored}, state, name, version};
+    return (struct stored_folder){{.open = open_stored}, state, name, version};
 }

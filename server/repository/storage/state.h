@@ -27,7 +27,7 @@ bool state_write(struct state *state, const char *name, Inferd__State__Record *r
 
 bool record_is_empty(const Inferd__State__Record *record);
 
-/* The files of one stored version. Reading one checks it against the record. */
+/* The files of one stored version. Opening one checks it against the record. */
 struct stored_folder {
     struct folder folder;
     const struct state *state;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/limit.h"
+#include "base/pages.h"
 #include "ops/flow/container.h"
 #include "runtime/plan/rows.h"
 #include "runtime/plan/specialise.h"
@@ -129,7 +130,10 @@ struct segment *segment_new(const struct planner *planner, struct graph *source,
     /* The copy keeps the source alive, so its address cannot come to mean another graph. */
     segment->source = source;
     segment->graph = graph_copy(source, err);
-    if (segment->graph && build(segment, planner, inputs, err))
+    pages_begin_dropping();
+    const bool ok = segment->graph && build(segment, planner, inputs, err);
+    pages_end_dropping();
+    if (ok)
         return segment;
     segment_unref(segment);
     return NULL;

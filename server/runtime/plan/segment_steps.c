@@ -1,6 +1,7 @@
 /* Choosing a backend for each layer of a segment, and preparing its workload. */
 #include <stdlib.h>
 
+#include "base/pages.h"
 #include "ops/tensor/half.h"
 #include "runtime/plan/segment.h"
 
@@ -105,12 +106,16 @@ static bool try_tuned(struct lender *lender, struct layer *layer, struct workloa
     return layer->fallback || fail_memory(err);
 }
 
+static uint32_t weight_inputs(const struct op *op)
+{
+    return op->flags & OP_WEIGHTED ? INPUT_BIT(WEIGHTS) | op->later_weights : 0;
+}
+
 static bool prepare(struct lender *lender, struct layer *layer, enum backend backend,
                     struct workload *workload, struct error *err)
 {
     const struct op *op = layer->node.op;
-    const uint32_t weights = op->flags & OP_WEIGHTED ? INPUT_BIT(WEIGHTS) | op->later_weights : 0;
-    if (!convert_inputs(lender->segment, layer, weights, err))
+    if (!convert_inputs(lender->segment, layer, weight_inputs(op), err))
         return false;
     if (op->flags & OP_VIEW) {
         layer->kernel = "view";
@@ -122,6 +127,37 @@ static bool prepare(struct lender *lender, struct layer *layer, enum backend bac
         *workload = workload_reference(&layer->node);
     layer->kernel = op == &op_loop ? "loop" : workload->kernel; /* which the executor runs itself */
     return convert_inputs(lender->segment, layer, workload->absorbed_inputs, err);
+}
+
+static bool is_weight_of_another(const struct slot *constant, const struct layer *layer)
+{
+    FOR_EACH_USE (use, constant)
+        if (use->layer != layer && (weight_inputs(use->layer->node.op) & INPUT_BIT(use_index(use))))
+            return true;
+    return false;
+}
+
+/* Gives a step resident copies of the paged-out constants that it reads as they are, such as biases
+ * and embedding tables, so that no run waits for a disk. One that is also packed stays where it is,
+ * or it would be resident twice. */
+static bool page_in_inputs(struct segment *segment, const struct segment_step *step,
+                           struct error *err)
+{
+    for (int i = 0; i < step->layer->node.input_count; i++) {
+        struct slot *source = layer_source(step->layer, i);
+        if (!slot_is_constant(source) || !blob_is_filed(source->tensor.blob) ||
+            source->conversion.stored != DT_NONE ||
+            (step->workload.absorbed_inputs & INPUT_BIT(i)) ||
+            is_weight_of_another(source, step->layer))
+            continue;
+        const struct weight *weight = hold(segment, source, NULL, err);
+        if (!weight)
+            return false;
+        blob_unref(source->tensor.blob);
+        source->tensor.blob = blob_ref(weight->blob);
+        source->tensor.data = weight->blob->data;
+    }
+    return true;
 }
 
 static int by_address(const void *a, const void *b)
@@ -179,5 +215,9 @@ bool segment_prepare_steps(struct segment *segment, const struct planner *planne
         if (!prepare(&lender, layer, planner->options->backend, &step->workload, err))
             return layer_blame(layer, err);
     }
+    /* The reference backend is for checking, and would only double the model. */
+    for (size_t i = 0; planner->options->backend == BACKEND_TUNED && i < segment->step_count; i++)
+        if (!page_in_inputs(segment, &segment->steps[i], err))
+            return layer_blame(segment->steps[i].layer, err);
     return count_weight_bytes(segment, err);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/budget.h"
+#include "base/pages.h"
 #include "runtime/passes/int8/quantiser.h"
 #include "runtime/passes/precision/layer_precision.h"
 #include "runtime/weights/page_out.h"
@@ -119,8 +120,10 @@ static struct variant *run_stages(struct variant *variant, const struct variant 
 {
     struct map kept = {0};
     const struct pass_context context = {.options = options, .keep_fp32 = &kept, .err = err};
+    pages_begin_dropping();
     const bool ok = index_kept_layers(&kept, options, err) &&
                     (base || optimise(variant, context)) && quantise(variant, base, context);
+    pages_end_dropping();
     map_free(&kept);
     if (ok)
         return variant;

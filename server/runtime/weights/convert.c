@@ -1,4 +1,5 @@
 /* Constants that are stored in one float type and computed with in another. */
+#include "ops/polled.h"
 #include "ops/tensor/codec.h"
 #include "ops/tensor/half.h"
 #include "runtime/weights/store.h"
@@ -19,10 +20,9 @@ bool constant_convert(const struct slot *constant, struct tensor *result, size_t
     const struct conversion *conversion = &constant->conversion;
     struct tensor source = {.type = conversion->stored, .data = conversion->source};
     *result = constant->tensor;
-    if (!tensor_allocate(result, err))
+    if (!constant_allocate(result, err))
         return false;
-    int64_t count = tensor_count(result);
-    for (int64_t i = 0; i < count; i++) {
+    FOR_EACH_POLLED (i, tensor_count(result)) {
         float value =
             source.type == DT_F32 ? ((const float *)source.data)[i] : (float)tensor_get(&source, i);
         if (conversion->rounded == DT_NONE) {

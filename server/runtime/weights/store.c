@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/pages.h"
+#include "ops/polled.h"
 
 enum { BUCKETS = 1024, MAX_PACKINGS = 4 };
 
@@ -69,10 +70,24 @@ static bool same_packing(const struct packing *a, const struct packing *b)
            memcmp(a->geometry, b->geometry, sizeof a->geometry) == 0;
 }
 
+static bool make_copy(const struct tensor *constant, struct weight *weight, struct error *err)
+{
+    struct tensor copy = *constant;
+    if (!constant_allocate(&copy, err))
+        return false;
+    polled_copy(copy.data, constant->data, tensor_bytes(constant));
+    weight->blob = copy.blob;
+    weight->original = blob_ref(constant->blob);
+    return true;
+}
+
 static bool make(struct weight_store *store, const struct slot *constant,
                  const struct packing *packing, struct weight *weight, struct error *err)
 {
     struct tensor source = constant->tensor;
+    if (constant->conversion.stored == DT_NONE && !packing->format)
+        return make_copy(&source, weight, err);
+    blob_make_room(source.blob);
     if (constant->conversion.stored == DT_NONE)
         blob_ref(source.blob);
     else if (!constant_convert(constant, &source, &weight->saturated, err))
@@ -151,6 +166,7 @@ void weight_release(struct weight_store *store, const struct weight *weight)
     pthread_mutex_unlock(&store->lock);
     if (last) {
         blob_unref(weight->blob);
+        blob_unref(weight->original);
         free(entry);
     }
 }

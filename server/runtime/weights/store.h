@@ -8,15 +8,17 @@
 /* Read-only to its holders. */
 struct weight {
     struct blob *blob;
-    size_t saturated; /* finite values that were clamped to a 16-bit type's range */
+    size_t saturated;      /* finite values that were clamped to a 16-bit type's range */
+    struct blob *original; /* of a mere copy, since a workload may point into that too */
 };
 
 struct weight_store *weight_store_new(struct error *err);
 struct weight_store *weight_store_ref(struct weight_store *store);
 void weight_store_unref(struct weight_store *store);
 
-/* Finds or makes a form of a constant: packed, or with no packing just converted. A constant has
- * room for four packings; one more gets ERR_UNSUPPORTED. */
+/* Finds or makes a form of a constant: packed, or with no packing just converted, or with no
+ * conversion either just copied. A constant has room for four packings; one more gets
+ * ERR_UNSUPPORTED. */
 const struct weight *weight_acquire(struct weight_store *store, const struct slot *constant,
                                     const struct packing *packing, struct error *err);
 void weight_release(struct weight_store *store, const struct weight *weight);

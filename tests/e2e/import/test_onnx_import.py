@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node
 
 from support.client import Client, data_type, refused
+from support.large_models import field_head
 from support.onnx_models import make_model, run_onnxruntime
 
 INVALID = grpc.StatusCode.INVALID_ARGUMENT
@@ -56,6 +57,28 @@ def test_typed_and_raw_data(client, dtype, raw):
     assert (y.dtype, y.tobytes()) == (value.dtype, value.tobytes())
 
 
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.bool_])
+def test_large_data_in_a_node_of_a_branch(client, dtype, raw):
+    """From 4 KiB on, data takes another way than the rest of the file."""
+    value = (np.arange(4099) % 7).astype(dtype)
+    data = value.tobytes() if raw else value
+    tensor = helper.make_tensor("w", data_type(dtype), value.shape, data, raw)
+    nodes = [make_node("Constant", [], ["w"], value=tensor), make_node("Cast", ["w"], ["a"], to=1)]
+    otherwise = branch(make_node("Constant", [], ["b"], value_floats=[1.0]))
+    model = make_model([if_node("c", "y", branch(*nodes), otherwise)], {"c": True})
+    assert run(client, model, c=True) == {"y": np.float32(value).tolist()}
+
+
+def test_a_list_may_come_in_several_parts(client):
+    halves = [range(1024), range(1024, 2048)]
+    parts = [TensorProto(float_data=half).SerializeToString() for half in halves]
+    tensor = TensorProto(name="w", data_type=1, dims=[2048]).SerializeToString() + b"".join(parts)
+    graph = field_head(5, len(tensor)) + tensor
+    model = make_model([make_node("Identity", ["w"], ["y"])], {}).SerializeToString()
+    assert run(client, model + field_head(7, len(graph)) + graph) == {"y": list(range(2048))}
+
+
 @pytest.mark.parametrize("data", [{"raw_data": b"\0\2\xff"}, {"int32_data": [0, 2, 256]}])
 def test_any_nonzero_bool_is_one(client, data):
     client.load(model_giving(TensorProto(name="w", data_type=9, dims=[3], **data)), "m")
@@ -68,6 +91,8 @@ def test_any_nonzero_bool_is_one(client, data):
         ({"data_type": 1, "dims": [2], "raw_data": bytes(7)}, "takes 8 bytes, but the data has 7"),
         ({"data_type": 1, "dims": [2], "float_data": [1]}, "2 elements, but the data has 1"),
         ({"data_type": 1, "dims": [1], "int64_data": [1]}, "1 elements, but the data has 0"),
+        ({"data_type": 6, "dims": [1024], "float_data": [1] * 1024}, "but the data has 0"),
+        ({"data_type": 1, "dims": [1024], "raw_data": bytes(4097)}, "but the data has 4097"),
         ({"data_type": 1, "dims": [1 << 39]}, "but the data has 0"),
         ({"data_type": 1, "dims": [1 << 32, 1 << 32], "raw_data": bytes(16)}, "above the limit"),
         ({"data_type": 1, "dims": [-1, 4], "raw_data": bytes(16)}, "negative"),

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.helper import make_node
+from onnx.numpy_helper import from_array
 from tritonclient.utils import InferenceServerException
 
 from support.client import Client
@@ -31,6 +32,7 @@ from support.repositories import (
     write,
 )
 from support.rest import Rest
+from support.serving_models import add_and_negate
 
 BLOCK = 1 << 16
 LABELLED = 'output { name: "sum" label_filename: "labels" }'
@@ -239,13 +241,14 @@ def test_a_missing_file_is_tried_again_and_a_broken_one_is_not(serve, tmp_path):
 
 
 def test_a_load_is_tried_again_once_there_is_memory(serve, tmp_path):
-    daemon = serve(*POLL)
+    daemon = serve(*POLL, env={"TMPDIR": "/absent"})  # so that the weights are read into memory
     if daemon.is_sanitized():
         pytest.skip("a sanitizer needs all of the address space")
-    model, data = external_adder(1)
+    model = add_and_negate(1)
+    model.graph.initializer.append(from_array(np.zeros(32 << 20, np.uint8), "unused"))
     most = daemon.memory("VmData") + (16 << 20)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_DATA, (most, resource.RLIM_INFINITY))
-    write(tmp_path, {"m/1/weights.bin": data + bytes(32 << 20), "m/1/model.onnx": model})
+    write(tmp_path, {"m/1/model.onnx": model.SerializeToString()})
     daemon.await_log("out of memory")
     resource.prlimit(daemon.process.pid, resource.RLIMIT_DATA, (resource.RLIM_INFINITY,) * 2)
     wait_until(lambda: served(daemon) == {"m/1": 1})

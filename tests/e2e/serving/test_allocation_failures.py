@@ -15,7 +15,8 @@ from support.client import Client
 from support.daemon import BUILD_DIR, Daemon
 from support.onnx_models import make_model, run_onnxruntime
 from support.rest import Rest
-from support.tflite_models import run_litert
+from support.tflite_models import Operator, Tensor, constant, fed, pack, run_litert
+from support.tflite_models import make_model as make_tflite
 from tflite_cases import CASES
 
 MADE, FAILING = 0, 1
@@ -40,6 +41,29 @@ def onnx_case():
 
 def tflite_case():
     content, inputs = build(next(case for case in CASES if case.name == "CONV_2D"), "i8")
+    return content, inputs, run_litert(content, inputs)
+
+
+def spooled_onnx_case():
+    """It is large enough to go through a spool, and has a table that is read as it is."""
+    rng = np.random.default_rng(2)
+    x = {"x": np.array([3, 1000])}
+    constants = {"t": rng.random((1024, 1024), np.float32), "m": rng.random((1024, 2), np.float32)}
+    nodes = [make_node("Gather", ["t", "x"], ["a"]), make_node("MatMul", ["a", "m"], ["y"])]
+    model = make_model(nodes, x, constants)
+    return model.SerializeToString(), x, run_onnxruntime(model, x)
+
+
+def spooled_tflite_case():
+    rng = np.random.default_rng(3)
+    operands = [
+        fed(rng.random((1, 1024)), np.float32),
+        constant(rng.random((1024, 1024)), np.float32),
+    ]
+    model, inputs = make_tflite(
+        Operator("FULLY_CONNECTED", [*operands, None], [Tensor(np.float32)])
+    )
+    content = pack(model)
     return content, inputs, run_litert(content, inputs)
 
 
@@ -111,7 +135,7 @@ def subject(tmp_path):
     started.daemon.stop()
 
 
-@pytest.mark.parametrize("case", [onnx_case, tflite_case])
+@pytest.mark.parametrize("case", [onnx_case, tflite_case, spooled_onnx_case, spooled_tflite_case])
 def test_load(subject, case):
     content, inputs, expected = case()
 

@@ -1,6 +1,5 @@
 """A model is resident once, and what was moved out of memory is still there to be used."""
 
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 
 from support.client import Client
 from support.diagnosis import layer
+from support.large_models import is_in_memory
 from support.onnx_models import make_model, run_onnxruntime
 
 CHANNELS, LAYERS = 1024, 6
@@ -51,8 +51,7 @@ def assert_right(client, model):
 
 
 def test_weights_leave_memory_once_they_are_packed(start_daemon, model, tmp_path):
-    kind = subprocess.check_output(["stat", "-f", "-c", "%T", tmp_path], text=True)
-    if kind.strip() == "tmpfs":
+    if is_in_memory(tmp_path):
         pytest.skip("the tests' folder is in memory")
     daemon = start_daemon("--model-repository", model, env={"TMPDIR": str(tmp_path)})
     with Client(daemon.address) as client:

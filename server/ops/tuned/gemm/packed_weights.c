@@ -20,6 +20,7 @@ struct weight_packer {
     const char *source;
     char *packed;
     size_t tiles;
+    size_t band; /* how much of the depth all panels get before any gets more; even, or all of it */
 };
 
 /* Fills a range of a panel's depth from `columns` source columns, each [depth][taps]. */
@@ -70,19 +71,18 @@ static void pack_depths(const struct weight_packer *packer, size_t index, struct
                                                            columns, count, rows, width});
 }
 
-static void pack_panel(const struct weight_packer *packer, size_t index)
+static void pack_panel(const struct weight_packer *packer, size_t index, struct range band)
 {
-    const size_t depth = packer->layout.depth;
     const size_t elements = packer->layout.taps * packer->width; /* at each depth */
     const size_t most = divide_up(POLL_ELEMENTS, elements);
-    for (size_t first = 0; first < depth; first += most) {
-        const size_t end = MIN(depth, first + most);
+    for (size_t first = band.first; first < band.end; first += most) {
+        const size_t end = MIN(band.end, first + most);
         pack_depths(packer, index, (struct range){first, end});
         checkpoint_poll((int64_t)((end - first) * elements));
     }
 }
 
-static void pack_panel_in_pairs(const struct weight_packer *packer, size_t index)
+static void pack_panel_in_pairs(const struct weight_packer *packer, size_t index, struct range band)
 {
     const struct weights_layout *layout = &packer->layout;
     const size_t panels = divide_up(layout->columns, packer->width);
@@ -90,21 +90,22 @@ static void pack_panel_in_pairs(const struct weight_packer *packer, size_t index
     const size_t rows = layout->taps * layout->depth;
     struct matrix matrix = {
         .type = packer->type,
-        .depth = layout->depth,
+        .depth = band.end - band.first,
         .columns = MIN(packer->width, layout->columns - first),
         .depth_step = layout->columns_last ? layout->columns : layout->taps,
         .column_step = layout->columns_last ? 1 : rows,
     };
-    const size_t start = index / panels * rows * layout->columns + first * matrix.column_step;
+    const size_t start = index / panels * rows * layout->columns + first * matrix.column_step +
+                         band.first * matrix.depth_step;
+    float *packed = (float *)(void *)packer->packed + band.first / 2 * packer->width;
     const size_t tap_size = packed_depth(layout) * packer->width;
     for (size_t tap = 0; tap < layout->taps; tap++) {
         matrix.data = packer->source + (start + tap) * dtype_size(packer->type);
-        pack_pairs(packer->kernels, &matrix,
-                   (float *)(void *)packer->packed + (index * layout->taps + tap) * tap_size);
+        pack_pairs(packer->kernels, &matrix, packed + (index * layout->taps + tap) * tap_size);
     }
 }
 
-static void pack_panel_by_taps(const struct weight_packer *packer, size_t index)
+static void pack_panel_by_taps(const struct weight_packer *packer, size_t index, struct range band)
 {
     const struct weights_layout *layout = &packer->layout;
     const size_t size = dtype_size(packer->type);
@@ -114,10 +115,11 @@ static void pack_panel_by_taps(const struct weight_packer *packer, size_t index)
     const size_t channels = layout->columns / layout->column_taps;
     const size_t bytes = packed_depth(layout) * packer->width * terms * size;
     const char *matrix = packer->source + index / panels * layout->depth * layout->columns * size;
-    char *panel = polled_fill(packer->packed + index * bytes, 0, bytes);
+    char *panel = polled_fill(packer->packed + index * bytes, 0, band.first == 0 ? bytes : 0);
     for (size_t i = 0; i < MIN(packer->width, layout->columns - first); i++) {
         const size_t column = (first + i) % channels * layout->column_taps + (first + i) / channels;
-        FOR_EACH_POLLED (k, (int64_t)layout->depth) {
+        FOR_EACH_POLLED (row, (int64_t)(band.end - band.first)) {
+            const size_t k = band.first + (size_t)row;
             const char *from = matrix + (k * layout->columns + column) * size;
             char *to = panel + ((k / terms * packer->width + i) * terms + k % terms) * size;
             if (size == sizeof(float))
@@ -134,13 +136,16 @@ static void pack_tile(const void *context, size_t tile, void *scratch)
     const struct weight_packer *packer = context;
     size_t panels = packer->layout.matrices * divide_up(packer->layout.columns, packer->width);
     struct range range = range_part(panels, packer->tiles, tile);
-    for (size_t index = range.first; index < range.end; index++) {
-        if (packer->layout.column_taps)
-            pack_panel_by_taps(packer, index);
-        else if (packer->layout.paired)
-            pack_panel_in_pairs(packer, index);
-        else
-            pack_panel(packer, index);
+    for (size_t first = 0; first < packer->layout.depth; first += packer->band) {
+        const struct range band = {first, MIN(first + packer->band, packer->layout.depth)};
+        for (size_t index = range.first; index < range.end; index++) {
+            if (packer->layout.column_taps)
+                pack_panel_by_taps(packer, index, band);
+            else if (packer->layout.paired)
+                pack_panel_in_pairs(packer, index, band);
+            else
+                pack_panel(packer, index, band);
+        }
     }
 }
 
@@ -169,6 +174,8 @@ static void pack_constant(const struct packing *packing, const struct tensor *so
         .source = source->data,
         .packed = packed,
         .tiles = 1,
+        .band = key[KEY_COLUMNS_LAST] ? packing_band(dtype_bytes(source->type, key[KEY_COLUMNS]))
+                                      : (size_t)key[KEY_DEPTH],
     };
     pack_tile(&packer, 0, NULL);
     if (key[KEY_SUMMARY_AT])
@@ -239,6 +246,7 @@ const void *weights_get(const struct weights *weights, const struct descriptor *
         .source = d->node.in[weights->input]->data,
         .packed = (char *)d->scratch + weights->scratch_at,
         .tiles = weights->tiles,
+        .band = weights->layout.depth,
     };
     team_run(d->team, packer.tiles, pack_tile, &packer);
     return packer.packed;

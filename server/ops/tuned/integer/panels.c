@@ -46,23 +46,25 @@ static struct tap_weights tap_weights(const struct panel_layout *layout, size_t 
         column * channels * layout->taps + tap, layout->taps, {first, first + channels}};
 }
 
-/* Fills a panel with some columns of the matrix at `source`. */
+/* Fills a panel with some columns of the matrix at `source`, for a band of its channels. */
 static void pack_panel(struct panel_layout layout, const struct tensor *weights,
-                       const uint8_t *source, struct range columns, uint8_t *panel)
+                       const uint8_t *source, struct range columns, struct range band,
+                       uint8_t *panel)
 {
     const size_t count = columns.end - columns.first;
     const size_t run_taps = layout.taps / layout.runs;
     const size_t group = layout_has_quads(&layout) ? 4 : 2;
     const uint8_t flip = (uint8_t)layout_shift(&layout, weights->type);
     const uint8_t zero = (weights->type == DT_U8 ? 128 : 0) ^ flip;
-    size_t term = 0;
-    for (size_t tap = 0; tap < layout.taps; tap++) {
+    size_t first_term = 0;
+    for (size_t tap = 0; tap < layout.taps; tap++, first_term += layout.channels) {
         if (tap % run_taps == 0)
-            term = round_up(term, group);
+            first_term = round_up(first_term, group);
         struct tap_weights from[MOST_PANEL_COLUMNS];
         for (size_t i = 0; i < count; i++)
             from[i] = tap_weights(&layout, columns.first + i, layout_tap(&layout, tap));
-        for (size_t channel = 0; channel < layout.channels; channel++, term++) {
+        for (size_t channel = band.first; channel < band.end; channel++) {
+            const size_t term = first_term + channel;
             const size_t within = term & (group - 1);
             uint8_t *to = panel + (term - within) * layout.width + within;
             for (size_t i = 0; i < count; i++) {
@@ -73,7 +75,7 @@ static void pack_panel(struct panel_layout layout, const struct tensor *weights,
                         : zero;
             }
         }
-        checkpoint_poll((int64_t)(layout.channels * count));
+        checkpoint_poll((int64_t)((band.end - band.first) * count));
     }
 }
 
@@ -94,6 +96,21 @@ static void total_columns(const struct panel_layout *layout, uint8_t *panel)
     }
 }
 
+/* The first band clears each panel, and the last adds its totals. */
+static void pack_band(const struct panel_layout *layout, const struct tensor *source,
+                      const uint8_t *matrix, struct range band, uint8_t *panel)
+{
+    for (size_t first = 0; first < layout->columns; first += layout->width) {
+        if (band.first == 0)
+            memset(panel, 0, layout_panel_size(layout));
+        const struct range columns = {first, MIN(first + layout->width, layout->columns)};
+        pack_panel(*layout, source, matrix, columns, band, panel);
+        if (band.end == layout->channels && layout_has_quads(layout))
+            total_columns(layout, panel);
+        panel += layout_panel_size(layout);
+    }
+}
+
 static void pack_all(const struct panel_layout *layout, const struct tensor *source,
                      uint8_t *packed)
 {
@@ -103,19 +120,20 @@ static void pack_all(const struct panel_layout *layout, const struct tensor *sou
         const size_t columns = layout->columns / layout->fold;
         for (size_t first = 0; first < layout->columns; first += columns)
             pack_panel(*layout, source, source->data, (struct range){0, columns},
-                       packed + 2 * first);
+                       (struct range){0, layout->channels}, packed + 2 * first);
         return;
     }
+    const size_t rows = layout->columns_last || layout->phases.rows
+                            ? packing_band(layout->columns * layout->taps)
+                            : layout->channels;
     for (size_t matrix = 0; matrix < layout->matrices; matrix++) {
         const uint8_t *from = (const uint8_t *)source->data + matrix * layout->columns * terms;
-        for (size_t first = 0; first < layout->columns; first += layout->width) {
-            memset(packed, 0, layout_panel_size(layout));
-            pack_panel(*layout, source, from,
-                       (struct range){first, MIN(first + layout->width, layout->columns)}, packed);
-            if (layout_has_quads(layout))
-                total_columns(layout, packed);
-            packed += layout_panel_size(layout);
-        }
+        struct range band = {0};
+        do {
+            band = (struct range){band.end, MIN(band.end + rows, layout->channels)};
+            pack_band(layout, source, from, band, packed);
+        } while (band.end < layout->channels);
+        packed += layout_panels(layout) * layout_panel_size(layout);
     }
 }
 

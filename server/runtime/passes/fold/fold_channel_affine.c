@@ -1,3 +1,4 @@
+#include "base/pages.h"
 #include "ops/nn/conv.h"
 #include "ops/tensor/codec.h"
 #include "runtime/passes/fold/affine.h"
@@ -114,6 +115,7 @@ static void scale_filter(const struct tensor *from, const struct tensor *to, int
         for (int64_t i = 0; i < count; i++)
             block[i] *= scale;
         tensor_write(to, channel * size + done, count, block);
+        pages_note_bytes(dtype_bytes(from->type, count));
     }
 }
 
@@ -130,6 +132,8 @@ static bool fold_into(struct pass_context *context, struct layer *conv, const st
                                      &(struct shape){1, {shape->dims[0]}});
     if (!weights || !bias)
         return false;
+    if (weights != old_weights)
+        blob_make_room(old_weights->tensor.blob);
     for (int64_t channel = 0; channel < shape->dims[0]; channel++) {
         const struct affine affine = affine_of_sums(n, &conv->node, channel);
         tensor_set(&bias->tensor, channel, affine.shift - affine.mean * affine.scale);

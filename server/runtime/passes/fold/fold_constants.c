@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "base/limit.h"
+#include "base/pages.h"
 #include "base/text.h"
 #include "ops/flow/container.h"
 #include "ops/workload.h"
@@ -170,6 +171,8 @@ static bool compute(struct pass_context *context, struct layer *layer)
     n.out = arena_array(&context->graph->arena, (size_t)n.output_count, sizeof(struct tensor *));
     if (!n.out)
         return fail_memory(context->err);
+    for (int i = 0; i < n.input_count && !(n.op->flags & (OP_VIEW | OP_READS_SHAPE)); i++)
+        blob_make_room(n.in[i] ? n.in[i]->blob : NULL);
     for (int i = 0; i < n.output_count; i++) {
         struct slot *from = &layer->outputs[i];
         struct tensor value = from->tensor;

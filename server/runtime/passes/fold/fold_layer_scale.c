@@ -1,6 +1,7 @@
 /* A Mul with a constant for each column of a MatMul goes into its weights and the bias between the
  * two, across a Transpose. ConvNeXt and many vision transformers end their blocks so. Results
  * change by rounding. */
+#include "base/pages.h"
 #include "ops/tensor/codec.h"
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/magnitudes.h"
@@ -51,9 +52,12 @@ static bool scale_input(struct pass_context *context, struct layer *layer, int i
     const float *from = old->tensor.data;
     const float *factors = scale->data;
     float *to = scaled->tensor.data;
-    for (int64_t start = 0; start < tensor_count(&old->tensor); start += columns)
+    blob_make_room(old->tensor.blob);
+    for (int64_t start = 0; start < tensor_count(&old->tensor); start += columns) {
         for (int64_t i = 0; i < columns; i++)
             to[start + i] = from[start + i] * factors[i];
+        pages_note_bytes((size_t)columns * sizeof *from);
+    }
     layer_connect(layer, input, scaled);
     release_constant(context->graph, old);
     return true;
