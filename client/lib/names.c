@@ -38,6 +38,8 @@ static struct type_facts facts_of(enum inferd_type type)
         [INFERD_UINT4] = {"uint4", 4},
         [INFERD_INT2] = {"int2", 2},
         [INFERD_UINT2] = {"uint2", 2},
+        [INFERD_SEQUENCE] = {"sequence", 0},
+        [INFERD_OPTIONAL] = {"optional", 0},
     };
     if ((size_t)type < COUNT_OF(types) && types[type].name)
         return types[type];

@@ -49,7 +49,7 @@ const char *inferd_type_name(enum inferd_type type);
 const char *inferd_backend_name(enum inferd_backend backend);
 const char *inferd_precision_name(enum inferd_precision precision);
 
-/* The bytes, or the bits, in one element. Both are 0 for INFERD_BYTES and for a type that this
+/* The bytes, or the bits, in one element. Both are 0 for strings, containers and types that this
  * library does not know, and the size is 0 for a type of under 8 bits. */
 size_t inferd_type_size(enum inferd_type type);
 size_t inferd_type_bits(enum inferd_type type);

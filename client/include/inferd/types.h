@@ -54,7 +54,11 @@ enum inferd_type {
     INFERD_UINT2 = 25,
     INFERD_INT2 = 26,
     INFERD_FP6_E2M3 = 27,
-    INFERD_FP6_E3M2 = 28
+    INFERD_FP6_E3M2 = 28,
+
+    /* Containers of tensors, which only the views of a graph show. These numbers are not ONNX's. */
+    INFERD_SEQUENCE = 30,
+    INFERD_OPTIONAL = 31
 };
 
 #endif
