@@ -97,6 +97,7 @@ runtime_sources = files(
   'passes/quant/scale_integer_product.c',
   'passes/quant/tabulate.c',
   'passes/quant/wrap_in_quantisers.c',
+  'plan/blame_input.c',
   'plan/memory_plan.c',
   'plan/row_layout.c',
   'plan/rows.c',

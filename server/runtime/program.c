@@ -7,6 +7,7 @@
 #include "runtime/exec/execute.h"
 #include "runtime/exec/profile.h"
 #include "runtime/passes/precision/layer_precision.h"
+#include "runtime/plan/blame_input.h"
 #include "runtime/plan/rows.h"
 #include "runtime/plan/shape_probe.h"
 #include "runtime/plan/specialise.h"
@@ -365,6 +366,18 @@ bool program_run(struct program *program, const struct execution *execution, str
     if (profile)
         profile->end = profile_now(profile);
     return ok;
+}
+
+void program_blame_input(struct program *program, const struct execution *execution,
+                         struct error *err)
+{
+    /* A run that may be on the event loop has a plan, so its sizes are not at fault. */
+    const bool has_plan = program_runs_inline(program, execution->inputs);
+    struct checkpoint_scope scope;
+    checkpoint_enter(&scope, execution->checkpoint);
+    blame_input(program->served->graph, execution->inputs, has_plan ? NULL : program->probe.samples,
+                err);
+    checkpoint_leave(&scope);
 }
 
 void program_trim(struct program *program)

@@ -112,5 +112,10 @@ bool program_runs_inline(struct program *program, const struct tensor *inputs);
 bool program_run(struct program *program, const struct execution *execution, struct team *team,
                  struct error *err);
 
+/* After a run or a plan for these inputs has failed: makes `err` start from the input that caused
+ * it, if there is one. It may take as long as making a few plans. */
+void program_blame_input(struct program *program, const struct execution *execution,
+                         struct error *err);
+
 /* Releases the working memories and tapped plans that no run has used since the last call. */
 void program_trim(struct program *program);

@@ -135,8 +135,11 @@ static void run_alone(struct time_slice *slice, struct request *request)
     int64_t start = own_time(slice);
     bool ok = has_memory_now(request) && request_prepare_inputs(request, &request->error);
     int64_t prepared = own_time(slice);
-    ok = ok &&
-         split_run(model->program, &execution, request->step.rows, slice->team, &request->error);
+    if (ok &&
+        !split_run(model->program, &execution, request->step.rows, slice->team, &request->error)) {
+        program_blame_input(model->program, &execution, &request->error);
+        ok = false;
+    }
     struct run_times times = {prepared - start, own_time(slice) - prepared};
     if (ok)
         statistics_add_run(model->statistics, request->counted_rows, &times);
