@@ -24,6 +24,7 @@ from cases import WIDE
 from engines import FLOAT_TOLERANCE, OnnxRuntime, largest_error, mean_error, serve
 from images import IMAGENET_MEAN, IMAGENET_STD, SIDE, to_tensor
 from inputs import Arrays, Rng
+from optimised_files import OPTIMISED, model_file
 from support import SOURCE_ROOT
 from support.client import to_array
 from support.daemon import BUILD_DIR
@@ -67,6 +68,7 @@ CASES = {
     "dense": Case(at_batches(inputs.dense_rows, 1, 2, 7, 32)),
     "minilm": Case(SENTENCES),
     "minilm_fp16": Case(SENTENCES),
+    "minilm_optimised": Case(SENTENCES),
     "vit": Case(at_batches(inputs.photographs, 1, 1, 3, name="pixel_values")),
     "distilgpt2": Case(at_sizes(inputs.gpt2_text, range(1, 4), [1, 9, 64])),
     "whisper_encoder": Case(at_batches(inputs.spectrograms, 1, 1, 2)),
@@ -74,7 +76,11 @@ CASES = {
 }
 
 # Dynamically quantised models. Those of the wide benchmark are made here.
-DYNAMIC = ["minilm_quantized", *(name for name in WIDE if name.endswith("_dynamic"))]
+DYNAMIC = [
+    "minilm_quantized",
+    "minilm_optimised_quantized",
+    *(name for name in WIDE if name.endswith("_dynamic")),
+]
 
 Verdict = tuple[str, str]
 
@@ -229,9 +235,8 @@ def report_dynamic(name: str) -> list[str]:
             assert case.float_path
             model, float_model, samples = case.path, case.float_path, case.samples
     else:
-        export_missing([name, "minilm"])
         rng = np.random.default_rng(0)
-        model, float_model = model_path(name), model_path("minilm")
+        model, float_model = model_file(name), model_file("minilm")
         samples = [draw(rng) for draw in SENTENCES]
     typical = samples[len(samples) // 2]
     return [
@@ -248,10 +253,10 @@ def main() -> int:
     if unknown := [name for name in chosen if name not in known]:
         parser.error(f"no model {unknown[0]}; there are {', '.join(known)}")
     names = [name for name in chosen if name in CASES]
-    export_missing(names)
+    export_missing(name for name in names if name not in OPTIMISED)
 
     print("\nErrors are shares of the largest value in ONNX Runtime's output.\n")
-    outcomes = [report(n, model_path(n), partial(check_outputs, case=CASES[n])) for n in names]
+    outcomes = [report(n, model_file(n), partial(check_outputs, case=CASES[n])) for n in names]
     if "resnet18" in names:
         outcomes.append(report("resnet18 top five", model_path("resnet18"), check_top_five))
         outcomes.append(report("resnet18 taps", model_path("resnet18"), check_taps))

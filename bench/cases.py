@@ -14,6 +14,7 @@ from cache import export_missing, model_path
 from engines import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, largest_error
 from inputs import Arrays, Rng
 from int8_files import int8_file
+from optimised_files import model_file
 from signals import wide_inputs
 from support import TEST_DATA, published_onnx, published_tflite
 from support.tflite_models import run_litert
@@ -45,8 +46,7 @@ def onnx_rule(path: Path) -> Callable[[Arrays, Arrays, Arrays], bool]:
 
 @contextmanager
 def exported(model: str, make_input: Callable[[Rng], Arrays]) -> Iterator[Case]:
-    export_missing([model])
-    path = model_path(model)
+    path = model_file(model)
     if not path.exists():
         raise NotTimedError("the model did not download")
     rng = np.random.default_rng(0)
@@ -115,5 +115,12 @@ FURTHER = {
     "distilgpt2": partial(exported, "distilgpt2", partial(inputs.gpt2_text, batch=1, length=64)),
     "whisper_encoder": partial(exported, "whisper_encoder", inputs.spectrograms),
     "minilm_quantized": partial(exported, "minilm_quantized", inputs.minilm_text),
+    "minilm_optimised_128": partial(exported, "minilm_optimised", inputs.minilm_text),
+    "minilm_optimised_16": partial(
+        exported, "minilm_optimised", partial(inputs.minilm_text, length=16)
+    ),
+    "minilm_optimised_quantized": partial(
+        exported, "minilm_optimised_quantized", inputs.minilm_text
+    ),
 }
 CASES = WIDE | EXPORTED | PUBLISHED | FURTHER

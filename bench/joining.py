@@ -12,10 +12,13 @@ from cache import export_missing, model_path
 from engines import FLOAT_TOLERANCE, Inferd, largest_error, serve
 from inputs import Arrays, Rng
 from joining_models import MODELS
+from optimised_files import model_file
 from support.client import to_array, to_tensor
 from support.stubs import runtime_pb2
 
 REQUESTS = 48
+OPTIMISED = "minilm_optimised"
+KNOWN = [*MODELS, OPTIMISED]
 ROW = "{:<24} {:>6} {:>9} {:>5} {:>9}  {}"
 
 
@@ -62,13 +65,15 @@ def check(name: str, tokens: int) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/bench joining", description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(KNOWN))
     parser.add_argument("--tokens", type=int, default=32, help="the length of each text")
     options = parser.parse_args()
-    names = options.models or list(MODELS)
-    if unknown := set(names) - set(MODELS):
+    names = options.models or KNOWN
+    if unknown := set(names) - set(KNOWN):
         parser.error(f"no such model: {', '.join(sorted(unknown))}")
-    export_missing(names, "export_joining.py")
+    export_missing(MODELS.keys() & names, "export_joining.py")
+    if OPTIMISED in names:
+        model_file(OPTIMISED)
     print(ROW.format("model", "tokens", "requests", "runs", "error", ""))
     passed = [check(name, options.tokens) for name in names]
     return 0 if all(passed) else 1

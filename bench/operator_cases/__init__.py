@@ -1,10 +1,18 @@
 """The cases of the operator sweep, and why some operators have none."""
 
-from operator_cases import elementwise, images, movement, products, quantised, reductions
+from operator_cases import (
+    elementwise,
+    images,
+    movement,
+    onnx_runtime,
+    products,
+    quantised,
+    reductions,
+)
 
 CASES = [
     case
-    for family in (elementwise, movement, reductions, images, products, quantised)
+    for family in (elementwise, movement, reductions, images, products, quantised, onnx_runtime)
     for case in family.cases()
 ]
 
@@ -37,4 +45,20 @@ WITHOUT_CASE = {
         (f"com.microsoft.{op}" for op in ("DequantizeLinear", "QLinearConv", "QuantizeLinear")),
         "it runs as the standard's operator of that name",
     ),
+    **dict.fromkeys(
+        (
+            f"com.microsoft.{op}"
+            for op in (
+                "BiasAdd",
+                "BiasSplitGelu",
+                "GemmFastGelu",
+                "GroupNorm",
+                "NhwcConv",
+                "SkipGroupNorm",
+            )
+        ),
+        "ONNX Runtime runs it only on GPUs",
+    ),
+    "com.microsoft.QEmbedLayerNormalization": "it runs as EmbedLayerNormalization does",
+    "com.microsoft.TransposeMatMul": "it is the old name of FusedMatMul",
 }

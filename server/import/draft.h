@@ -19,12 +19,18 @@ struct layer_draft {
     struct slot **outputs;          /* emitting the draft fills them in */
     const struct draft_port *ports; /* NULL, or one for each output */
     int input_count, attr_count, output_count;
+    uint32_t skipped_outputs; /* a bit for each of the first 32 that the model leaves out */
 };
 
 /* NULL if the input is absent or past the end. */
 static inline struct slot *draft_input(const struct layer_draft *draft, int index)
 {
     return index < draft->input_count ? draft->inputs[index] : NULL;
+}
+
+static inline bool draft_wants(const struct layer_draft *draft, int output)
+{
+    return output < draft->output_count && !(draft->skipped_outputs >> output & 1);
 }
 
 /* NULL unless there is an attribute of this name and kind. */

@@ -70,6 +70,16 @@ void problem_add(struct problems *problems, enum problem_kind kind, const char *
         problem_out_of_memory(problems);
 }
 
+void problem_advise(struct problems *problems, const char *advice)
+{
+    for (size_t i = 0; i < MOST_ADVICE; i++) {
+        if (!problems->advice[i] || problems->advice[i] == advice) {
+            problems->advice[i] = advice;
+            return;
+        }
+    }
+}
+
 void problem_add_error(struct problems *problems, const struct error *err)
 {
     if (err->code != ERR_EXHAUSTED) {
@@ -109,7 +119,7 @@ static void describe(struct text *text, const struct problem *problem, bool with
 
 /* Adds the problems of one kind, and returns how many of them did not fit. */
 static size_t list_kind(struct text *message, const struct problems *problems,
-                        enum problem_kind kind, bool with_places)
+                        enum problem_kind kind, bool with_places, size_t reserved)
 {
     static const char *const headings[] = {
         [PROBLEM_OPERATOR] = "unsupported operators: ",
@@ -128,7 +138,7 @@ static size_t list_kind(struct text *message, const struct problems *problems,
         else
             text_add(&item, "%s", kind < PROBLEM_FEATURE ? ", " : "; ");
         describe(&item, problem, with_places);
-        if (message->length + item.length + ROOM_FOR_ENDING > sizeof message->chars)
+        if (message->length + item.length + reserved > sizeof message->chars)
             break;
         text_add(message, "%s", item.chars);
         listed++;
@@ -139,22 +149,27 @@ static size_t list_kind(struct text *message, const struct problems *problems,
 /* If the message is too long, locations are dropped first, as the names matter more. */
 static void report(const struct problems *problems, struct error *err)
 {
-    struct text message = {0};
+    struct text message = {0}, advice = {0};
+    for (size_t i = 0; i < MOST_ADVICE && problems->advice[i]; i++)
+        text_add(&advice, ". %s", problems->advice[i]);
+    const size_t reserved = ROOM_FOR_ENDING + advice.length;
     size_t left_out = 0, unsupported = 0;
     for (int with_places = 1; with_places >= 0; with_places--) {
         message = (struct text){0};
         left_out = 0;
         for (enum problem_kind kind = 0; kind < PROBLEM_MALFORMED; kind++) {
-            left_out += list_kind(&message, problems, kind, with_places);
+            left_out += list_kind(&message, problems, kind, with_places, reserved);
             unsupported += problems->distinct[kind];
         }
         if (left_out == 0)
             break;
     }
-    left_out += list_kind(&message, problems, PROBLEM_MALFORMED, true) + problems->unlisted;
+    left_out +=
+        list_kind(&message, problems, PROBLEM_MALFORMED, true, reserved) + problems->unlisted;
     if (left_out)
         text_add(&message, "; and %zu more", left_out);
-    error_set(err, unsupported ? ERR_UNSUPPORTED : ERR_INVALID, "%s", message.chars);
+    error_set(err, unsupported ? ERR_UNSUPPORTED : ERR_INVALID, "%s%s", message.chars,
+              unsupported ? advice.chars : "");
 }
 
 bool problems_finish(struct problems *problems, struct error *err)

@@ -21,6 +21,8 @@ struct problem_site {
     const char *op; /* of a layer */
 };
 
+enum { MOST_ADVICE = 3 };
+
 /* A zeroed one is ready for use. */
 struct problems {
     struct problem_site place; /* the importer keeps it current */
@@ -31,6 +33,7 @@ struct problems {
     struct map by_text[PROBLEM_MALFORMED + 1];
     struct problem *first, *last;
     size_t distinct[PROBLEM_MALFORMED + 1], unlisted;
+    const char *advice[MOST_ADVICE];
 };
 
 /* Problems with the same text are merged, and keep the location of the first. */
@@ -39,6 +42,10 @@ void problem_add(struct problems *problems, enum problem_kind kind, const char *
 
 /* The same, and false. */
 #define fail_problem(...) (problem_add(__VA_ARGS__), false)
+
+/* Ends the message with a sentence that says the way out, if anything is unsupported. It must be a
+ * static string without its full stop, or NULL. Each is given once, and only the first few. */
+void problem_advise(struct problems *problems, const char *advice);
 
 /* Adds an error as the kind of problem that its code implies. ERR_EXHAUSTED is fatal. */
 void problem_add_error(struct problems *problems, const struct error *err);

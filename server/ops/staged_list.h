@@ -24,5 +24,7 @@ OP(split_to_sequence)
 OP(compact_cast)
 
 /* Transformers. */
+OP(append_to_cache)
+OP(padding_mask)
 
 /* Others. */

@@ -53,6 +53,7 @@ class Case:
     # If given, in most rounds just these operands come with the request. By chance alone, many
     # parameters would hardly ever all be constants.
     data: Sequence[int] = ()
+    domain: str = ""
 
     def build(self, constant: Sequence[bool] = ()) -> tuple[onnx.ModelProto, dict[str, Any]]:
         """The model and its request. Operands are request inputs unless `constant` says so."""
@@ -61,7 +62,7 @@ class Case:
         fixed = [name for name, flag in zip(names, constant, strict=False) if name and flag]
         constants = {name: inputs.pop(name) for name in fixed}
         outputs = [f"y{i}" for i in range(self.outputs)]
-        node = onnx.helper.make_node(self.op, names, outputs)
+        node = onnx.helper.make_node(self.op, names, outputs, domain=self.domain)
         for name, value in self.attributes.items():
             kind = onnx.AttributeProto.INTS if isinstance(value, list) and not value else None
             node.attribute.append(onnx.helper.make_attribute(name, value, attr_type=kind))

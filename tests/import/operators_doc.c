@@ -26,6 +26,9 @@ static const char introduction[] =
     "\n"
     "`channels_last` is for native graphs, and is refused in an ONNX file. Set to 1, it makes the\n"
     "first input and output [N, spatial..., C]; the other inputs keep their layout.\n"
+    "Attention's `query_positions` and RotaryEmbedding's `sized_by_cache` are refused too. They "
+    "and\n"
+    "Attention's eighth input, a sink for each head, serve ONNX Runtime's operators.\n"
     "\n"
     "| Operator | Inputs | Outputs | Types | Attributes |\n"
     "| --- | --- | --- | --- | --- |\n";

@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include "ops/movement/map_channels.h"
+#include "ops/nn/attention.h"
 #include "ops/nn/fused_attention.h"
 #include "ops/quant/integer.h"
 #include "ops/quant/rows.h"
@@ -138,12 +139,27 @@ static void attention(struct trial *t, const struct kernel_case *c)
     const int64_t queries = pick(t, 1, t->large ? 90 : 15);
     const int64_t keys = pick(t, 1, t->large ? 90 : 37);
     const int64_t depth = pick(t, 1, 35);
-    trial_input(t, 0, DT_F32, SHAPE(batch, key_heads * pick(t, 1, 2), queries, depth), 1);
+    const int64_t heads = key_heads * pick(t, 1, 2);
+    trial_input(t, 0, DT_F32, SHAPE(batch, heads, queries, depth), 1);
     trial_input(t, 1, DT_F32, SHAPE(batch, key_heads, keys, depth), 1);
     trial_input(t, 2, DT_F32, SHAPE(batch, key_heads, keys, pick(t, 1, 35)), 1);
     if (one_in(t, 2))
         trial_input(t, 3, one_in(t, 2) ? DT_BOOL : DT_F32, SHAPE(queries, keys), 1);
     trial_int(t, "is_causal", one_in(t, 3));
+    if (one_in(t, 4))
+        trial_int(t, "left_window_size", pick(t, 0, 9));
+    if (one_in(t, 6))
+        trial_int(t, "right_window_size", pick(t, 0, 9));
+    if (one_in(t, 4))
+        trial_float(t, "softcap", 2);
+    if (one_in(t, 4)) {
+        const struct tensor *lengths =
+            trial_input(t, ATTENTION_VALID_KEYS, DT_I64, SHAPE(batch), 1);
+        for (int64_t row = 0; row < batch; row++)
+            ((int64_t *)lengths->data)[row] = pick(t, 0, keys);
+    }
+    if (one_in(t, 4))
+        trial_input(t, ATTENTION_SINKS, DT_F32, SHAPE(heads), 1);
     trial_infer(t, c->op);
 }
 
@@ -271,7 +287,7 @@ const struct kernel_case composite_cases[] = {
     {"lstm", recurrence, &op_lstm, 24, {.absolute = 1e-6}},
     {"gru", recurrence, &op_gru, 24, {.absolute = 1e-6}},
     {"rnn", recurrence, &op_rnn, 16, {.absolute = 1e-6}},
-    {"attention", attention, &op_attention, 48, {.absolute = 1e-6}},
+    {"attention", attention, &op_attention, 96, {.absolute = 1e-6}},
     {"fused attention", fused_attention, &op_fused_attention, 64, {.absolute = 1e-6}},
     {"3-d max pool", volume_pool, &op_max_pool, 16},
     {"3-d average pool", volume_pool, &op_average_pool, 16},

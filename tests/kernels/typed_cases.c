@@ -310,7 +310,7 @@ static void cached_attention(struct trial *t, const struct kernel_case *c)
     const int64_t heads = key_heads * pick(t, 1, 3);
     const int64_t past = one_in(t, 4) ? 0 : pick(t, 1, 40);
     const bool causal = one_in(t, 2);
-    const int64_t tokens = causal && past > 0 ? 1 : pick(t, 1, 9);
+    const int64_t tokens = pick(t, 1, 9);
     const int64_t depth = pick(t, 1, 35);
     const int64_t sizes[] = {depth, depth, pick(t, 1, 35)};
     const bool packed = one_in(t, 2);

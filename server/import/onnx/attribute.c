@@ -102,6 +102,17 @@ static bool read_value(struct scope *scope, const Onnx__Attribute *message, stru
                         "attribute %.60s lacks its type or its value", name);
 }
 
+/* inferd's own attributes. Other domains may have them, but standard ONNX does not. */
+static bool is_our_attribute(const char *name)
+{
+    static const char *const ours[] = {"cell_clip", "channels_last", "query_positions",
+                                       "sized_by_cache"};
+    for (size_t i = 0; i < COUNT_OF(ours); i++)
+        if (strcmp(ours[i], name) == 0)
+            return true;
+    return false;
+}
+
 bool onnx_read_attributes(struct scope *scope, const Onnx__Node *node, struct layer_draft *draft)
 {
     const struct problems *problems = scope->emitter.problems;
@@ -111,10 +122,7 @@ bool onnx_read_attributes(struct scope *scope, const Onnx__Node *node, struct la
          i++) {
         const Onnx__Attribute *value = onnx_resolve_attribute(scope, node->attributes[i]);
         struct attr attr = {.name = or_empty(node->attributes[i]->name)};
-        /* inferd's own attributes. Other domains may have them, but standard ONNX does not. */
-        bool is_ours =
-            strcmp(attr.name, "channels_last") == 0 || strcmp(attr.name, "cell_clip") == 0;
-        if (is_ours && !*onnx_domain(node->domain))
+        if (is_our_attribute(attr.name) && !*onnx_domain(node->domain))
             refuse(&scope->emitter, attr.name);
         else if (value && read_value(scope, value, &attr))
             draft->attrs[draft->attr_count++] = attr;

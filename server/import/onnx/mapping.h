@@ -22,8 +22,19 @@ struct mapping {
     const char *domain; /* NULL for the standard's */
 };
 
+/* A row for an operator of ONNX Runtime's domain. */
+#define MICROSOFT(...)                                                                             \
+    {                                                                                              \
+        __VA_ARGS__, .domain = MICROSOFT_DOMAIN                                                    \
+    }
+
 /* Each table ends with a zeroed row. */
 extern const struct mapping onnx_old_opsets[], onnx_lowerings[], onnx_quantised[], onnx_microsoft[];
+extern const struct mapping onnx_ort_attention[], onnx_ort_fused[], onnx_ort_norms[];
+
+/* The way out for a model that has an operator, or a variant of one, that inferd lacks. May be
+ * NULL. */
+const char *onnx_advice(const char *domain, const char *op);
 
 extern const struct mapping onnx_compact[];
 

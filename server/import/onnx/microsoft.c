@@ -1,4 +1,4 @@
-/* The com.microsoft operators that ONNX Runtime's quantiser and optimizer write. */
+/* The com.microsoft operators on quantised tensors that ONNX Runtime's tools write. */
 #include <string.h>
 
 #include "import/onnx/quantised.h"
@@ -92,26 +92,11 @@ static void lower_gemm(struct emitter *e, struct layer_draft *draft)
         emit_result(e, draft, y, 7, a.values);
 }
 
-/* The layers that the dynamic quantiser writes, and that ONNX Runtime's optimizer joined. */
-static struct slot *scaled_product(struct emitter *e, struct quantised_operand a,
-                                   struct quantised_operand b, struct slot *bias)
-{
-    enum dtype type = a.scale->tensor.type;
-    struct slot *sums =
-        emit(e, "MatMulInteger", OPERANDS(a.values, b.values, a.zero_point, b.zero_point));
-    struct slot *a_scale = emit_cast(e, a.scale, DT_F32), *b_scale = emit_cast(e, b.scale, DT_F32);
-    struct slot *unit = emit(e, "Mul", OPERANDS(a_scale, b_scale));
-    struct slot *y = emit_dequantised_broadcast(e, (struct quantised_operand){sums, unit});
-    if (bias)
-        y = emit(e, "Add", OPERANDS(y, emit_cast(e, bias, DT_F32)));
-    return emit_cast(e, y, type);
-}
-
 static void lower_matmul_to_float(struct emitter *e, struct layer_draft *draft)
 {
     struct quantised_operand a = {draft->inputs[0], draft->inputs[2], draft_input(draft, 4)};
     struct quantised_operand b = {draft->inputs[1], draft->inputs[3], draft_input(draft, 5)};
-    draft->outputs[0] = scaled_product(e, a, b, draft_input(draft, 6));
+    draft->outputs[0] = emit_scaled_product(e, a, b, draft_input(draft, 6));
 }
 
 static void lower_dynamic_matmul(struct emitter *e, struct layer_draft *draft)
@@ -121,7 +106,7 @@ static void lower_dynamic_matmul(struct emitter *e, struct layer_draft *draft)
         .inputs = draft->inputs, .input_count = 1, .outputs = parts, .output_count = 3};
     emit_draft_as(e, &range, &op_dynamic_quantize_linear);
     struct quantised_operand a = {hidden(parts[0]), hidden(parts[1]), hidden(parts[2])};
-    draft->outputs[0] = scaled_product(e, a, take_operand(e, draft, 1), draft_input(draft, 4));
+    draft->outputs[0] = emit_scaled_product(e, a, take_operand(e, draft, 1), draft_input(draft, 4));
 }
 
 static void lower_matmul_16(struct emitter *e, struct layer_draft *draft)
@@ -155,11 +140,6 @@ static void lower_dynamic_lstm(struct emitter *e, struct layer_draft *draft)
     in[R] = lstm_weights(e, in[R], r_scale, required_input(e, draft, R_ZERO_POINT));
     emit_real(e, draft, "LSTM", (struct operands){in, MIN(draft->input_count, W_SCALE)});
 }
-
-#define MICROSOFT(...)                                                                             \
-    {                                                                                              \
-        __VA_ARGS__, .domain = MICROSOFT_DOMAIN                                                    \
-    }
 
 const struct mapping onnx_microsoft[] = {
     MICROSOFT("DequantizeLinear", emit_draft, 2, 3),

@@ -90,9 +90,15 @@ static void apply_mapping(struct scope *scope, const Onnx__Node *node,
     trim_outputs(node, draft, mapping->max_outputs);
     if (!check_counts(&scope->emitter, mapping, draft))
         return;
+    for (int i = 0; i < MIN(draft->output_count, 32); i++)
+        draft->skipped_outputs |= (uint32_t) !*node->outputs[i] << i;
+    struct problems *problems = scope->emitter.problems;
+    const size_t problems_before = problems->total;
     read_or_poison(scope, node, draft);
     mapping->map(&scope->emitter, draft);
     refuse_attrs(&scope->emitter, draft);
+    if (problems->total != problems_before && mapping->domain)
+        problem_advise(problems, onnx_advice(mapping->domain, mapping->name));
 }
 
 static void import_operator(struct scope *scope, const Onnx__Node *node, struct name_set captured,
@@ -110,6 +116,7 @@ static void import_operator(struct scope *scope, const Onnx__Node *node, struct 
     if (!mapping && !op && !control) {
         problem_add(e->problems, PROBLEM_OPERATOR, "%.100s%s%.100s", domain, *domain ? "." : "",
                     draft->op);
+        problem_advise(e->problems, onnx_advice(domain, draft->op));
         onnx_check_subgraphs(scope, node, captured);
     } else if (!*domain && !check_standard_opset(e, opset, draft->op)) {
         onnx_check_subgraphs(scope, node, captured);

@@ -47,6 +47,20 @@ struct slot *emit_dequantised_broadcast(struct emitter *e, struct quantised_oper
     return emit(e, "Mul", OPERANDS(steps, operand.scale));
 }
 
+struct slot *emit_scaled_product(struct emitter *e, struct quantised_operand a,
+                                 struct quantised_operand b, struct slot *bias)
+{
+    enum dtype type = a.scale->tensor.type;
+    struct slot *sums =
+        emit(e, "MatMulInteger", OPERANDS(a.values, b.values, a.zero_point, b.zero_point));
+    struct slot *a_scale = emit_cast(e, a.scale, DT_F32), *b_scale = emit_cast(e, b.scale, DT_F32);
+    struct slot *unit = emit(e, "Mul", OPERANDS(a_scale, b_scale));
+    struct slot *y = emit_dequantised_broadcast(e, (struct quantised_operand){sums, unit});
+    if (bias)
+        y = emit(e, "Add", OPERANDS(y, emit_cast(e, bias, DT_F32)));
+    return emit_cast(e, y, type);
+}
+
 struct slot *emit_real(struct emitter *e, struct layer_draft *draft, const char *op,
                        struct operands inputs)
 {

@@ -26,6 +26,11 @@ struct slot *emit_dequantised(struct emitter *e, struct quantised_operand operan
 /* The same by arithmetic, for parameters of any shape that is broadcast to the values. */
 struct slot *emit_dequantised_broadcast(struct emitter *e, struct quantised_operand operand);
 
+/* The layers that the dynamic quantiser writes, and that ONNX Runtime's optimizer joins. The bias
+ * may be NULL. */
+struct slot *emit_scaled_product(struct emitter *e, struct quantised_operand a,
+                                 struct quantised_operand b, struct slot *bias);
+
 /* Emits the draft as another operator on these inputs, and gives its first output. */
 struct slot *emit_real(struct emitter *e, struct layer_draft *draft, const char *op,
                        struct operands inputs);

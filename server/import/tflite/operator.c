@@ -33,6 +33,8 @@ static const struct tfl_builtin *find_custom(struct tfl_importer *importer, stru
     bool flex = strncmp(name, "Flex", strlen("Flex")) == 0;
     problem_add(&importer->problems, PROBLEM_OPERATOR, "%s [%s]", name,
                 flex ? "needs TensorFlow" : "custom");
+    problem_advise(&importer->problems, "Convert the model with only TFLITE_BUILTINS, and without "
+                                        "SELECT_TF_OPS or custom operators, or export it to ONNX");
     return NULL;
 }
 

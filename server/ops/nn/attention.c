@@ -1,3 +1,5 @@
+#include "ops/nn/attention.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,7 +8,7 @@
 #include "ops/nn/heads.h"
 #include "ops/nn/softmax.h"
 
-enum { Q, K, V, MASK, PAST_KEY, PAST_VALUE, VALID_KEYS };
+enum { Q, K, V, MASK, PAST_KEY, PAST_VALUE, VALID_KEYS, SINKS };
 enum { OUT_Y, OUT_KEY, OUT_VALUE, OUT_SCORES };
 
 /* The values of qk_matmul_output_mode. */
@@ -17,10 +19,56 @@ struct attention_job {
     struct heads q, k, v, y;
     int64_t past, keys; /* tokens in the cache, and with the new ones */
     double scale, softcap;
-    int64_t left, right; /* how far a query sees; -1 is without bound */
+    struct attention_window window;
     int64_t reported_stage;
     const double *all_keys, *all_values; /* [batch, head, key, size] */
 };
+
+struct attention_window attention_window_of(const struct node *n, int64_t queries, int64_t keys,
+                                            int64_t past)
+{
+    const int64_t right = attr_int(n, "is_causal", 0) ? 0 : attr_int(n, "right_window_size", -1);
+    return (struct attention_window){
+        .queries = queries,
+        .keys = keys,
+        .past = past,
+        .left = MIN(attr_int(n, "left_window_size", -1), queries + keys),
+        .right = MIN(right, queries + keys),
+        .positions = (enum query_positions)attr_choice(n, "query_positions"),
+        .has_lengths = node_input(n, VALID_KEYS) != NULL,
+    };
+}
+
+bool attention_check_lengths(const struct node *n, int64_t keys, struct error *err)
+{
+    for (int64_t row = 0; row < input_count(n, VALID_KEYS); row++) {
+        int64_t valid = tensor_get_int(n->in[VALID_KEYS], row);
+        if (valid < 0 || valid > keys)
+            return fail(err, ERR_INVALID,
+                        "expected nonpad_kv_seqlen from 0 to %" PRId64 ", got %" PRId64, keys,
+                        valid);
+    }
+    return true;
+}
+
+int64_t attention_valid_keys(const struct node *n, const struct attention_window *window,
+                             int64_t row)
+{
+    return window->has_lengths ? tensor_get_int(n->in[VALID_KEYS], row) : window->keys;
+}
+
+struct key_range attention_seen_keys(const struct attention_window *window, int64_t valid_keys,
+                                     int64_t token)
+{
+    int64_t position = token + (window->has_lengths ? valid_keys - window->queries : window->past);
+    if (window->positions == POSITIONS_RIGHT_PADDED)
+        position = MAX(position, token);
+    else if (window->positions == POSITIONS_LAST_AT_END && token == window->queries - 1)
+        position = valid_keys - 1;
+    const int64_t end = window->right < 0 ? valid_keys : position + window->right + 1;
+    return (struct key_range){window->left < 0 ? 0 : MAX(position - window->left, 0),
+                              MIN(MAX(end, 0), valid_keys)};
+}
 
 static bool attention_check(struct node *n, struct error *err)
 {
@@ -38,7 +86,8 @@ static bool attention_check(struct node *n, struct error *err)
     if (n->output_count > OUT_VALUE && dtype_in(n->in[V]->type, TYPES_FLOAT))
         n->out[OUT_VALUE]->type = n->in[V]->type;
     return require_floats(n, K, MASK, err) && require_floats(n, PAST_KEY, VALID_KEYS, err) &&
-           require_type(n, VALID_KEYS, TYPES_INDEX, err);
+           require_type(n, VALID_KEYS, TYPES_INDEX, err) &&
+           require_type(n, SINKS, TYPES_FLOAT, err);
 }
 
 static struct shape cache_shape(const struct heads *heads, int64_t tokens)
@@ -61,11 +110,11 @@ static bool check_heads(const struct attention_job *job, struct error *err)
                     "expected query heads that are a multiple of the %" PRId64
                     " key heads, got %" PRId64,
                     k->count, q->count);
-    if (q->batch != k->batch || q->size != k->size || q->packed != k->packed || q->size == 0)
+    if (q->batch != k->batch || q->size != k->size || q->size == 0)
         return fail(err, ERR_INVALID, "expected K with the batch and head size of Q %s, got %s",
                     shape_text(&n->in[Q]->shape).chars, shape_text(&n->in[K]->shape).chars);
-    /* One query's vector, scores and result lie in a tile's scratch. */
-    int64_t limit = (int64_t)(TILE_SCRATCH_BYTES / sizeof(double)) - q->size - job->v.size;
+    /* One query's vector, scores, sink and result lie in a tile's scratch. */
+    int64_t limit = (int64_t)(TILE_SCRATCH_BYTES / sizeof(double)) - q->size - job->v.size - 1;
     if (job->keys > limit)
         return fail(err, ERR_UNSUPPORTED, "expected at most %" PRId64 " keys, got %" PRId64,
                     MAX(limit, 0), job->keys);
@@ -74,7 +123,8 @@ static bool check_heads(const struct attention_job *job, struct error *err)
     return require_shape(n, V, "V", heads_shape(&v), err) &&
            require_shape(n, PAST_KEY, "past_key", cache_shape(k, job->past), err) &&
            require_shape(n, PAST_VALUE, "past_value", cache_shape(&v, job->past), err) &&
-           require_shape(n, VALID_KEYS, "nonpad_kv_seqlen", (struct shape){1, {q->batch}}, err);
+           require_shape(n, VALID_KEYS, "nonpad_kv_seqlen", (struct shape){1, {q->batch}}, err) &&
+           require_shape(n, SINKS, "head_sink", (struct shape){1, {q->count}}, err);
 }
 
 static bool resolve(const struct node *n, struct attention_job *job, struct error *err)
@@ -164,12 +214,10 @@ static void add_mask(const struct attention_job *job, int64_t query, double *sco
 /* Masks out padding, and what lies outside the query's window. */
 static void mask_unseen(const struct attention_job *job, int64_t row, int64_t token, double *scores)
 {
-    const struct tensor *lengths = node_input(job->node, VALID_KEYS);
-    int64_t valid = lengths ? tensor_get_int(lengths, row) : job->keys;
-    int64_t position = token + (lengths ? valid - job->q.tokens : job->past);
+    const int64_t valid = attention_valid_keys(job->node, &job->window, row);
+    const struct key_range seen = attention_seen_keys(&job->window, valid, token);
     FOR_EACH_POLLED (key, job->keys)
-        if (key >= valid || (job->left >= 0 && position - key > job->left) ||
-            (job->right >= 0 && key - position > job->right))
+        if (key < seen.first || key >= seen.end)
             scores[key] = -INFINITY;
 }
 
@@ -200,8 +248,8 @@ static void attend(const void *context, int64_t query, void *scratch)
     int64_t first_key = (row * job->k.count + head / (job->q.count / job->k.count)) * job->keys;
     double *vector = scratch;
     double *scores = vector + job->q.size;
-    double *result = scores + job->keys;
-    memset(scores, 0, operands_size(job->keys + job->v.size));
+    double *result = scores + job->keys + 1;
+    memset(scores, 0, operands_size(job->keys + 1 + job->v.size));
     tensor_read(job->node->in[Q], heads_index(&job->q, row, head, token), job->q.size, vector);
     for (int64_t i = 0; i < job->q.size; i++)
         vector[i] *= job->scale;
@@ -216,7 +264,10 @@ static void attend(const void *context, int64_t query, void *scratch)
     add_mask(job, query, scores);
     mask_unseen(job, row, token, scores);
     report(job, STAGE_MASKED, query, scores);
-    softmax_scores(scores, job->keys);
+    const struct tensor *sinks = node_input(job->node, SINKS);
+    if (sinks)
+        scores[job->keys] = tensor_get(sinks, head);
+    softmax_scores(scores, job->keys + (sinks != NULL));
     report(job, STAGE_SOFTMAX, query, scores);
 
     /* Skipping the keys of no weight halves causal work, and ignores what padding holds. */
@@ -236,19 +287,11 @@ static bool attention_reference(const struct descriptor *d, struct error *err)
 {
     const struct node *n = &d->node;
     struct attention_job job;
-    if (!resolve(n, &job, err))
+    if (!resolve(n, &job, err) || !attention_check_lengths(n, job.keys, err))
         return false;
-    for (int64_t row = 0; row < input_count(n, VALID_KEYS); row++) {
-        int64_t valid = tensor_get_int(n->in[VALID_KEYS], row);
-        if (valid < 0 || valid > job.keys)
-            return fail(err, ERR_INVALID,
-                        "expected nonpad_kv_seqlen from 0 to %" PRId64 ", got %" PRId64, job.keys,
-                        valid);
-    }
     job.scale = attr_find(n, "scale") ? attr_float(n, "scale", 0) : 1 / sqrt((double)job.q.size);
     job.softcap = attr_float(n, "softcap", 0);
-    job.left = attr_int(n, "left_window_size", -1);
-    job.right = attr_int(n, "is_causal", 0) != 0 ? 0 : attr_int(n, "right_window_size", -1);
+    job.window = attention_window_of(n, job.q.tokens, job.keys, job.past);
     job.reported_stage = attr_int(n, "qk_matmul_output_mode", 0);
     double *scratch = d->scratch;
     job.all_keys = join_cache(&job, K, &job.k, &scratch);
@@ -268,7 +311,7 @@ static int attention_row_axis(const struct node *n, int axis, int input)
 {
     if (axis != 0)
         return ROWS_MIXED;
-    return input == MASK && n->in[MASK]->shape.rank < 4 ? ROWS_SHARED : 0;
+    return input == SINKS || (input == MASK && n->in[MASK]->shape.rank < 4) ? ROWS_SHARED : 0;
 }
 
 static double attention_flops(const struct node *n)
@@ -282,13 +325,15 @@ static double attention_flops(const struct node *n)
 const struct op op_attention = {
     .name = "Attention",
     .min_inputs = 3,
-    .max_inputs = 7,
+    .max_inputs = ATTENTION_INPUTS,
     .max_outputs = 4,
     .types = TYPES_FLOAT,
     .attrs = ATTRS({"is_causal", ATTR_INT}, {"q_num_heads", ATTR_INT}, {"kv_num_heads", ATTR_INT},
                    {"qk_matmul_output_mode", ATTR_INT}, {"scale", ATTR_FLOAT},
                    {"softcap", ATTR_FLOAT}, {"softmax_precision", ATTR_INT},
-                   {"left_window_size", ATTR_INT}, {"right_window_size", ATTR_INT}),
+                   {"left_window_size", ATTR_INT}, {"right_window_size", ATTR_INT},
+                   {"query_positions", ATTR_STRING, false,
+                    CHOICES("standard", "right_padded", "last_at_end")}),
     .check = attention_check,
     .infer = attention_infer,
     .reference = attention_reference,

@@ -1,4 +1,5 @@
 ops_sources += files(
+  'append_to_cache.c',
   'attention.c',
   'batch_norm.c',
   'block_product.c',
@@ -18,6 +19,7 @@ ops_sources += files(
   'matmul.c',
   'mean_variance_norm.c',
   'norm.c',
+  'padding_mask.c',
   'pool.c',
   'recurrent.c',
   'resize.c',

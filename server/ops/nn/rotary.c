@@ -13,12 +13,32 @@ static bool rotary_check(struct node *n, struct error *err)
            require_type(n, POSITIONS, TYPES_INDEX, err);
 }
 
+/* For ONNX Runtime's operators, which leave it to the cache's width to say how much is rotated. If
+ * the number of heads is not given either, that is a whole head. */
+static bool resolve_by_cache(const struct node *n, struct heads *heads, int64_t *rotated,
+                             struct error *err)
+{
+    if (!require_rank(n, COSINES, "cos_cache", 2, 2, err))
+        return false;
+    *rotated = 2 * n->in[COSINES]->shape.dims[1];
+    const struct shape *x = &n->in[X]->shape;
+    if (x->rank != 3 || attr_int(n, "num_heads", 0) != 0)
+        return heads_resolve(n, X, "X", "num_heads", heads, err);
+    if (*rotated == 0 || x->dims[2] % *rotated != 0)
+        return fail(err, ERR_INVALID, "expected X with heads of %" PRId64 " values, got shape %s",
+                    *rotated, shape_text(x).chars);
+    *heads = (struct heads){x->dims[0], x->dims[2] / *rotated, x->dims[1], *rotated, true};
+    return true;
+}
+
 /* `pairs` is how many pairs of each head's values are rotated. */
 static bool resolve(const struct node *n, struct heads *heads, int64_t *pairs, struct error *err)
 {
-    if (!heads_resolve(n, X, "X", "num_heads", heads, err))
-        return false;
     int64_t rotated = attr_int(n, "rotary_embedding_dim", 0);
+    const bool by_cache = rotated == 0 && attr_int(n, "sized_by_cache", 0) != 0;
+    if (by_cache ? !resolve_by_cache(n, heads, &rotated, err)
+                 : !heads_resolve(n, X, "X", "num_heads", heads, err))
+        return false;
     if (rotated == 0)
         rotated = heads->size;
     if (rotated < 0 || rotated > heads->size || rotated % 2 != 0)
@@ -175,7 +195,7 @@ const struct op op_rotary_embedding = {
     .max_inputs = 4,
     .types = TYPES_FLOAT,
     .attrs = ATTRS({"interleaved", ATTR_INT}, {"num_heads", ATTR_INT},
-                   {"rotary_embedding_dim", ATTR_INT}),
+                   {"rotary_embedding_dim", ATTR_INT}, {"sized_by_cache", ATTR_INT}),
     .check = rotary_check,
     .infer = rotary_infer,
     .reference = rotary_reference,

@@ -343,6 +343,7 @@ def test_everything_unsupported_is_in_one_message(client):
         UNSUPPORTED,
         'SVDF (2 times, first in layer "a")',
         "FlexErf [needs TensorFlow]",
+        "Convert the model with only TFLITE_BUILTINS",
         "edgetpu-custom-op [custom]",
         "TFLite builtin 9999",
         'STRING (in tensor "text")',

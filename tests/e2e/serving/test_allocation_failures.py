@@ -3,6 +3,7 @@ and the daemon goes on. Under ASan, its clean exit also shows that nothing leake
 
 import http.client
 import itertools
+import re
 
 import grpc
 import numpy as np
@@ -37,6 +38,16 @@ def onnx_case():
     constants = {key: np.float32(rng.integers(1, 16, x) / 16) for key, x in shapes.items()}
     model = make_model(nodes, X, constants, shapes={"x": ["batch", 2, 4, 4]})
     return model.SerializeToString(), X, run_onnxruntime(model, X)
+
+
+def optimised_case():
+    x, w = {"x": X["x"][0]}, np.float32(np.arange(48).reshape(4, 12) % 5 / 8)
+    nodes = [
+        make_node("Attention", ["x", "w", "b", "ends"], ["a"], domain="com.microsoft", num_heads=2),
+        make_node("SkipLayerNormalization", ["a", "x", "g"], ["y"], domain="com.microsoft"),
+    ]
+    model = make_model(nodes, x, {"w": w, "b": w[0], "g": w[:, 1], "ends": np.int32([4, 2])})
+    return model.SerializeToString(), x, run_onnxruntime(model, x)
 
 
 def tflite_case():
@@ -135,7 +146,9 @@ def subject(tmp_path):
     started.daemon.stop()
 
 
-@pytest.mark.parametrize("case", [onnx_case, tflite_case, spooled_onnx_case, spooled_tflite_case])
+@pytest.mark.parametrize(
+    "case", [onnx_case, optimised_case, tflite_case, spooled_onnx_case, spooled_tflite_case]
+)
 def test_load(subject, case):
     content, inputs, expected = case()
 
@@ -168,6 +181,21 @@ def test_execute_with_its_planning(subject, case):
         subject.client.optimize("subject")
 
     subject.fail_each_allocation(lambda: subject.check(inputs, expected), forget_plans)
+
+
+def test_finding_the_input_to_blame(subject):
+    x = {"x": np.zeros((3, 4), np.float32)}
+    node = make_node("Reshape", ["x", "shape"], ["y"])
+    subject.client.load(make_model([node], x, {"shape": [4]}, shapes={"x": ["n", 4]}), "subject")
+
+    def be_refused():
+        with pytest.raises(grpc.RpcError) as caught:
+            subject.client.execute("subject", x)
+        if caught.value.code() != grpc.StatusCode.INVALID_ARGUMENT:
+            raise caught.value
+        assert re.search("allows at most 1:|does not suit|^layer|^$", caught.value.details())
+
+    subject.fail_each_allocation(be_refused)
 
 
 def test_rest(subject):

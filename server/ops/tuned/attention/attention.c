@@ -4,8 +4,6 @@
 #include "ops/tuned/gemm/bf16.h"
 #include "ops/tuned/tiling.h"
 
-enum { MASK = 3, FIRST_CACHE_INPUT }; /* of Attention */
-
 enum {
     /* A block of queries has at most so many bytes of scores, and so many tiles. */
     SCORE_BYTES = 128 << 10,
@@ -21,7 +19,8 @@ static struct strided strides_of(const struct heads *heads)
         {heads_index(heads, 1, 0, 0), heads_index(heads, 0, 1, 0), heads_index(heads, 0, 0, 1), 1}};
 }
 
-static bool read_standard(const struct node *n, struct tuned_attention *s, struct error *err)
+static bool read_standard(const struct node *n, int64_t past, struct tuned_attention *s,
+                          struct error *err)
 {
     struct heads q, k, v;
     if (!heads_resolve(n, FUSED_Q, "Q", "q_num_heads", &q, err) ||
@@ -42,33 +41,39 @@ static bool read_standard(const struct node *n, struct tuned_attention *s, struc
         .fill = -INFINITY,
     };
     s->sharing = q.count / k.count;
-    s->causal = attr_int(n, "is_causal", 0) != 0;
+    s->window = attention_window_of(n, q.tokens, k.tokens, past);
+    s->softcap = attr_float(n, "softcap", 0);
+    s->has_sinks = node_input(n, ATTENTION_SINKS) != NULL;
     s->zero_if_masked = true;
-    const struct tensor *mask = node_input(n, MASK);
+    const struct tensor *mask = node_input(n, ATTENTION_MASK);
     if (mask) {
         const bool is_boolean = mask->type == DT_BOOL;
-        *(is_boolean ? &s->mask_input : &s->bias_input) = MASK;
+        *(is_boolean ? &s->mask_input : &s->bias_input) = ATTENTION_MASK;
+        s->mask_width = mask->shape.dims[mask->shape.rank - 1];
         s->form.strides[is_boolean ? FUSED_MASK : FUSED_BIAS] = strided_broadcast(&mask->shape);
     }
     return true;
 }
 
-static bool prepare(const struct kernels *kernels, struct preparation *preparation,
-                    const struct node *n, struct workload *workload, struct error *err)
+bool attention_prepare(const struct kernels *kernels, struct preparation *preparation,
+                       const struct node *n, int64_t past, struct workload *workload,
+                       struct error *err)
 {
-    struct tuned_attention s = {kernels, .sharing = 1, .paired = runs_in_bf16(n)};
+    struct tuned_attention s = {kernels, .sharing = 1, .mask_width = INT64_MAX,
+                                .paired = runs_in_bf16(n)};
     const struct attention_form *form = &s.form;
     if (n->op == &op_fused_attention) {
         s.form = attention_form_read(n);
+        s.window = (struct attention_window){form->queries, form->keys, .left = -1, .right = -1};
         s.mask_input = node_input(n, FUSED_MASK) ? FUSED_MASK : 0;
         s.bias_input = node_input(n, FUSED_BIAS) ? FUSED_BIAS : 0;
-    } else if (!read_standard(n, &s, err)) {
+    } else if (!read_standard(n, past, &s, err)) {
         return false;
     }
     s.key_floats = round_up(form->keys, kernels->panel_width) * room_for(&s, form->size);
     s.head_floats =
         s.key_floats + round_up(form->value_size, kernels->panel_width) * room_for(&s, form->keys);
-    s.score_step = round_up(form->keys, kernels->panel_width);
+    s.score_step = round_up(form->keys + s.has_sinks, kernels->panel_width);
     /* An odd number of cache lines keeps the rows out of each other's cache sets. */
     s.score_step |= CACHE_LINE / sizeof(float);
     const size_t tile_rows = tile_height(kernels, form->value_size);
@@ -88,6 +93,12 @@ static bool prepare(const struct kernels *kernels, struct preparation *preparati
     }
     workload->kernel = s.paired ? "attention_bf16" : "attention";
     return set_run(preparation, workload, attention_run, &s, sizeof s, err);
+}
+
+static bool prepare(const struct kernels *kernels, struct preparation *preparation,
+                    const struct node *n, struct workload *workload, struct error *err)
+{
+    return attention_prepare(kernels, preparation, n, 0, workload, err);
 }
 
 static bool writes_whole_pairs(const struct node *n)
@@ -118,19 +129,18 @@ static const char *declines(const struct node *n)
 {
     if (n->op == &op_fused_attention)
         return unless_types_fit(n, INPUT_BIT(FUSED_MASK));
-    bool has_cache = n->output_count > 1;
-    for (int i = FIRST_CACHE_INPUT; i < n->input_count; i++)
-        has_cache |= n->in[i] != NULL;
-    if (has_cache || attr_float(n, "softcap", 0) != 0 || attr_int(n, "left_window_size", -1) >= 0 ||
-        attr_int(n, "right_window_size", -1) >= 0)
-        return "the tuned kernel takes no cache, softcap or window";
+    if (n->output_count > 1 || node_input(n, ATTENTION_PAST_KEY))
+        return "the tuned kernel gives no scores, and keeps its cache in FP32";
+    if (node_input(n, ATTENTION_SINKS) && runs_in_bf16(n))
+        return "the bf16 kernel takes no sinks";
     const int64_t keys = n->in[FUSED_K]->shape.dims[n->in[FUSED_K]->shape.rank - 2];
     if (keys > FUSED_MOST_LENGTH)
         return "there are too many keys";
-    const struct tensor *mask = node_input(n, MASK);
-    if (mask && (mask->shape.rank == 0 || mask->shape.dims[mask->shape.rank - 1] != keys))
-        return "the mask is narrower than the keys";
-    return unless_types_fit(n, mask && mask->type == DT_BOOL ? INPUT_BIT(MASK) : 0);
+    const struct tensor *mask = node_input(n, ATTENTION_MASK);
+    if (mask && (mask->shape.rank == 0 || mask->shape.dims[mask->shape.rank - 1] < MIN(keys, 2)))
+        return "the mask is the same for all keys";
+    const uint32_t boolean_mask = mask && mask->type == DT_BOOL ? INPUT_BIT(ATTENTION_MASK) : 0;
+    return unless_types_fit(n, boolean_mask | INPUT_BIT(ATTENTION_VALID_KEYS));
 }
 
 const struct family family_attention = {declines, prepare, OPS(&op_attention, &op_fused_attention)};

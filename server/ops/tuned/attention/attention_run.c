@@ -70,16 +70,23 @@ static void pack(const struct tuned_attention *s, const struct tensor *tensor, s
     }
 }
 
+/* The keys of a row of the batch that are packed: those that are not padding, and at least one. */
+static size_t packed_keys(const struct attention_call *call, size_t row)
+{
+    return MAX(attention_valid_keys(call->node, &call->state->window, (int64_t)row), 1);
+}
+
 /* `head` counts the heads of keys. */
 static void pack_head(const struct attention_call *call, size_t head, float *packed)
 {
     const struct tuned_attention *s = call->state;
     const struct attention_form *form = &s->form;
+    const size_t count = packed_keys(call, head / key_heads(s));
     const struct matrix keys = {.depth = form->size,
-                                .columns = form->keys,
+                                .columns = count,
                                 .depth_step = step_of(s, FUSED_K, AT_COLUMN),
                                 .column_step = step_of(s, FUSED_K, AT_ROW)};
-    const struct matrix values = {.depth = form->keys,
+    const struct matrix values = {.depth = count,
                                   .columns = form->value_size,
                                   .depth_step = step_of(s, FUSED_V, AT_ROW),
                                   .column_step = 1};
@@ -102,7 +109,17 @@ static void pack_tile(const void *context, size_t tile, void *scratch)
 struct attention_block {
     size_t head, token, rows, keys;
     float *scores;
+    int64_t valid_keys;
 };
+
+static struct key_range seen_keys(const struct tuned_attention *s,
+                                  const struct attention_block *block, size_t row)
+{
+    struct key_range seen =
+        attention_seen_keys(&s->window, block->valid_keys, (int64_t)(block->token + row));
+    seen.end = MIN(seen.end, s->mask_width);
+    return seen;
+}
 
 static size_t block_start(const struct tuned_attention *s, int operand,
                           const struct attention_block *block)
@@ -110,17 +127,64 @@ static size_t block_start(const struct tuned_attention *s, int operand,
     return row_start(s, operand, block->head, s->form.heads, block->token);
 }
 
+/* Does all that comes before the softmax for one query, where the kernel's own steps do not do. */
+static void adjust_scores(const struct tuned_attention *s, const struct softmax_scores_job *job,
+                          size_t row, struct key_range seen)
+{
+    const size_t end = seen.end, first = MIN((size_t)seen.first, end);
+    float *scores = job->scores + row * job->step;
+    for (size_t key = first; key < end; key++)
+        scores[key] *= job->scale;
+    if (s->softcap != 0 && first < end) {
+        for (size_t key = first; key < end; key++)
+            scores[key] /= s->softcap;
+        s->kernels->hyperbolic_tangent(
+            &(struct unary_job){scores + first, scores + first, end - first});
+        for (size_t key = first; key < end; key++)
+            scores[key] *= s->softcap;
+    }
+    for (size_t key = first; job->mask && key < end; key++)
+        scores[key] = job->mask[row * job->mask_step + key] ? scores[key] : -INFINITY;
+    for (size_t key = first; job->bias && key < end; key++)
+        scores[key] += job->bias[row * job->bias_step + key];
+    for (size_t key = 0; key < first; key++)
+        scores[key] = -INFINITY;
+    for (size_t key = end; key < job->length; key++)
+        scores[key] = -INFINITY;
+}
+
+/* Returns what is left of the job. A sink is one more score, whose weight the product never reads.
+ */
+static struct softmax_scores_job adjust_block(const struct attention_call *call,
+                                              const struct attention_block *block,
+                                              const struct softmax_scores_job *job)
+{
+    const struct tuned_attention *s = call->state;
+    for (size_t row = 0; row < block->rows; row++) {
+        adjust_scores(s, job, row, seen_keys(s, block, row));
+        if (s->has_sinks)
+            job->scores[row * job->step + job->length] =
+                input_floats(call->node, ATTENTION_SINKS)[block->head % s->form.heads];
+    }
+    struct softmax_scores_job rest = *job;
+    rest.first_seen = rest.length += s->has_sinks;
+    rest.scale = 1;
+    rest.mask = NULL;
+    rest.bias = NULL;
+    return rest;
+}
+
 static void softmax_scores(const struct attention_call *call, const struct attention_block *block)
 {
     const struct tuned_attention *s = call->state;
     const uint8_t *mask = s->mask_input ? call->node->in[s->mask_input]->data : NULL;
     const float *bias = s->bias_input ? input_floats(call->node, s->bias_input) : NULL;
-    const struct softmax_scores_job job = {
+    struct softmax_scores_job job = {
         .scores = block->scores,
         .rows = block->rows,
         .length = block->keys,
         .step = s->score_step,
-        .first_seen = s->causal ? block->token + 1 : block->keys,
+        .first_seen = seen_keys(s, block, 0).end,
         .scale = s->form.scale,
         .mask = mask ? mask + block_start(s, FUSED_MASK, block) : NULL,
         .mask_step = step_of(s, FUSED_MASK, AT_ROW),
@@ -131,6 +195,11 @@ static void softmax_scores(const struct attention_call *call, const struct atten
         .zero_if_masked = s->zero_if_masked,
         .nan_to_zero = s->form.nan_to_zero,
     };
+    /* The kernel's queries see from the first key on, and each at most one more than the last. */
+    const struct key_range last = seen_keys(s, block, block->rows - 1);
+    if (s->softcap != 0 || s->has_sinks || job.first_seen == 0 || last.first > 0 ||
+        (size_t)last.end >= job.first_seen + block->rows)
+        job = adjust_block(call, block, &job);
     (s->paired ? s->kernels->softmax_pairs : s->kernels->softmax_scores)(&job);
 }
 
@@ -261,7 +330,7 @@ static void attend(const struct attention_call *call, const struct attention_blo
         .columns = s->form.value_size,
         .depth = room_for(s, block->keys),
         .b = packed + s->key_floats,
-        .panel_rows = room_for(s, s->form.keys),
+        .panel_rows = room_for(s, packed_keys(call, block->head / s->form.heads)),
         .c = result_at(call->node->out[0]->data, block_start(s, FUSED_Y, block), epilogue.form),
         .c_step = step_of(s, FUSED_Y, AT_ROW),
         .epilogue = epilogue,
@@ -281,7 +350,6 @@ static void attend_tile(const void *context, size_t tile, void *scratch)
 {
     const struct attention_call *call = context;
     const struct tuned_attention *s = call->state;
-    const size_t keys = s->form.keys;
     const struct range blocks = range_part(block_count(s), s->tiles, tile);
     float *packed = (float *)scratch + s->score_floats + s->query_floats;
     size_t packed_head = SIZE_MAX;
@@ -294,17 +362,20 @@ static void attend_tile(const void *context, size_t tile, void *scratch)
         packed_head = head / s->sharing;
         const struct range tokens =
             range_part(s->form.queries, s->head_blocks, index % s->head_blocks);
-        attend(call,
-               &(struct attention_block){head, tokens.first, tokens.end - tokens.first,
-                                         s->causal ? MIN(tokens.end, keys) : keys, scratch},
-               packed);
+        struct attention_block block = {
+            head, tokens.first, tokens.end - tokens.first, .scores = scratch,
+            .valid_keys =
+                attention_valid_keys(call->node, &s->window, (int64_t)(head / s->form.heads))};
+        block.keys = MAX(seen_keys(s, &block, block.rows - 1).end, 1);
+        attend(call, &block, packed);
     }
 }
 
 bool attention_run(const void *opaque, const struct descriptor *d, struct error *err)
 {
-    (void)err;
     const struct tuned_attention *state = opaque;
+    if (state->window.has_lengths && !attention_check_lengths(&d->node, state->form.keys, err))
+        return false;
     const struct attention_call call = {state, &d->node, d->scratch};
     team_run(d->team, state->packing_tiles, pack_tile, &call);
     tiles_run_products(d->team, state->tiles, attend_tile, &call, true);

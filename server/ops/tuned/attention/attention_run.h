@@ -1,6 +1,7 @@
 /* A planned attention, and the workload that runs it. */
 #pragma once
 
+#include "ops/nn/attention.h"
 #include "ops/nn/fused_attention.h"
 #include "ops/tuned/family.h"
 
@@ -11,7 +12,10 @@ struct tuned_attention {
     struct attention_form form;
     int mask_input, bias_input; /* 0 if absent */
     size_t sharing;             /* query heads per key head */
-    bool causal, zero_if_masked;
+    struct attention_window window;
+    int64_t mask_width; /* the keys past it are not seen */
+    float softcap;      /* or 0 */
+    bool has_sinks, zero_if_masked;
     bool paired; /* both products are in bf16, and the sizes below count pairs as floats */
     size_t key_floats, head_floats; /* one head's packed keys; its keys and values */
     size_t head_blocks;
@@ -42,5 +46,10 @@ static inline size_t tile_height(const struct kernels *kernels, size_t columns)
     const bool doubles = kernels->double_tile_rows && columns >= 2 * kernels->panel_width;
     return MIN(doubles ? kernels->double_tile_rows : kernels->tile_rows, MOST_TILE_ROWS);
 }
+
+/* The family's `prepare`, for a node whose keys and values begin with `past` earlier ones. */
+bool attention_prepare(const struct kernels *kernels, struct preparation *preparation,
+                       const struct node *n, int64_t past, struct workload *workload,
+                       struct error *err);
 
 bool attention_run(const void *opaque, const struct descriptor *d, struct error *err);
