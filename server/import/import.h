@@ -26,6 +26,9 @@ struct model_files {
      * it; the importer has refused absolute paths and "..". */
     struct file *(*open_beside)(void *context, const char *path, struct error *err);
     void *context;
+    /* Optional. Whether requests may send an ONNX input that has an initializer. Its layer then has
+     * the initializer as its attribute "default". */
+    bool (*is_overridden)(void *context, const char *input);
     const char *signature; /* the TFLite signature to serve; NULL for the default */
     bool first_subgraph;   /* serve a TFLite file's first subgraph, ignoring signatures */
     bool may_lack_default; /* a TFLite file may have several signatures and no "serving_default" */

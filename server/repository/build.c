@@ -190,6 +190,15 @@ static struct file *open_beside(void *context, const char *relative, struct erro
     return file;
 }
 
+static bool config_lists_input(void *context, const char *name)
+{
+    const Inference__ModelConfig *config = ((const struct build *)context)->fit.config->message;
+    for (size_t i = 0; i < config->n_input; i++)
+        if (strcmp(config->input[i]->name, name) == 0)
+            return true;
+    return false;
+}
+
 static bool import(struct build *build, struct error *err)
 {
     const struct load_options *load = build->load;
@@ -202,6 +211,7 @@ static bool import(struct build *build, struct error *err)
     files.may_lack_default = !load->config && (!load->restored || load->lacks_default_signature);
     files.signatures = &build->signatures;
     build->signatures.arena = &build->source->decoder.arena;
+    files.is_overridden = config_lists_input;
     description->format = "native";
     if (files.model && !load->native)
         description->loaded = import_file(&files, &description->format, err);

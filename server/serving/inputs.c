@@ -66,6 +66,9 @@ bool inputs_add(const struct model *model, struct tensor *inputs, struct span *w
                             .data = (void *)(offered->size ? offered->data : &no_data)};
     if (!shape_make(&tensor.shape, offered->dims, offered->rank, err))
         return wrap(err, "input \"%s\"", port->name);
+    if (model->input_views[index].takes_column && tensor.shape.rank == 2 &&
+        tensor.shape.dims[1] == 1)
+        tensor.shape = (struct shape){1, {tensor.shape.dims[0]}};
     if (!port_accepts(port, &tensor, err))
         return false;
     if (!check_size(&tensor, offered->size, err))
@@ -78,9 +81,12 @@ bool inputs_add(const struct model *model, struct tensor *inputs, struct span *w
     return true;
 }
 
-bool inputs_complete(const struct model *model, const struct tensor *inputs, struct error *err)
+bool inputs_complete(const struct model *model, struct tensor *inputs, struct error *err)
 {
     const struct ports *ports = &model->ports;
+    for (size_t i = 0; i < ports->input_count; i++)
+        if (inputs[i].type == DT_NONE && model->input_views[i].fallback)
+            inputs[i] = *model->input_views[i].fallback;
     size_t first = 0;
     while (first < ports->input_count && inputs[first].type != DT_NONE)
         first++;

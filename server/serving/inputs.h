@@ -24,8 +24,8 @@ bool output_find(const struct model *model, const char *name, size_t *index, str
 bool inputs_add(const struct model *model, struct tensor *inputs, struct span *wires,
                 const struct offered_input *offered, struct error *err);
 
-/* Fails if one was not added. */
-bool inputs_complete(const struct model *model, const struct tensor *inputs, struct error *err);
+/* Fills in the optional ones that were not added, and fails if any other was not. */
+bool inputs_complete(const struct model *model, struct tensor *inputs, struct error *err);
 
 /* The part that reads the data, and so is not for the loop: aligns it, checks its bools and finds
  * its strings. It may be called again. */

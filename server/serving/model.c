@@ -32,8 +32,9 @@ bool model_check_name(const char *name, struct error *err)
 int64_t model_parse_version(const char *text)
 {
     size_t length = strlen(text);
-    if (text[0] == '0' || length > 18 || strspn(text, "0123456789") != length)
-        return 0;
+    if (length == 0 || length > 18 || (text[0] == '0' && length > 1) ||
+        strspn(text, "0123456789") != length)
+        return NO_VERSION;
     return strtoll(text, NULL, 10);
 }
 

@@ -14,6 +14,8 @@ struct port_view {
     struct shape shape;  /* with the batch dimension, if any; FREE_DIM where any size goes */
     const char **labels; /* of an output's classes: valid UTF-8, one for each line of the file */
     size_t label_count;
+    const struct tensor *fallback; /* of an input that requests may leave out */
+    bool takes_column;             /* an input of shape [n] that also takes [n,1] */
 };
 
 struct ports {
@@ -57,7 +59,9 @@ struct model {
 /* Refuses a name that could not be a folder's or a URL's. */
 bool model_check_name(const char *name, struct error *err);
 
-/* The number that a version's name stands for: decimal, positive, with no leading zero. Else 0. */
+enum { NO_VERSION = -1 };
+
+/* The number that a version's name stands for: decimal, with no leading zero. Else NO_VERSION. */
 int64_t model_parse_version(const char *text);
 
 /* Takes over what the kind loaded into `description`, even on failure, unless `original` is set.

@@ -88,19 +88,20 @@ struct registry_range {
     size_t first, end;
 };
 
-/* The indices of one version of a model, or of all its versions if `version` is 0. */
+/* The indices of one version of a model, or of all its versions for NO_VERSION. */
 static struct registry_range range_of(const struct registry *registry, const char *name,
                                       int64_t version)
 {
-    return (struct registry_range){index_of(registry, name, version),
-                                   index_of(registry, name, version ? version + 1 : INT64_MAX)};
+    return (struct registry_range){
+        index_of(registry, name, version),
+        index_of(registry, name, version == NO_VERSION ? INT64_MAX : version + 1)};
 }
 
 static bool fail_absent(const struct registry *registry, const char *name, const char *version,
                         struct error *err)
 {
     struct text served = {0};
-    struct registry_range versions = range_of(registry, name, 0);
+    struct registry_range versions = range_of(registry, name, NO_VERSION);
     for (size_t i = versions.first; i < versions.end; i++)
         text_add_item(&served, "%" PRId64, registry->models[i]->version);
     if (served.length && version && *version)
@@ -116,10 +117,10 @@ static bool fail_absent(const struct registry *registry, const char *name, const
 struct model *registry_peek(struct registry *registry, const char *name, const char *version)
 {
     bool any = !version || !*version;
-    int64_t number = any ? 0 : model_parse_version(version);
+    int64_t number = any ? NO_VERSION : model_parse_version(version);
     pthread_mutex_lock(&registry->lock);
     struct registry_range range = range_of(registry, name, number);
-    bool found = (any || number) && range.first < range.end;
+    bool found = (any || number != NO_VERSION) && range.first < range.end;
     struct model *model = found ? model_ref(registry->models[range.end - 1]) : NULL;
     pthread_mutex_unlock(&registry->lock);
     return model;
@@ -201,7 +202,7 @@ void registry_replace(struct registry *registry, const char *name,
                       struct model *(*next)(void *context), void *context)
 {
     pthread_mutex_lock(&registry->lock);
-    struct registry_range old = range_of(registry, name, 0);
+    struct registry_range old = range_of(registry, name, NO_VERSION);
     for (size_t i = old.first; i < old.end; i++)
         model_unref(registry->models[i]);
     shift_tail(registry, old.end, old.first);

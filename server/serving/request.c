@@ -94,7 +94,8 @@ static bool check_batch_size(const struct request *request, struct error *err)
     const char *first_name = NULL;
     for (size_t i = 0; most && i < ports->input_count; i++) {
         const struct shape *shape = &request->inputs[i].shape;
-        if (shape->rank == 0)
+        const struct tensor *fallback = model->input_views[i].fallback;
+        if (shape->rank == 0 || (fallback && fallback->data == request->inputs[i].data))
             continue;
         if (shape->dims[0] > most)
             return fail(err, ERR_INVALID,

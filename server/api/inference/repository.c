@@ -42,7 +42,8 @@ struct reply *repository_index(struct rpc *rpc, const void *message, struct erro
             continue;
         Inference__RepositoryIndexResponse__ModelIndex *row = response.models[response.n_models++];
         row->name = builder_text(&rpc->builder, rows[i].name);
-        row->version = rows[i].version ? builder_decimal(&rpc->builder, rows[i].version) : "";
+        row->version =
+            rows[i].version != NO_VERSION ? builder_decimal(&rpc->builder, rows[i].version) : "";
         row->state = (char *)rows[i].state;
         row->reason = (char *)rows[i].reason;
     }

@@ -123,9 +123,10 @@ static void write_missing_models(struct buffer *out, const struct catalog *catal
         struct error ignored; /* a name that is refused might need escaping */
         if (!row->failed || !model_check_name(row->name, &ignored))
             continue;
-        /* Version 0 means the whole model, and "%.0" prints it as an empty string. */
-        buffer_printf(out, "%s{model=\"%s\",version=\"%.0" PRId64 "\"} 1\n", name, row->name,
-                      row->version);
+        buffer_printf(out, "%s{model=\"%s\",version=\"", name, row->name);
+        if (row->version != NO_VERSION)
+            buffer_printf(out, "%" PRId64, row->version);
+        buffer_printf(out, "\"} 1\n");
     }
     name = "inferd_unknown_model_requests_total";
     write_family(out, name, "counter", "Calls that named a model or version that is not served.");

@@ -70,6 +70,8 @@ static bool read_value(struct scope *scope, const Onnx__Attribute *message, stru
     case TYPE_STRING:
         *attr =
             string_attr(name, emit_text(e, message->string_value.data, message->string_value.len));
+        if (attr->s && !*attr->s && strcmp(name, "auto_pad") == 0)
+            attr->s = "NOTSET";
         return attr->s != NULL;
     case TYPE_FLOATS:
         *attr = (struct attr){name, ATTR_FLOATS, message->n_floats, .floats = message->floats};
@@ -121,6 +123,8 @@ bool onnx_read_attributes(struct scope *scope, const Onnx__Node *node, struct la
     for (size_t i = 0; draft->attrs && i < node->n_attributes && !problems_are_fatal(problems);
          i++) {
         const Onnx__Attribute *value = onnx_resolve_attribute(scope, node->attributes[i]);
+        if (strcmp(or_empty(node->attributes[i]->name), "consumed_inputs") == 0)
+            continue; /* a hint about memory, in the first opsets */
         struct attr attr = {.name = or_empty(node->attributes[i]->name)};
         if (is_our_attribute(attr.name) && !*onnx_domain(node->domain))
             refuse(&scope->emitter, attr.name);

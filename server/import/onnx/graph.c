@@ -1,5 +1,6 @@
 /* The edges of a graph: its initializers, inputs and outputs. */
 #include "import/onnx/importer.h"
+#include "runtime/graph/edit.h"
 
 static void add_initializer(struct scope *scope, const char *name, const Onnx__Tensor *dense,
                             const Onnx__SparseTensor *sparse)
@@ -27,16 +28,43 @@ static struct slot *declare_input(struct scope *scope, const Onnx__ValueInfo *in
     return UNKNOWN_SLOT;
 }
 
-/* Old files list every initializer as an input too. It stays a constant. */
+/* Puts an input in the place of the constant that has its name. */
+static void override_initializer(struct scope *scope, const Onnx__ValueInfo *info,
+                                 struct slot *constant)
+{
+    struct emitter *e = &scope->emitter;
+    struct slot *input = declare_input(scope, info);
+    const struct attr value = {"default", ATTR_TENSOR, .tensor = &constant->tensor};
+    struct error err;
+    if (input == UNKNOWN_SLOT || constant == UNKNOWN_SLOT ||
+        !emit_check(e, layer_set_attr(e->graph, input->layer, &value, &err), &err))
+        return;
+    graph_remove_layer(e->graph, constant->layer);
+    onnx_put(scope->importer, &scope->names, info->name, input);
+}
+
+static bool is_overridden(const struct scope *scope, const char *name)
+{
+    const struct model_files *files = scope->importer->files;
+    return !scope->outer && files->is_overridden && files->is_overridden(files->context, name);
+}
+
+/* Old files list every initializer as an input too. It stays a constant, unless it is overridden.
+ */
 static void add_inputs(struct scope *scope, const Onnx__Graph *graph)
 {
     struct map inputs = {0};
     for (size_t i = 0; i < graph->n_inputs; i++) {
         const char *name = or_empty(graph->inputs[i]->name);
-        if (map_get(&scope->names, name) && !map_get(&inputs, name))
+        struct slot *initializer = map_get(&inputs, name) ? NULL : map_get(&scope->names, name);
+        if (initializer && !is_overridden(scope, name))
             continue;
         emit_begin(&scope->emitter, "input", name, NULL);
-        name_define(&scope->emitter, &scope->names, name, declare_input(scope, graph->inputs[i]));
+        if (initializer)
+            override_initializer(scope, graph->inputs[i], initializer);
+        else
+            name_define(&scope->emitter, &scope->names, name,
+                        declare_input(scope, graph->inputs[i]));
         onnx_put(scope->importer, &inputs, name, graph->inputs[i]);
     }
     map_free(&inputs);

@@ -57,6 +57,7 @@ static bool flatten_infer(struct node *n, struct error *err)
     return true;
 }
 
+/* An empty list of axes counts as none, as it does in ONNX Runtime. */
 static bool squeeze_infer(struct node *n, struct error *err)
 {
     const struct shape *in = &n->in[0]->shape;
@@ -65,7 +66,7 @@ static bool squeeze_infer(struct node *n, struct error *err)
         return false;
     struct shape out = {0};
     for (int axis = 0; axis < in->rank; axis++) {
-        bool dropped = node_input(n, 1) ? (named >> axis) & 1 : in->dims[axis] == 1;
+        bool dropped = named ? (named >> axis) & 1 : in->dims[axis] == 1;
         if (dropped && in->dims[axis] != 1)
             return fail(err, ERR_INVALID, "expected axis %d to have size 1, got shape %s", axis,
                         shape_text(in).chars);

@@ -127,7 +127,9 @@ static void split_padding(struct window_axis *axis, int64_t total, bool more_aft
     axis->pad_after = total - axis->pad_before;
 }
 
-static bool slide(struct window_axis *axis, enum auto_pad mode, bool ceil_mode, struct error *err)
+/* As in ONNX Runtime, a pool has one window that overhangs its input by less than a stride. */
+static bool slide(struct window_axis *axis, enum auto_pad mode, bool ceil_mode, bool is_pool,
+                  struct error *err)
 {
     if (mode == PAD_SAME_UPPER || mode == PAD_SAME_LOWER) {
         axis->output = (axis->input + axis->stride - 1) / axis->stride;
@@ -139,6 +141,8 @@ static bool slide(struct window_axis *axis, enum auto_pad mode, bool ceil_mode, 
     bool rounds_up = ceil_mode && mode == PAD_EXPLICIT;
     int64_t room = padded - extent(axis) + (rounds_up ? axis->stride - 1 : 0);
     axis->output = divide_down(room, axis->stride) + 1;
+    if (is_pool && axis->input > 0 && padded - extent(axis) > -axis->stride)
+        axis->output = MAX(axis->output, 1);
     if (rounds_up && (axis->output - 1) * axis->stride >= axis->input + axis->pad_before)
         axis->output--;
     if (axis->output < (axis->input > 0 ? 1 : 0))
@@ -154,7 +158,8 @@ bool window_resolve(const struct node *n, const int64_t *kernel, struct window *
     if (!read_window(n, kernel, w, err))
         return false;
     for (int i = 0; i < w->rank; i++)
-        if (!slide(spatial_axis(w, i), auto_pad_of(n), attr_int(n, "ceil_mode", 0) != 0, err))
+        if (!slide(spatial_axis(w, i), auto_pad_of(n), attr_int(n, "ceil_mode", 0) != 0, !kernel,
+                   err))
             return wrap(err, "spatial axis %d", i);
     return true;
 }

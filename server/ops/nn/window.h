@@ -13,8 +13,8 @@ enum { AXIS_DEPTH, AXIS_HEIGHT, AXIS_WIDTH, WINDOW_AXES };
 struct window_axis {
     int64_t input, output;
     int64_t kernel, stride, dilation;
-    /* After auto_pad. With ceil_mode the last window may reach past pad_after. They are negative
-     * only in a transposed window. */
+    /* After auto_pad. A pool's last window may reach past pad_after. They are negative only in a
+     * transposed window. */
     int64_t pad_before, pad_after;
 };
 
@@ -35,8 +35,9 @@ struct window {
 /* For `check`: refuses the attribute values that no shape could make right. */
 bool window_check(const struct node *n, struct error *err);
 
-/* Resolves the attributes against input 0. `kernel` has a size for each spatial axis, or is NULL
- * to use kernel_shape. Like all functions that resolve, it cannot fail once `infer` has passed. */
+/* Resolves the attributes against input 0. `kernel` has a size for each spatial axis, or for a pool
+ * is NULL, to use kernel_shape. Like all functions that resolve, it cannot fail once `infer` has
+ * passed. */
 bool window_resolve(const struct node *n, const int64_t *kernel, struct window *w,
                     struct error *err);
 
@@ -80,5 +81,5 @@ struct taps {
 void window_taps(const struct window *w, int64_t position, struct taps taps[WINDOW_AXES]);
 struct taps window_axis_taps(const struct window_axis *axis, int64_t output);
 
-/* What an average divides by. The part of a ceil_mode window past the padding never counts. */
+/* What an average divides by. The part of a window past the padding never counts. */
 int64_t window_axis_divisor(const struct window_axis *axis, struct taps taps, bool counts_padding);

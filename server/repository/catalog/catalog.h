@@ -61,7 +61,7 @@ bool catalog_check_changeable(const struct catalog *catalog, struct error *err);
 
 struct index_row {
     const char *name;
-    int64_t version;    /* 0 if the row is about the model as a whole */
+    int64_t version;    /* NO_VERSION if the row is about the model as a whole */
     const char *state;  /* "READY", "LOADING" or "UNAVAILABLE" */
     const char *reason; /* valid UTF-8; empty if all is well */
     bool ready;

@@ -95,7 +95,7 @@ static bool load(struct catalog *catalog, const char *name, const struct load_ov
                     name);
     if (ok)
         entry_serve(catalog, entry, &set);
-    else if (!version_set_find(&entry->set, 0) && !entry->unread)
+    else if (!version_set_find(&entry->set, NO_VERSION) && !entry->unread)
         entry_set_failure(catalog, entry, err->message);
     version_set_free(&set);
     return ok || wrap(err, "cannot load model \"%s\"", name);
@@ -122,7 +122,7 @@ bool catalog_load(struct catalog *catalog, const char *name, const struct load_o
 /* The name, version and statistics that a new model inherits from the one that it replaces. */
 static struct model heir_to(const struct entry *entry)
 {
-    const struct served_version *highest = version_set_find(&entry->set, 0);
+    const struct served_version *highest = version_set_find(&entry->set, NO_VERSION);
     return (struct model){
         .name = entry->name,
         .version = highest ? highest->version : 1,

@@ -121,13 +121,13 @@ static bool is_ready(const struct catalog *catalog)
     const struct catalog_options *options = &catalog->options;
     const struct entry *named =
         options->model_name ? entry_find(catalog, options->model_name) : NULL;
-    if (options->model_name && !(named && version_set_find(&named->set, 0)))
+    if (options->model_name && !(named && version_set_find(&named->set, NO_VERSION)))
         return false;
     bool any_served = false;
     bool any_expected = catalog->serves_all && options->repository_count > 0;
     for (size_t i = 0; i < catalog->count; i++) {
         const struct entry *entry = catalog->entries[i];
-        bool served = version_set_find(&entry->set, 0) != NULL;
+        bool served = version_set_find(&entry->set, NO_VERSION) != NULL;
         bool failed = !served && entry_is_wanted(catalog, entry) && !entry->record->n_withheld;
         if (failed && entry_is_named(catalog, entry))
             return false;

@@ -27,7 +27,7 @@ struct entry {
     char *failure; /* of the model as a whole, or NULL */
     bool loading;
     char *hidden;           /* describes the repository content that this entry shadows; or NULL */
-    int64_t hidden_version; /* the highest shadowed version, or 0 */
+    int64_t hidden_version; /* with `hidden`: the highest shadowed version, or NO_VERSION */
 
     /* These times are by clock_now(), and 0 if they do not apply. */
     struct snapshot snapshot; /* kept while another reconciliation is to come */

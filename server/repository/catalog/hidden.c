@@ -70,7 +70,7 @@ void entry_update_hidden(struct catalog *catalog, struct entry *entry)
         return;
     struct arena arena = {0};
     struct text hidden = {0};
-    int64_t highest = 0;
+    int64_t highest = NO_VERSION;
     bool known = !entry->location.folder || describe_hidden(entry, &arena, &hidden, &highest);
     arena_free(&arena);
     if (!known || strcmp(hidden.chars, entry->hidden ? entry->hidden : "") == 0)

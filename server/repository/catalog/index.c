@@ -64,7 +64,8 @@ static bool add_rows(struct index *index, const struct entry *entry)
 {
     const struct version_set *set = &entry->set;
     if (set->count == 0) {
-        struct index_row row = {.reason = entry->failure,
+        struct index_row row = {.version = NO_VERSION,
+                                .reason = entry->failure,
                                 .failed = entry->failure && !entry->waiting_since};
         if (!entry->failure)
             row.reason = entry->record->unloaded ? "unloaded" : "not loaded";
@@ -74,7 +75,8 @@ static bool add_rows(struct index *index, const struct entry *entry)
     for (size_t i = 0; i < set->count; i++)
         if (!add_member(index, entry, &set->members[i]))
             return false;
-    if (entry->hidden_version && !version_set_find(set, entry->hidden_version)) {
+    if (entry->hidden && entry->hidden_version != NO_VERSION &&
+        !version_set_find(set, entry->hidden_version)) {
         struct text reason = {0};
         text_add(&reason, "it is in the repository, but hidden by %s", entry_source(entry).chars);
         struct index_row row = {.version = entry->hidden_version, .reason = reason.chars};
@@ -130,7 +132,7 @@ static const char *find_refusal(const struct catalog *catalog, const char *name)
 static const struct index_row *find_unserved_row(const struct index *index, const char *version)
 {
     const struct index_row *found = NULL;
-    int64_t number = version ? model_parse_version(version) : 0;
+    int64_t number = version ? model_parse_version(version) : NO_VERSION;
     bool any_ready = false;
     for (size_t i = 0; i < index->count; i++) {
         const struct index_row *row = &index->rows[i];
@@ -160,7 +162,7 @@ void catalog_explain_absence(void *context, const char *name, const char *versio
     if (row && !row->failed && entry->loading && !entry->waiting_since)
         reason = "it is being loaded";
 
-    if (row && row->version)
+    if (row && row->version != NO_VERSION)
         error_set(err, ERR_NOT_FOUND, "model \"%s\", version %" PRId64 ", is not served: %s", name,
                   row->version, reason);
     else if (reason)

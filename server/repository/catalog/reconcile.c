@@ -11,7 +11,7 @@
 static bool check_settled(struct reconciliation *work)
 {
     const struct reconcile_options *how = work->how;
-    const struct served_version *served = version_set_find(how->old, 0);
+    const struct served_version *served = version_set_find(how->old, NO_VERSION);
     bool has_external_data = served && served->model->source->files.n_files > 1;
     bool brief = how->mode != RECONCILE_POLL;
     work->settled_at = clock_now() - BRIEF_SETTLE_NS;
@@ -172,8 +172,8 @@ static void check_name(const struct reconciliation *work)
 {
     const struct reconcile_options *how = work->how;
     const char *stated = work->config.message ? work->config.message->name : "";
-    const struct served_version *now = version_set_find(work->set, 0);
-    const struct served_version *before = version_set_find(how->old, 0);
+    const struct served_version *now = version_set_find(work->set, NO_VERSION);
+    const struct served_version *before = version_set_find(how->old, NO_VERSION);
     bool is_new = now && (!before || before->model != now->model);
     if (is_new && *stated && strcmp(stated, how->name) != 0 &&
         !(how->location && how->location->renamed))

@@ -58,7 +58,7 @@ static void depart(struct catalog *catalog, struct entry *entry)
 
 static const char *outcome_of_failure(const struct entry *entry)
 {
-    return version_set_find(&entry->set, 0) ? "stays as it was" : "is not served";
+    return version_set_find(&entry->set, NO_VERSION) ? "stays as it was" : "is not served";
 }
 
 static void note_wait(struct catalog *catalog, struct entry *entry, enum reconcile_mode mode,
@@ -133,7 +133,7 @@ static void update(struct catalog *catalog, struct entry *entry, enum scan_kind 
     bool due = entry->retry_at && clock_now() >= entry->retry_at;
     /* A folder that is being replaced is gone for a moment. Where changes are not followed, a scan
      * only keeps the index true. */
-    if (entry->missing_since && (follows || !version_set_find(&entry->set, 0)) &&
+    if (entry->missing_since && (follows || !version_set_find(&entry->set, NO_VERSION)) &&
         (forced || clock_now() - entry->missing_since >= SETTLE_NS))
         depart(catalog, entry);
     if (entry->unread && (forced || due))

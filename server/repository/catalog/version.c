@@ -160,7 +160,7 @@ static bool check_config_arrived(const struct reconciliation *work,
     bool has_gone = how->old->has_config_file && !work->set->has_config_file;
     bool files_are_new = !old || !old->attempt || watch_changed(&old->attempt->watch);
     if (how->mode != RECONCILE_POLL || !has_gone || !files_are_new ||
-        !version_set_find(how->old, 0))
+        !version_set_find(how->old, NO_VERSION))
         return true;
     return fail(work->err, ERR_PRECONDITION,
                 "new files have come, but " CONFIG_FILE " has gone; if they need none, send "

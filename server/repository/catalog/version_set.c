@@ -5,7 +5,8 @@
 struct served_version *version_set_find(const struct version_set *set, int64_t version)
 {
     for (size_t i = 0; i < set->count; i++)
-        if (version ? set->members[i].version == version : set->members[i].model != NULL)
+        if (version != NO_VERSION ? set->members[i].version == version
+                                  : set->members[i].model != NULL)
             return &set->members[i];
     return NULL;
 }

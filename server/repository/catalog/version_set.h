@@ -73,7 +73,7 @@ bool version_set_needs_retry(const struct version_set *set);
 /* Whether a failure may be transient. Only those that blame a file's content are not. */
 bool failure_is_transient(enum error_code code);
 
-/* NULL if there is none. Version 0 stands for the highest that is served. */
+/* NULL if there is none. NO_VERSION stands for the highest that is served. */
 struct served_version *version_set_find(const struct version_set *set, int64_t version);
 
 void version_clear(struct served_version *member);

@@ -138,9 +138,6 @@ static bool check_batching(const struct config *config, struct error *err)
 
 static void list_ignored(const Inference__ModelConfig *m, struct text *ignored)
 {
-    bool has_optional = false;
-    for (size_t i = 0; i < m->n_input; i++)
-        has_optional |= m->input[i]->optional;
     /* One instance on the CPU is what inferd has anyway. */
     bool has_groups = m->n_instance_group > 1;
     for (size_t i = 0; i < m->n_instance_group; i++)
@@ -160,7 +157,6 @@ static void list_ignored(const Inference__ModelConfig *m, struct text *ignored)
         {m->model_metrics != NULL, "model_metrics"},
         {m->model_operations != NULL, "model_operations"},
         {*m->runtime != '\0', "runtime"},
-        {has_optional, "optional"},
         {batching && batching->n_priority_queue_policy, "priority_queue_policy"},
     };
     for (size_t i = 0; i < COUNT_OF(fields); i++)

@@ -7,8 +7,8 @@
 
 struct stated_tensor stated_input(const Inference__ModelInput *input)
 {
-    return (struct stated_tensor){input,       "input",       input->name,   input->data_type,
-                                  input->dims, input->n_dims, input->reshape};
+    return (struct stated_tensor){input,       "input",       input->name,    input->data_type,
+                                  input->dims, input->n_dims, input->reshape, input->optional};
 }
 
 struct stated_tensor stated_output(const Inference__ModelOutput *output)
@@ -213,11 +213,65 @@ static struct layer *claim(struct edges *edges, const char *name, struct error *
     return NULL;
 }
 
+const struct tensor *fit_default(const struct stated_tensor *stated, const struct layer *input)
+{
+    const struct attr *initializer = attr_find(&input->node, "default");
+    return stated->is_optional && initializer ? initializer->tensor : NULL;
+}
+
+/* The shape in which a client would send a tensor that the config reshapes to `inner`. */
+static struct shape sent_shape(const struct fit *fit, const struct stated_tensor *stated,
+                               const struct shape *inner, struct shape outer)
+{
+    struct shape pattern = {0};
+    if (stated->reshape)
+        read_shape(fit, stated->reshape->shape, stated->reshape->n_shape, &pattern, IGNORE_ERROR);
+    for (int from = 0, to = 0; from < MIN(pattern.rank, inner->rank); from++) {
+        while (to < outer.rank && outer.dims[to] != FREE_DIM)
+            to++;
+        if (pattern.dims[from] == FREE_DIM && to < outer.rank)
+            outer.dims[to++] = inner->dims[from];
+    }
+    return outer;
+}
+
+/* An optional input's initializer must be something that a client could have sent. */
+static bool fit_optional(const struct fit *fit, struct graph *graph,
+                         const struct stated_tensor *stated, struct layer *edge, struct error *err)
+{
+    const struct tensor *initializer = fit_default(stated, edge);
+    if (!initializer) {
+        graph_warn(graph,
+                   "input \"%.150s\" has no initializer, so it is required, and not optional",
+                   stated->name);
+        return true;
+    }
+    const struct declaration declared = declaration_at(edge);
+    struct tensor sent = *initializer;
+    if (stated->reshape || (sent.shape.rank == 0 && stated->dim_count > 0))
+        sent.shape = sent_shape(fit, stated, &initializer->shape, declared.shape);
+    if (sent.type != declared.type ||
+        !shape_make(&sent.shape, sent.shape.dims, (size_t)sent.shape.rank, IGNORE_ERROR) ||
+        !declaration_allows(&declared, &sent.shape) ||
+        tensor_count(&sent) != tensor_count(initializer)) {
+        error_set(err, ERR_INVALID, "its initializer is %s %s, which does not fit %s %s",
+                  dtype_name(initializer->type), shape_text(&initializer->shape).chars,
+                  dtype_name(declared.type), shape_text(&declared.shape).chars);
+        return blame(fit, stated, "optional", err);
+    }
+    return shape_equal(&sent.shape, &initializer->shape) ||
+           layer_set_attr(graph, edge, &(struct attr){"default", ATTR_TENSOR, .tensor = &sent},
+                          err);
+}
+
 static bool fit_stated(struct fit *fit, struct graph *graph, struct edges *edges,
                        struct stated_tensor stated, struct error *err)
 {
     struct layer *edge = claim(edges, stated.name, err);
-    return edge ? fit_edge(fit, graph, &stated, edge, err) : blame(fit, &stated, "name", err);
+    if (!edge)
+        return blame(fit, &stated, "name", err);
+    return fit_edge(fit, graph, &stated, edge, err) &&
+           (!stated.is_optional || fit_optional(fit, graph, &stated, edge, err));
 }
 
 static void drop_unlisted_outputs(struct graph *graph, const struct map *listed)
@@ -235,6 +289,7 @@ static void drop_unlisted_outputs(struct graph *graph, const struct map *listed)
 bool fit_graph(struct fit *fit, struct graph *graph, struct error *err)
 {
     const Inference__ModelConfig *m = fit->config->message;
+    fit->graph = graph;
     fit->batch_axis = m->max_batch_size > 0 ? BATCH_AXIS_FIRST : BATCH_AXIS_UNSAID;
     struct edges inputs = {.layers = graph->inputs, .count = graph->input_count};
     struct edges outputs = {.layers = graph->outputs, .count = graph->output_count};

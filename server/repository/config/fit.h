@@ -12,6 +12,7 @@ struct stated_tensor {
     const int64_t *dims;
     size_t dim_count;
     const Inference__ModelTensorReshape *reshape;
+    bool is_optional;
 };
 
 struct stated_tensor stated_input(const Inference__ModelInput *input);
@@ -25,11 +26,15 @@ enum batch_axis { BATCH_AXIS_UNSAID, BATCH_AXIS_NONE, BATCH_AXIS_FIRST };
 struct fit {
     const struct config *config;
     enum batch_axis batch_axis;
+    const struct graph *graph;
 };
 
 /* Changes a graph that nobody shares yet to take and give what `fit->config` says, and sets the
  * rest of `fit`. */
 bool fit_graph(struct fit *fit, struct graph *graph, struct error *err);
+
+/* What an input of a fitted graph is when a request leaves it out, or NULL if it is required. */
+const struct tensor *fit_default(const struct stated_tensor *stated, const struct layer *input);
 
 /* Checks the shape that the fitted graph has for a tensor, and narrows it to the config's. */
 bool fit_shape(const struct fit *fit, const struct stated_tensor *stated,

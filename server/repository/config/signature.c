@@ -97,19 +97,25 @@ static char *name_of(const struct completion *work, const char *stated, const st
 }
 
 static Inference__ModelInput *complete_input(struct completion *work, size_t index,
-                                             const struct port *port, struct port_view *view)
+                                             const struct port *port, const struct layer *edge,
+                                             struct port_view *view)
 {
     static const Inference__ModelInput unlisted = INFERENCE__MODEL_INPUT__INIT;
     const Inference__ModelConfig *m = work->fit.config->message;
     const Inference__ModelInput *given = index < m->n_input ? m->input[index] : &unlisted;
     if (!view_port(work, port, stated_input(given), view))
         return NULL;
+    /* For such an input, Triton makes up a config with dims of [1] after the batch. */
+    view->takes_column =
+        view->has_shape && view->shape.rank == 1 && !given->n_dims && !given->reshape;
+    const struct stated_tensor stated = stated_input(given);
+    view->fallback = fit_default(&stated, edge);
     Inference__ModelInput *input = arena_copy(work->arena, given, sizeof *input);
     if (!input || !(input->name = name_of(work, given->name, port)))
         return fail_null_memory(work->err);
     input->data_type = config_data_type(port->declared.type);
     input->dims = dims_of(work, view, &input->n_dims);
-    input->optional = false;
+    input->optional = view->fallback != NULL;
     return input;
 }
 
@@ -188,7 +194,8 @@ static bool complete_tensors(struct completion *work, struct signature *signatur
         return fail_memory(work->err);
     for (size_t i = 0; i < m->n_input; i++) {
         const size_t port = signature->input_ports[i];
-        m->input[i] = complete_input(work, i, &info->inputs[port], &signature->inputs[port]);
+        m->input[i] = complete_input(work, i, &info->inputs[port], work->fit.graph->inputs[port],
+                                     &signature->inputs[port]);
         if (!m->input[i])
             return false;
     }

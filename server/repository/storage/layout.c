@@ -19,9 +19,9 @@ static size_t stem_length(const char *name)
     return known ? (size_t)(dot - name) : 0;
 }
 
-static int64_t version_of(const struct listed *item)
+static bool is_numbered_folder(const struct listed *item)
 {
-    return item->is_folder ? model_parse_version(item->name) : 0;
+    return item->is_folder && model_parse_version(item->name) != NO_VERSION;
 }
 
 /* Versions */
@@ -74,10 +74,10 @@ bool layout_find_versions(struct folder *folder, const struct listing *top, cons
         return fail_memory(err);
     for (size_t i = 0; i < top->count; i++) {
         const struct listed *item = &top->items[i];
-        if (!version_of(item))
+        if (!is_numbered_folder(item))
             continue;
         struct version_file *version = &items[versions->count++];
-        version->version = version_of(item);
+        version->version = model_parse_version(item->name);
         struct listing inside;
         if (!folder->list(folder, item->name, arena, &inside, err)) {
             if (err->code != ERR_NOT_FOUND)
@@ -154,11 +154,11 @@ static bool is_version_folder(struct disk_folder *disk, const struct listed *ite
                               struct arena *arena)
 {
     struct listing inside;
-    if (!version_of(item) ||
+    if (!is_numbered_folder(item) ||
         !disk->folder.list(&disk->folder, item->name, arena, &inside, IGNORE_ERROR))
         return false;
     for (size_t i = 0; i < inside.count; i++)
-        if (version_of(&inside.items[i]))
+        if (is_numbered_folder(&inside.items[i]))
             return false;
     return !listing_find(&inside, CONFIG_FILE);
 }

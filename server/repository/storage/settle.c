@@ -52,7 +52,7 @@ static bool add_tree(struct watch *files, const char *root)
     size_t top_end = files->count;
     for (size_t i = 1; ok && i < files->count; i++) {
         struct watched item = files->paths[i];
-        bool is_version = i < top_end && model_parse_version(path_name(item.path));
+        bool is_version = i < top_end && model_parse_version(path_name(item.path)) != NO_VERSION;
         if (item.stamp.is_folder && (is_version || !is_link(item.path)))
             ok = add_entries(files, item.path, "*");
     }

@@ -232,7 +232,7 @@ static void sweep(const struct state *state, const char *name, const Inferd__Sta
     struct listing listing = {0};
     list_below(state, "models", name, &arena, &listing, IGNORE_ERROR);
     for (size_t i = 0; i < listing.count; i++) {
-        uint64_t number = (uint64_t)model_parse_version(listing.items[i].name);
+        uint64_t number = (uint64_t)MAX(model_parse_version(listing.items[i].name), 0);
         if (number >= first && !names_file(record, number))
             unlinkat(state->models, numbered_file(name, number).chars, 0);
     }
