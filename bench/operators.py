@@ -67,6 +67,8 @@ def tensors_agree(case: Case, ours: np.ndarray, theirs: np.ndarray) -> bool:
         return False
     if case.random or np.array_equal(ours, theirs):
         return True
+    if ours.dtype == object:
+        return False
     if not np.issubdtype(ours.dtype, np.floating):
         return bool(np.abs(ours.astype(np.int64) - theirs).max() <= case.steps)
     tolerance = HALF_TOLERANCE if ours.dtype == np.float16 else FLOAT_TOLERANCE

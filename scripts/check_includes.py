@@ -46,7 +46,7 @@ DEPENDS_ON = {
     "client": [],
 }
 
-# These parts can be tested, benchmarked and cross-compiled with nothing but libc.
+# These parts can be tested, benchmarked and cross-compiled with only libc, PCRE2 and utf8proc.
 ENGINE = ("server/base", "server/ops", "server/runtime")
 SOCKETS_AND_PROTOBUF = re.compile(
     r"uv\.h|netdb\.h|sys/(socket|un)\.h|(arpa|netinet|nghttp2|protobuf-c)/.*|.*\.pb(-c)?\.h"

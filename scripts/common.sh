@@ -13,7 +13,7 @@ fi
 
 LIBRARY_PACKAGES=(
     libc6-dev libuv1-dev libnghttp2-dev libjson-c-dev libstb-dev libexif-dev libzip-dev libinih-dev
-    libhttp-parser-dev libssl-dev zlib1g-dev libprotobuf-c-dev libnanopb-dev
+    libhttp-parser-dev libssl-dev zlib1g-dev libprotobuf-c-dev libnanopb-dev libpcre2-dev libutf8proc-dev
 )
 BUILD_PACKAGES=(
     gcc meson ninja-build pkg-config "${LIBRARY_PACKAGES[@]}"

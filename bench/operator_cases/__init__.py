@@ -8,15 +8,26 @@ from operator_cases import (
     products,
     quantised,
     reductions,
+    strings,
 )
 
 CASES = [
     case
-    for family in (elementwise, movement, reductions, images, products, quantised, onnx_runtime)
+    for family in (
+        elementwise,
+        movement,
+        reductions,
+        images,
+        products,
+        quantised,
+        onnx_runtime,
+        strings,
+    )
     for case in family.cases()
 ]
 
 WITHOUT_CASE = {
+    **dict.fromkeys(("MurmurHash3", "Tokenizer"), "its cases are those of com.microsoft's"),
     **dict.fromkeys(("Constant", "Shape", "Size"), "it is folded away, and never runs"),
     **dict.fromkeys(
         (
@@ -28,6 +39,7 @@ WITHOUT_CASE = {
     ),
     **dict.fromkeys(
         (
+            "DeformConvColumns",
             "Dequantize",
             "DetectionPostProcess",
             "Quantize",

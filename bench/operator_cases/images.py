@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from operator_cases.case import F32, I64, IMAGE, U8, Case, Data, data, given, uniform
+from operator_cases.case import F32, I64, IMAGE, U8, Case, Data, data, given, uniform, weights
 
 PHOTO = (1, 3, 480, 640)
 MAP = (1, 64, 32, 32)
@@ -102,6 +102,8 @@ def sampling() -> Iterator[Case]:
     )
     yield Case("GridSample", data((8, 32, 40, 40)), uniform((8, 300, 4, 2), -1, 1))
     yield Case("GridSample", data((1, 4, 32, 32, 32)), uniform((1, 32, 32, 32, 3), -1, 1))
+    offsets, mask = data((1, 18, 32, 32)), uniform((1, 9, 32, 32), 0, 1)
+    yield Case("DeformConv", data(MAP), weights(64, 64, 3, 3), offsets, None, mask, pads=[1] * 4)
     yield Case("AffineGrid", data((1, 2, 3)), [1, 3, 256, 256])
     for count, ratio in ((100, 2), (100, 0), (4, 2)):
         regions = boxes((count,), 50), uniform((count,), 0, 1, I64)

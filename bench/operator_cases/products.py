@@ -72,6 +72,13 @@ def sequences() -> Iterator[Case]:
     w, r = weights(1, 512, 64), weights(1, 512, 128)
     yield Case("LSTM", data((50, 4, 64)), w, r, None, uniform((4,), 25, 51, I32), hidden_size=128)
     yield from (Case("STFT", data((1, 16000, 1)), 160, weights(size)) for size in (400, 512))
+    taps = weights(1024, 1, 4)
+    yield Case(
+        "CausalConvWithState", data((1, 1024, 128)), taps, activation="silu", outputs=2, opset=27
+    )
+    tokens, decay = uniform((1, 64, 512), -0.1, 0.1), uniform((1, 64, 8), -1, 0)
+    operands = tokens, tokens, tokens, None, decay, uniform((1, 64, 8), 0, 1)
+    yield Case("LinearAttention", *operands, q_num_heads=8, kv_num_heads=8, outputs=2, opset=27)
     yield Case("DFT", data((64, 1024, 1)), onesided=1)
     yield Case("DFT", data((32, 400, 2)), inverse=1)
     yield Case("DFT", data((4, 64, 64, 2)), None, 1)

@@ -11,6 +11,7 @@ import_sources = files(
   'onnx/branch.c',
   'onnx/compact.c',
   'onnx/control.c',
+  'onnx/early_opsets.c',
   'onnx/external.c',
   'onnx/function.c',
   'onnx/graph.c',

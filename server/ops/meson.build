@@ -31,7 +31,7 @@ if get_option('b_sanitize') == 'none'
 endif
 
 ops_dep = declare_dependency(
-  link_with: static_library('ops', ops_sources, c_args: loop_flags, dependencies: base_dep),
+  link_with: static_library('ops', ops_sources, c_args: loop_flags, dependencies: [base_dep, text_deps]),
   dependencies: base_dep,
 )
 

@@ -17,6 +17,15 @@ OP(slice_by_data)
 OP(split_to_sequence)
 
 /* Strings. */
+OP(change_case)
+OP(murmur_hash3)
+OP(regex_full_match)
+OP(string_concat)
+OP(string_normalizer)
+OP(string_split)
+OP(text_vectorizer)
+OP(tf_idf_vectorizer)
+OP(tokenizer)
 
 /* Classical machine learning. */
 
@@ -28,3 +37,9 @@ OP(append_to_cache)
 OP(padding_mask)
 
 /* Others. */
+OP(bernoulli)
+OP(causal_conv_with_state)
+OP(deform_conv_columns)
+OP(linear_attention)
+OP(mel_weight_matrix)
+OP(multinomial)

@@ -55,6 +55,7 @@ runtime_sources = files(
   'passes/fuse/fuse_clamp.c',
   'passes/fuse/fuse_conv_chain.c',
   'passes/fuse/fuse_residual.c',
+  'passes/fuse/preshape_text.c',
   'passes/fuse/recognise_activation.c',
   'passes/fuse/recognise_attention.c',
   'passes/fuse/recognise_group_norm.c',

@@ -68,7 +68,9 @@ OUTDATED = {
 
 # These draw random numbers, from a generator that the standard leaves open, so only the type and
 # the shape of their outputs can be compared.
-RANDOM = {"bernoulli_expanded", "bernoulli_double_expanded", "bernoulli_seed_expanded"}
+RANDOM = {
+    f"bernoulli{kind}{form}" for kind in ("", "_double", "_seed") for form in ("", "_expanded")
+}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/staged.h"
 #include "ops/tensor/codec.h"
 
 enum { MAX_STEPS = 14 };
@@ -439,6 +440,27 @@ static struct image dynamic_stem(struct maker *maker, struct image x)
     return x;
 }
 
+/* Counts the digits in each image's values, rounded to integers. It too must come first. */
+static struct image text_stem(struct maker *maker, struct image x)
+{
+    static const char *const pool[] = {"0", "1", "1", "0"};
+    struct graph *graph = maker->graph;
+    struct slot *slot = reshape(maker, x.slot, SHAPE(-1, (int64_t)x.channels * x.height * x.width));
+    slot = add_layer(graph, &op_cast, IN(slot), WITH(INT("to", DT_I64)));
+    slot = add_layer(graph, &op_cast, IN(slot), WITH(INT("to", DT_STRING)));
+    slot = add_layer(graph, &op_tokenizer, IN(slot),
+                     WITH(INT("mark", 0), INT("mincharnum", 1), {"pad_value", ATTR_STRING, .s = ""},
+                          {"tokenexp", ATTR_STRING, .s = "\\d+"}));
+    slot = add_layer(graph, &op_flatten, IN(slot), NULL);
+    slot = add_layer(graph, &op_tf_idf_vectorizer, IN(slot),
+                     WITH(INT("min_gram_length", 1), INT("max_gram_length", 2),
+                          INT("max_skip_count", 0), {"mode", ATTR_STRING, .s = "TF"},
+                          INTS("ngram_counts", 0, 2), INTS("ngram_indexes", 0, 1, 2),
+                          {"pool_strings", ATTR_STRINGS, COUNT_OF(pool), .strings = pool}));
+    slot = commute(maker, &op_mul, slot, number(maker, 0.125));
+    return (struct image){reshape(maker, slot, SHAPE(-1, 3, 1, 1)), 3, 1, 1};
+}
+
 static struct slot *mean_of(struct maker *maker, struct image x)
 {
     struct slot *axes = add_ints(maker->graph, (int64_t[]){2, 3}, 2);
@@ -502,6 +524,8 @@ struct graph *random_graph(struct random *random, struct shape *image)
         *x = look_up(&maker, *x);
     else if (pick(&maker, 0, 7) == 0)
         *x = dynamic_stem(&maker, *x);
+    else if (x->height == 1 && x->width > 4)
+        *x = text_stem(&maker, *x);
 
     for (int left = pick(&maker, 2, MAX_STEPS); left > 0; left--) {
         int source = pick(&maker, 0, 5) ? maker.count - 1 : pick(&maker, 0, maker.count - 1);

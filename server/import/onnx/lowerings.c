@@ -152,10 +152,31 @@ static void lower_hamming(struct emitter *e, struct layer_draft *draft)
     lower_window(e, draft, (const double[]){alpha, -beta}, 2);
 }
 
+/* What each tap sees is laid out as channels, for a convolution of one tap. */
+static void lower_deform_conv(struct emitter *e, struct layer_draft *draft)
+{
+    struct slot *x = draft->inputs[0], *weights = draft->inputs[1], *offsets = draft->inputs[2];
+    const struct attr *group = draft_attr(draft, "group", ATTR_INT);
+    struct slot *columns =
+        emit_with(e, "DeformConvColumns",
+                  OPERANDS(x, offsets, emit(e, "Shape", OPERANDS(weights)), draft_input(draft, 4)),
+                  (struct layer_settings){draft->attrs, draft->attr_count});
+    draft->attr_count = 0;
+    weights = emit(e, "Reshape", OPERANDS(weights, emit_ints(e, (const int64_t[]){0, -1, 1}, 3)));
+    struct slot *y = emit_with(e, "Conv", OPERANDS(columns, weights, draft_input(draft, 3)),
+                               SETTINGS(int_attr("group", group ? group->i : 1)));
+    struct slot *sizes = emit_with(e, "Shape", OPERANDS(offsets), SETTINGS(int_attr("start", 2)));
+    struct slot *shape =
+        emit_with(e, "Concat", OPERANDS(emit_ints(e, (const int64_t[]){0, 0}, 2), sizes),
+                  SETTINGS(int_attr("axis", 0)));
+    draft->outputs[0] = emit(e, "Reshape", OPERANDS(y, shape));
+}
+
 const struct mapping onnx_lowerings[] = {
     {"BlackmanWindow", lower_blackman, 1, 1},
     {"CastLike", lower_cast_like, 2, 2},
     {"Constant", lower_constant},
+    {"DeformConv", lower_deform_conv, 3, 5},
     {"HammingWindow", lower_hamming_17, 1, 1, .before = 29},
     {"HammingWindow", lower_hamming, 1, 1},
     {"HannWindow", lower_hann, 1, 1},

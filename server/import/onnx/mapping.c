@@ -3,8 +3,8 @@
 #include <string.h>
 
 const struct mapping *const onnx_mapping_tables[] = {
-    onnx_old_opsets,    onnx_lowerings, onnx_quantised, onnx_compact, onnx_microsoft,
-    onnx_ort_attention, onnx_ort_fused, onnx_ort_norms, NULL};
+    onnx_early_opsets, onnx_old_opsets,    onnx_lowerings, onnx_quantised, onnx_compact,
+    onnx_microsoft,    onnx_ort_attention, onnx_ort_fused, onnx_ort_norms, NULL};
 
 static bool mapping_fits(const struct mapping *mapping, const char *domain, int64_t opset)
 {

@@ -6,7 +6,7 @@
 
 /* Native graphs, stored ones too, mean opset 29 for good. An operator that a later opset redefines
  * must be mapped onto that meaning. */
-enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
+enum { OLDEST_OPSET = 1, NEWEST_OPSET = 29 };
 
 #define MICROSOFT_DOMAIN "com.microsoft"
 
@@ -37,6 +37,7 @@ extern const struct mapping onnx_ort_attention[], onnx_ort_fused[], onnx_ort_nor
 const char *onnx_advice(const char *domain, const char *op);
 
 extern const struct mapping onnx_compact[];
+extern const struct mapping onnx_early_opsets[];
 
 /* Softmax, LogSoftmax and Hardmax before opset 13. */
 void onnx_map_old_softmax(struct emitter *e, struct layer_draft *draft);

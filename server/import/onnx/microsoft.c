@@ -147,6 +147,7 @@ const struct mapping onnx_microsoft[] = {
     MICROSOFT("DynamicQuantizeMatMul", lower_dynamic_matmul, 3, 5),
     MICROSOFT("MatMulInteger16", lower_matmul_16, 2, 2),
     MICROSOFT("MatMulIntegerToFloat", lower_matmul_to_float, 4, 7),
+    MICROSOFT("MurmurHash3", emit_draft, 1, 1),
     MICROSOFT("QGemm", lower_gemm, 6, 9),
     MICROSOFT("QLinearAdd", lower_binary, 2, 8),
     MICROSOFT("QLinearAveragePool", lower_unary, 2, 5),
@@ -160,5 +161,6 @@ const struct mapping onnx_microsoft[] = {
     MICROSOFT("QLinearSoftmax", lower_softmax, 2, 5),
     MICROSOFT("QLinearWhere", lower_where, 9, 9),
     MICROSOFT("QuantizeLinear", emit_draft, 2, 3),
+    MICROSOFT("Tokenizer", emit_draft, 1, 1),
     {0},
 };

@@ -36,8 +36,7 @@ static bool check_standard_opset(struct emitter *e, const Onnx__Opset *opset, co
         problem_add(e->problems, PROBLEM_MALFORMED,
                     "the model names no opset for the standard's operators");
     else if (opset->version < OLDEST_OPSET)
-        problem_add(e->problems, PROBLEM_FEATURE,
-                    "opset %" PRId64 ", which onnx.version_converter can raise to %d or later",
+        problem_add(e->problems, PROBLEM_MALFORMED, "it has opset %" PRId64 ", and the first is %d",
                     opset->version, OLDEST_OPSET);
     else if (opset->version > NEWEST_OPSET && !onnx_op_is_settled(op))
         problem_add(e->problems, PROBLEM_OPERATOR, "%s [beyond opset %d]", op, NEWEST_OPSET);

@@ -1,12 +1,14 @@
-/* Tensors of noise. An element is a hash of a key and its index, so requests share no state. The
+/* Random draws. An element is a hash of a key and its index, so requests share no state. The
  * key is the "seed" attribute, or else is drawn anew for each run. */
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/random.h>
 
 #include "ops/elementwise/map.h"
 #include "ops/ledger.h"
 #include "ops/movement/operands.h"
+#include "ops/staged.h"
 
 struct random_distribution {
     const char *first, *second; /* its parameters, which default to 0 and 1 */
@@ -104,14 +106,19 @@ static void draw_block(const void *context, int64_t block, void *scratch)
     tensor_write(n->out[0], start, count, values);
 }
 
-static bool random_reference(const struct descriptor *d, struct error *err)
+static bool draw_blocks(const struct descriptor *d, item_fn *draw, struct error *err)
 {
     struct random_job job = {&d->node};
     if (!choose_key(d, &job.key, err))
         return false;
     spread_items(d->team, (int64_t)divide_up(tensor_count(d->node.out[0]), NUMBER_BLOCK),
-                 20 * NUMBER_BLOCK, draw_block, &job);
+                 20 * NUMBER_BLOCK, draw, &job);
     return true;
+}
+
+static bool random_reference(const struct descriptor *d, struct error *err)
+{
+    return draw_blocks(d, draw_block, err);
 }
 
 static const struct random_distribution normal = {"mean", "scale", draw_normal};
@@ -159,4 +166,136 @@ const struct op op_random_uniform_like = {
     .detail = &uniform,
     LIKE_INPUT,
     RANDOM_RECORD(UNIFORM_ATTRS),
+};
+
+/* In [0, 1), and fine enough for the rarest events. */
+static double fine_unit(uint64_t key, int64_t index)
+{
+    return (double)(split_mix(key, (uint64_t)index) >> 11) * 0x1p-53;
+}
+
+static bool bernoulli_check(struct node *n, struct error *err)
+{
+    return output_type_from_attr(n, "dtype", err) &&
+           (dtype_in(n->out[0]->type, TYPES_ALL) ||
+            fail(err, ERR_UNSUPPORTED, "attribute \"dtype\": expected numbers or bools, got %s",
+                 dtype_name(n->out[0]->type)));
+}
+
+static void toss_block(const void *context, int64_t block, void *scratch)
+{
+    const struct random_job *job = context;
+    const int64_t start = block * NUMBER_BLOCK;
+    const int64_t count = MIN(NUMBER_BLOCK, tensor_count(job->node->out[0]) - start);
+    double *values = scratch;
+    tensor_read(job->node->in[0], start, count, values);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = fine_unit(job->key, start + i) < values[i];
+    tensor_write(job->node->out[0], start, count, values);
+}
+
+static bool bernoulli_reference(const struct descriptor *d, struct error *err)
+{
+    return draw_blocks(d, toss_block, err);
+}
+
+const struct op op_bernoulli = {
+    .name = "Bernoulli",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .flags = OP_RANDOM,
+    .types = TYPES_FLOAT,
+    .attrs = ATTRS({"dtype", ATTR_INT}, {"seed", ATTR_FLOAT}),
+    .check = bernoulli_check,
+    .infer = infer_like_input,
+    .reference = bernoulli_reference,
+};
+
+static bool multinomial_check(struct node *n, struct error *err)
+{
+    n->out[0]->type = DT_I32;
+    return require_within(attr_int(n, "sample_size", 1), "sample_size", 0, MAX_ELEMENTS, err) &&
+           output_type_from_attr(n, "dtype", err) &&
+           (dtype_in(n->out[0]->type, TYPES_INDEX) ||
+            fail(err, ERR_INVALID, "attribute \"dtype\": expected INT32 or INT64, got %s",
+                 dtype_name(n->out[0]->type)));
+}
+
+static bool multinomial_infer(struct node *n, struct error *err)
+{
+    const struct shape *logits = &n->in[0]->shape;
+    n->out[0]->shape = (struct shape){2, {logits->dims[0], attr_int(n, "sample_size", 1)}};
+    return require_rank(n, 0, "an input", 2, 2, err) &&
+           require_within(logits->dims[1], "a number of classes", 1, INT32_MAX, err);
+}
+
+static size_t multinomial_scratch(const struct node *n)
+{
+    return operands_size(n->in[0]->shape.dims[1]);
+}
+
+/* Turns logits into running totals of their weights. The last is NaN if they are no distribution.
+ */
+static void accumulate_weights(double *values, int64_t count)
+{
+    double most = -INFINITY, total = 0;
+    FOR_EACH_POLLED (i, count)
+        most = MAX(most, values[i]);
+    FOR_EACH_POLLED (i, count) {
+        total += exp(values[i] - most);
+        values[i] = total;
+    }
+}
+
+static int64_t first_above(const double *totals, int64_t count, double level)
+{
+    int64_t low = 0;
+    for (int64_t high = count - 1; low < high;) {
+        const int64_t middle = low + (high - low) / 2;
+        if (totals[middle] > level)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static bool multinomial_reference(const struct descriptor *d, struct error *err)
+{
+    const struct tensor *x = d->node.in[0], *y = d->node.out[0];
+    const int64_t classes = x->shape.dims[1], samples = y->shape.dims[1];
+    double *totals = d->scratch;
+    uint64_t key;
+    if (!choose_key(d, &key, err))
+        return false;
+    for (int64_t row = 0; row < y->shape.dims[0]; row++) {
+        tensor_read(x, row * classes, classes, totals);
+        accumulate_weights(totals, classes);
+        const double total = totals[classes - 1];
+        if (isnan(total))
+            return fail(err, ERR_INVALID,
+                        "row %" PRId64 " has a logit that is NaN or +inf, or only -inf", row);
+        for (int64_t i = row * samples; i < (row + 1) * samples; i++)
+            tensor_set_int(y, i, first_above(totals, classes, fine_unit(key, i) * total));
+    }
+    return true;
+}
+
+static double multinomial_flops(const struct node *n)
+{
+    return 20 * ((double)tensor_count(n->in[0]) + (double)tensor_count(n->out[0]));
+}
+
+const struct op op_multinomial = {
+    .name = "Multinomial",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .flags = OP_RANDOM,
+    .types = TYPES_FLOAT,
+    .attrs = ATTRS({"dtype", ATTR_INT}, {"sample_size", ATTR_INT}, {"seed", ATTR_FLOAT}),
+    .check = multinomial_check,
+    .infer = multinomial_infer,
+    .reference = multinomial_reference,
+    .scratch = multinomial_scratch,
+    .flops = multinomial_flops,
 };

@@ -10,6 +10,11 @@
 
 enum { MOST_NUMBER_BYTES = 1023 };
 
+double flops_of_strings(const struct node *n)
+{
+    return (double)tensor_count(n->in[0]) * 4096 + (double)tensor_count(n->out[0]);
+}
+
 bool node_has_strings(const struct node *n)
 {
     for (int i = 0; i < n->input_count; i++)

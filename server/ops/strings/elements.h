@@ -13,6 +13,10 @@ static inline struct string polled_string(const struct tensor *tensor, int64_t i
     return value;
 }
 
+/* For `flops`. The work on a string goes by its length, which no plan knows. So it counts as that
+ * of a long one, and the run is never taken for one that the event loop could do itself. */
+double flops_of_strings(const struct node *n);
+
 /* Whether any input or output holds strings. */
 bool node_has_strings(const struct node *n);
 

@@ -135,6 +135,7 @@ bool passes_optimize(struct pass_context *context)
         PASS_ID_fold_layer_scale,
         PASS_ID_fold_pad,
         PASS_ID_bind_captured,
+        PASS_ID_preshape_text,
         PASS_ID_remove_dead,
     };
     const struct fold_allowance allowance = {limits.fold_bytes, (double)limits.fold_work,

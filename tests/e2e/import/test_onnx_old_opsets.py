@@ -152,9 +152,9 @@ def test_old_batch_normalization_with_training_outputs_is_refused(client):
         run_one(client, "BatchNormalization", 9, X, constants, ("y", "mean", "var"))
 
 
-def test_opsets_before_7_are_refused(client):
-    with refused(grpc.StatusCode.UNIMPLEMENTED, "opset 6", "version_converter"):
-        run_one(client, "Relu", 6, X)
+def test_there_is_no_opset_0(client):
+    with refused(grpc.StatusCode.INVALID_ARGUMENT, "opset 0, and the first is 1"):
+        run_one(client, "Relu", 0, X)
 
 
 def test_a_future_opset_runs_settled_operators_with_a_warning(client):

@@ -97,6 +97,12 @@ CASES = [
     bad("Col2Im", [COLUMNS, i64([4, 4]), i64([2, 2])], "[N,C*4,9], got [1,4,4]"),
     bad("Col2Im", [COLUMNS, i64([3, 3]), i64([0, 2])], "blocks that fit"),
     bad("Col2Im", [COLUMNS, i64([3, 3]), i64([2, 2])], "strides from 1", strides=[0, 1]),
+    bad("Multinomial", [f32([[0, 1], [0, np.nan]])], "row 1 has a logit that is NaN"),
+    bad("Multinomial", [np.zeros([2, 0], f32)], "classes from 1"),
+    bad("MelWeightMatrix", [i64(8), i64(16), i64(8000), f32(0), f32(6000)], "half the sample rate"),
+    bad("MelWeightMatrix", [i64(8), i64(16), i64(0), f32(0), f32(0)], "sample_rate from 1"),
+    bad("DeformConv", [IMAGE, IMAGE, np.ones([1, 2, 1, 1], f32)], "[1,32,1,1], got [1,2,1,1]"),
+    bad("DeformConv", [IMAGE, IMAGE, IMAGE], "offset_group 2 divides, got 3", offset_group=2),
 
     bad("ReduceSum", [ROW, i64([MIN])], f"axis {MIN}"),
     bad("ArgMax", [EMPTY], "elements along axis 0"),

@@ -7,6 +7,7 @@ import pytest
 from onnx import TensorProto
 from onnx.helper import make_node
 
+from support.client import data_type
 from support.onnx_models import make_model, one_node_model
 
 SHAPE = (100, 200)
@@ -70,3 +71,29 @@ def test_dtype_overrides_that_of_the_input(client):
     inputs = {"x": np.zeros(3, np.int64)}
     client.load(one_node_model("RandomUniformLike", inputs, dtype=TensorProto.DOUBLE), "noise")
     assert client.execute("noise", inputs)["y"].dtype == np.float64
+
+
+def assert_frequencies(hits, chances, draws):
+    """Within four standard deviations, and so exact for what is certain."""
+    assert np.all(np.abs(hits - chances * draws) <= 4 * np.sqrt(draws * chances * (1 - chances)))
+
+
+@pytest.mark.parametrize("dtype", [None, TensorProto.BOOL, TensorProto.INT64])
+def test_bernoulli_gives_one_with_the_chance_that_it_is_given(client, dtype):
+    chances = np.array([0, 0.01, 0.3, 0.9, 1])
+    inputs = {"x": np.tile(chances, (5000, 1))}
+    client.load(one_node_model("Bernoulli", inputs, seed=3.0, dtype=dtype), "noise")
+    y = client.execute("noise", inputs)["y"]
+    assert data_type(y.dtype) == (dtype or TensorProto.DOUBLE)
+    assert set(y.ravel().tolist()) == {0, 1}
+    assert_frequencies(y.sum(0), chances, len(y))
+
+
+def test_multinomial_draws_by_the_softmax_of_each_row(client):
+    chances = np.array([[0.1, 0, 0.6, 0.3], [0, 0.5, 0.5, 0], [0, 0, 0, 1]])
+    with np.errstate(divide="ignore"):
+        inputs = {"x": np.float32(np.log(chances) + np.array([[0], [500], [-500]]))}
+    client.load(one_node_model("Multinomial", inputs, seed=3.0, sample_size=5000), "noise")
+    y = client.execute("noise", inputs)["y"]
+    assert (y.dtype, y.shape) == (np.int32, (3, 5000))
+    assert_frequencies(np.array([np.bincount(row, minlength=4) for row in y]), chances, 5000)

@@ -5,6 +5,7 @@ import time
 import grpc
 import numpy as np
 import pytest
+from onnx import TensorProto
 from onnx.helper import make_node
 
 from support.client import Client, to_tensor
@@ -45,6 +46,26 @@ def lstm(steps, hidden):
     return make_model(nodes, X, constants)
 
 
+def search(count):
+    """Each search reads to the end of the text, from every start."""
+    nodes = [
+        make_node("Cast", ["x"], ["number"], to=TensorProto.STRING),
+        make_node("StringConcat", ["number", "letters"], ["text"]),
+        make_node("Expand", ["text", "shape"], ["texts"]),
+        make_node(
+            "Tokenizer",
+            ["texts"],
+            ["y"],
+            domain="com.microsoft",
+            tokenexp="a+b",
+            mark=0,
+            mincharnum=1,
+            pad_value="",
+        ),
+    ]
+    return make_model(nodes, X, {"letters": np.array("a" * 2000, object), "shape": [count]})
+
+
 # Each would take minutes at least, and most of them within one tile.
 LONG = 1 << 21
 LAYERS = {
@@ -61,6 +82,7 @@ LAYERS = {
         np.tile(np.float32([0, 0, 1024, 1024]), (50_000, 1)),
         np.zeros(50_000, np.int64),
     ),
+    "Tokenizer": lambda: search(50_000),
 }
 
 

@@ -16,6 +16,7 @@ from support.client import Client
 from support.daemon import BUILD_DIR, Daemon
 from support.onnx_models import make_model, run_onnxruntime
 from support.rest import Rest
+from support.text_models import text_pipeline
 from support.tflite_models import Operator, Tensor, constant, fed, pack, run_litert
 from support.tflite_models import make_model as make_tflite
 from tflite_cases import CASES
@@ -48,6 +49,11 @@ def optimised_case():
     ]
     model = make_model(nodes, x, {"w": w, "b": w[0], "g": w[:, 1], "ends": np.int32([4, 2])})
     return model.SerializeToString(), x, run_onnxruntime(model, x)
+
+
+def text_case():
+    model, inputs = text_pipeline(), {"x": np.array([["The cat " * 600], ["Été"]], object)}
+    return model.SerializeToString(), inputs, run_onnxruntime(model, inputs)
 
 
 def tflite_case():
@@ -147,7 +153,8 @@ def subject(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "case", [onnx_case, optimised_case, tflite_case, spooled_onnx_case, spooled_tflite_case]
+    "case",
+    [onnx_case, optimised_case, text_case, tflite_case, spooled_onnx_case, spooled_tflite_case],
 )
 def test_load(subject, case):
     content, inputs, expected = case()
@@ -171,7 +178,7 @@ def test_optimize(subject):
     )
 
 
-@pytest.mark.parametrize("case", [onnx_case, tflite_case])
+@pytest.mark.parametrize("case", [onnx_case, text_case, tflite_case])
 def test_execute_with_its_planning(subject, case):
     content, inputs, expected = case()
     subject.client.load(content, "subject")

@@ -10,6 +10,7 @@ from support.client import Client
 from support.onnx_models import run_onnxruntime
 from support.raw_http2 import RawConnection
 from support.stage import Stage
+from support.text_models import DOCUMENTS, text_pipeline
 
 pytestmark = pytest.mark.threaded
 
@@ -179,6 +180,18 @@ def test_an_exporters_pattern_is_joined(stage, pattern, backend):
     stage.client.optimize(name, backend)
     assert runs_of_requests_sent_together(stage, name, model) == {sum(ROWS): 1}
     assert stage.client.describe(name).batched
+
+
+def test_texts_of_any_length_are_joined(stage):
+    model = text_pipeline()
+    stage.client.load(model, "joined_texts")
+    requests = [{"x": np.array([[text]], object)} for text in DOCUMENTS]
+    with stage.busy():
+        streams = [stage.start("joined_texts", inputs) for inputs in requests]
+        stage.await_waiting("joined_texts", len(requests))
+    for stream, inputs in zip(streams, requests, strict=True):
+        assert stage.outputs(stream)["y"].tolist() == run_onnxruntime(model, inputs)["y"].tolist()
+    assert stage.runs_by_rows("joined_texts") == {len(requests): 1}
 
 
 @pytest.mark.parametrize("pattern", APART)

@@ -38,7 +38,9 @@ def make_model(
     weights = [numpy_helper.from_array(np.asarray(x), n) for n, x in (constants or {}).items()]
     graph = helper.make_graph(nodes, "test", declared, results, weights)
     opsets = [helper.make_opsetid("", opset)]
-    ir_version = max(helper.find_min_ir_version_for(opsets), 4)
+    ir_version = max(helper.find_min_ir_version_for(opsets, ignore_unknown=True), 4)
+    if any(node.domain == "com.microsoft" for node in nodes):
+        opsets.append(helper.make_opsetid("com.microsoft", 1))
     return helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
 
 
