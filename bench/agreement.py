@@ -46,6 +46,16 @@ Draw = Callable[[Rng], Arrays]
 class Case:
     draws: Sequence[Draw]
     tolerance: float = FLOAT_TOLERANCE
+    arrange: Callable[[Arrays], Arrays] = (
+        dict  # puts outputs in an order that rounding cannot change
+    )
+
+
+def by_box(outputs: Arrays) -> Arrays:
+    """Two detections whose scores tie but for rounding may come in either order. The ranking is
+    still compared, as the scores in the order in which they came."""
+    order = np.argsort(outputs["boxes"] @ np.sqrt([2, 3, 5, 7]) + outputs["labels"])
+    return {name: value[order] for name, value in outputs.items()} | {"ranking": outputs["scores"]}
 
 
 def at_batches(draw: Callable[..., Arrays], *batches: int, **options: object) -> list[Draw]:
@@ -72,7 +82,9 @@ CASES = {
     "vit": Case(at_batches(inputs.photographs, 1, 1, 3, name="pixel_values")),
     "distilgpt2": Case(at_sizes(inputs.gpt2_text, range(1, 4), [1, 9, 64])),
     "whisper_encoder": Case(at_batches(inputs.spectrograms, 1, 1, 2)),
-    "mask_rcnn": Case([partial(inputs.one_photograph, height=h, width=w) for h, w in PICTURES]),
+    "mask_rcnn": Case(
+        [partial(inputs.one_photograph, height=h, width=w) for h, w in PICTURES], arrange=by_box
+    ),
 }
 
 # Dynamically quantised models. Those of the wide benchmark are made here.
@@ -94,7 +106,7 @@ def self_agreement(model: Path, case: Case) -> str:
     rng = np.random.default_rng(0)
     peers = [OnnxRuntime(model, THREADS, optimised) for optimised in (False, True)]
     samples = (draw(rng) for draw in case.draws)
-    errors = [largest_error(*(peer.run(x).outputs for peer in peers)) for x in samples]
+    errors = [largest_error(*(case.arrange(p.run(x).outputs) for p in peers)) for x in samples]
     past = sum(error > case.tolerance for error in errors)
     return f"ONNX Runtime unoptimised is up to {max(errors):.1e} from itself, with {past} past."
 
@@ -106,9 +118,9 @@ def check_outputs(model: Path, case: Case) -> Verdict:
     with serve(model, THREADS) as inferd:
         for draw in case.draws:
             sample = draw(rng)
-            expected = peer.run(sample).outputs
+            ours, theirs = (case.arrange(engine.run(sample).outputs) for engine in (inferd, peer))
             shape = list(next(iter(sample.values())).shape)
-            errors.append((largest_error(inferd.run(sample).outputs, expected), shape))
+            errors.append((largest_error(ours, theirs), shape))
     # Not the smallest input: MiniLM gives nearly the same answer for any lone token.
     typical = case.draws[len(case.draws) // 2]
     if largest_error(*(peer.run(typical(rng)).outputs for _ in range(2))) <= case.tolerance:

@@ -121,8 +121,8 @@ def export_whisper_encoder(path: Path) -> None:
 
 def export_mask_rcnn(path: Path) -> None:
     """With seeded weights, and batch-norm statistics measured on photographs. Only the older
-    exporter takes it. The first weights would give every proposal nearly one score, so that rounding
-    chose among them; larger ones spread the scores out, as training does."""
+    exporter takes it. The initial weights give every proposal nearly one score, so that rounding
+    would choose among them; larger ones spread the scores out, as training does."""
     torch.manual_seed(0)
     module = torchvision.models.detection.maskrcnn_resnet50_fpn(
         weights_backbone=None,

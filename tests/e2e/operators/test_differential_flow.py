@@ -269,6 +269,22 @@ def optional_that_a_loop_fills(b):
     return b.OptionalGetElement(last), had
 
 
+@case
+def strings_that_are_carried_stacked_and_kept_in_sequences(b):
+    words = b.input(np.array([["a", "bé"], ["", "long " * 40], ["c", "d"]], object))
+
+    def body(i, go, _, items):
+        row = b.SequenceAt(rows, i)  # ONNX Runtime's Gather copies only a row's first string
+        first = b.SequenceAt(items, whole(0))
+        made = b.Concat(b.Cast(b.Unsqueeze(i, ints(0)), to=TensorProto.STRING), row, axis=0)
+        items = b.SequenceInsert(b.SequenceErase(items, whole(0)), row)
+        return go, made, items, first, made
+
+    rows = b.SplitToSequence(words, keepdims=0)
+    last, items, *stacks = b.loop(whole(3), "", [b.SequenceAt(rows, whole(0)), rows], body)
+    return last, b.ConcatFromSequence(items, axis=1, new_axis=1), *stacks
+
+
 @pytest.mark.parametrize("build", CASES, ids=lambda build: build.__name__)
 def test_case(client, build):
     b = Flow()

@@ -14,6 +14,7 @@ from test_tflite_operators import build
 
 from support.client import Client
 from support.daemon import BUILD_DIR, Daemon
+from support.flow_models import Flow, whole
 from support.onnx_models import make_model, run_onnxruntime
 from support.rest import Rest
 from support.text_models import text_pipeline
@@ -82,6 +83,20 @@ def spooled_tflite_case():
     )
     content = pack(model)
     return content, inputs, run_litert(content, inputs)
+
+
+def loop_case():
+    b = Flow()
+    body = b.graph(lambda total, row: [b.Add(total, row), row], [None, None])
+    x = b.input(b.random(2, 3))
+    total, rows = b.Scan(b.random(3), x, outputs=2, body=body, num_scan_inputs=1)
+
+    def append(_, go, items):
+        return go, b.SequenceInsert(items, total)
+
+    items = b.loop(whole(2), "", [b.SplitToSequence(rows, keepdims=0)], append)
+    model = b.model(b.ConcatFromSequence(items, axis=0))
+    return model.SerializeToString(), b.inputs, run_onnxruntime(model, b.inputs)
 
 
 class Subject:
@@ -154,7 +169,15 @@ def subject(tmp_path):
 
 @pytest.mark.parametrize(
     "case",
-    [onnx_case, optimised_case, text_case, tflite_case, spooled_onnx_case, spooled_tflite_case],
+    [
+        onnx_case,
+        optimised_case,
+        text_case,
+        loop_case,
+        tflite_case,
+        spooled_onnx_case,
+        spooled_tflite_case,
+    ],
 )
 def test_load(subject, case):
     content, inputs, expected = case()
@@ -178,7 +201,7 @@ def test_optimize(subject):
     )
 
 
-@pytest.mark.parametrize("case", [onnx_case, text_case, tflite_case])
+@pytest.mark.parametrize("case", [onnx_case, text_case, loop_case, tflite_case])
 def test_execute_with_its_planning(subject, case):
     content, inputs, expected = case()
     subject.client.load(content, "subject")
