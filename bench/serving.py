@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,20 +20,41 @@ from typing import Any
 import grpc
 import numpy as np
 from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.utils import np_to_triton_dtype
 
 from cache import BENCH, export_missing, model_path
 from machine import cpu_count, ping_pong_seconds, processor_name
 from support import serving_models
+from support.client import to_tensor
 from support.daemon import BUILD_DIR, PATIENCE_SECONDS, Daemon
 from support.raw_http2 import framed
 
 TURNS = 11
 X = np.array([[1, 2, 3, 4]], np.float32)
-TRIVIAL_REQUEST = service_pb2.ModelInferRequest(
-    model_name="bench",
-    inputs=[{"name": "x", "datatype": "FP32", "shape": X.shape}],
-    raw_input_contents=[X.tobytes()],
-)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A request to the model "bench", and the outputs that are right for it."""
+
+    inputs: dict[str, np.ndarray]
+    outputs: list[np.ndarray]
+
+    def request(self) -> Any:
+        return service_pb2.ModelInferRequest(
+            model_name="bench",
+            inputs=[
+                {"name": name, "datatype": np_to_triton_dtype(x.dtype), "shape": x.shape}
+                for name, x in self.inputs.items()
+            ],
+            raw_input_contents=[to_tensor(name, x).data for name, x in self.inputs.items()],
+        )
+
+    def is_answered_by(self, reply: Any) -> bool:
+        return len(reply.raw_output_contents) == len(self.outputs) and all(
+            np.allclose(np.frombuffer(raw, y.dtype), y.ravel(), rtol=1e-5, atol=0)
+            for raw, y in zip(reply.raw_output_contents, self.outputs, strict=True)
+        )
 
 
 def report(what: str, figures: str, ratio: float) -> None:
@@ -61,7 +83,7 @@ def free_port() -> int:
 
 
 @contextmanager
-def other_server(name: str, model: Path) -> Iterator[str | None]:
+def other_server(name: str, model: Path, exchange: Exchange) -> Iterator[str | None]:
     """Gives its address, or None if it does not start here."""
     python = Path(sys.executable) if name == "grpcio" else BENCH.parent / ".venv-servers/bin/python"
     if not python.exists():
@@ -79,17 +101,17 @@ def other_server(name: str, model: Path) -> Iterator[str | None]:
         subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True) as server,
     ):
         try:
-            yield f"127.0.0.1:{port}" if comes_up(server, f"127.0.0.1:{port}") else None
+            yield f"127.0.0.1:{port}" if comes_up(server, f"127.0.0.1:{port}", exchange) else None
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
 
 
-def comes_up(server: subprocess.Popen[bytes], address: str) -> bool:
+def comes_up(server: subprocess.Popen[bytes], address: str, exchange: Exchange) -> bool:
     give_up = time.monotonic() + PATIENCE_SECONDS
     while server.poll() is None and time.monotonic() < give_up:
         with suppress(grpc.RpcError):
-            return checked_reply_bytes(address) > 0
+            return checked_reply_bytes(address, exchange) > 0
         time.sleep(0.2)
     return False
 
@@ -100,20 +122,20 @@ def trivial_model(folder: Path) -> Path:
     return path
 
 
-def checked_reply_bytes(address: str) -> int:
+def checked_reply_bytes(address: str, exchange: Exchange) -> int:
     with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
         stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
-        reply = stub.ModelInfer(TRIVIAL_REQUEST, PATIENCE_SECONDS)
-    if list(reply.raw_output_contents) != [(X + 1).tobytes(), (-X).tobytes()]:
+        reply = stub.ModelInfer(exchange.request(), PATIENCE_SECONDS)
+    if not exchange.is_answered_by(reply):
         sys.exit(f"the server at {address} gave a wrong answer")
     return len(framed(reply.SerializeToString()))
 
 
-def h2load_rate(address: str, folder: Path, seconds: float) -> float:
+def h2load_rate(address: str, exchange: Exchange, folder: Path, seconds: float) -> float:
     """h2load cannot see a gRPC error, so this counts the bytes of whole replies."""
     body = folder / "body"
-    body.write_bytes(framed(TRIVIAL_REQUEST.SerializeToString()))
-    reply_bytes = checked_reply_bytes(address)
+    body.write_bytes(framed(exchange.request().SerializeToString()))
+    reply_bytes = checked_reply_bytes(address, exchange)
     command = ["h2load", "-c4", "-m16", f"-D{round(seconds * 1000)}ms", f"-d{body}"]
     command += ["-Hcontent-type: application/grpc", "-Hte: trailers"]
     command += [f"http://{address}/inference.GRPCInferenceService/ModelInfer"]
@@ -132,20 +154,24 @@ def generate_load(daemon: Daemon, clients: int, seconds: float, flags: Sequence[
     return result
 
 
-def request_rate(folder: Path, seconds: float) -> None:
-    model = trivial_model(folder)
-    for name in ("grpcio", "MLServer", "PyTriton"):
-        with inferd(folder, model) as daemon, other_server(name, model) as address:
-            if not address:
-                print(f"{name} does not start here")
-                continue
-            ours, theirs = median_turn(
-                partial(h2load_rate, daemon.address, folder, seconds),
-                partial(h2load_rate, address, folder, seconds),
-            )
-        report(
-            f"h2load: inferd, {name}", f"{ours:,.0f} and {theirs:,.0f} requests/s", ours / theirs
+def compare_rates(
+    what: str, name: str, model: Path, exchange: Exchange, folder: Path, seconds: float
+) -> None:
+    with inferd(folder, model) as daemon, other_server(name, model, exchange) as address:
+        if not address:
+            print(f"{name} does not start here")
+            return
+        ours, theirs = median_turn(
+            partial(h2load_rate, daemon.address, exchange, folder, seconds),
+            partial(h2load_rate, address, exchange, folder, seconds),
         )
+    report(f"{what}: inferd, {name}", f"{ours:,.0f} and {theirs:,.0f} requests/s", ours / theirs)
+
+
+def request_rate(folder: Path, seconds: float) -> None:
+    exchange = Exchange({"x": X}, [X + 1, -X])
+    for name in ("grpcio", "MLServer", "PyTriton"):
+        compare_rates("h2load", name, trivial_model(folder), exchange, folder, seconds)
 
 
 def lone_request(folder: Path, seconds: float) -> None:

@@ -3,6 +3,7 @@
 from operator_cases import (
     elementwise,
     images,
+    ml,
     movement,
     onnx_runtime,
     products,
@@ -22,12 +23,19 @@ CASES = [
         quantised,
         onnx_runtime,
         strings,
+        ml,
     )
     for case in family.cases()
 ]
 
 WITHOUT_CASE = {
     **dict.fromkeys(("MurmurHash3", "Tokenizer"), "its cases are those of com.microsoft's"),
+    **dict.fromkeys(("ZipMap", "ai.onnx.ml.ZipMap"), "it passes its input on"),
+    **dict.fromkeys(("ai.onnx.ml.CastMap", "ai.onnx.ml.DictVectorizer"), "it is refused"),
+    **dict.fromkeys(
+        ("LabelEncoder", "OneHotEncoder", "OneVsOne", "SquaredDistances", "TreeEnsemble"),
+        "it is timed as part of an operator of ai.onnx.ml",
+    ),
     **dict.fromkeys(("Constant", "Shape", "Size"), "it is folded away, and never runs"),
     **dict.fromkeys(
         (

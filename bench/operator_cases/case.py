@@ -86,6 +86,7 @@ class Case:
         *operands: Any,
         outputs: int = 1,
         opset: int = OPSET,
+        ml_opset: int = 3,
         steps: int = 0,
         tolerance: float = 0,
         random: bool = False,
@@ -95,6 +96,7 @@ class Case:
         self.operands: Sequence[Any] = operands
         self.outputs = [f"y{i}" for i in range(outputs)]
         self.opset = opset
+        self.ml_opset = ml_opset
         self.steps = steps
         self.tolerance = tolerance
         self.random = random
@@ -134,6 +136,7 @@ class Case:
             constants,
         )
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
+        opsets.append(helper.make_opsetid("ai.onnx.ml", self.ml_opset))
         return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION), inputs
 
 

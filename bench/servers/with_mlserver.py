@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from mlserver import MLModel, MLServer, ModelSettings, Settings
-from mlserver.codecs import NumpyCodec
+from mlserver.codecs import NumpyCodec, StringCodec
 from mlserver.types import InferenceResponse
+
+
+def decode(tensor: Any) -> np.ndarray:
+    if tensor.datatype == "BYTES":
+        return np.array(StringCodec.decode_input(tensor), object).reshape(tensor.shape)
+    return np.asarray(NumpyCodec.decode_input(tensor))
 
 
 class Model(MLModel):  # type: ignore[misc]
@@ -20,7 +26,7 @@ class Model(MLModel):  # type: ignore[misc]
         return True
 
     async def predict(self, request: Any) -> Any:
-        inputs = {x.name: np.asarray(NumpyCodec.decode_input(x)) for x in request.inputs}
+        inputs = {x.name: decode(x) for x in request.inputs}
         results = zip(self._names, self._session.run(None, inputs), strict=True)
         outputs = [NumpyCodec.encode_output(name, y) for name, y in results]
         return InferenceResponse(model_name=self.name, outputs=outputs)

@@ -1,4 +1,5 @@
 import_sources = files(
+  'class_labels.c',
   'draft.c',
   'emit.c',
   'foreign.c',
@@ -20,6 +21,12 @@ import_sources = files(
   'onnx/lowerings.c',
   'onnx/mapping.c',
   'onnx/microsoft.c',
+  'onnx/ml/features.c',
+  'onnx/ml/linear.c',
+  'onnx/ml/lists.c',
+  'onnx/ml/node_lists.c',
+  'onnx/ml/scores.c',
+  'onnx/ml/trees.c',
   'onnx/model.c',
   'onnx/node.c',
   'onnx/old_opsets.c',

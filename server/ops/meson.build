@@ -17,6 +17,7 @@ ops_sources = files(
 
 subdir('elementwise')
 subdir('flow')
+subdir('ml')
 subdir('movement')
 subdir('nn')
 subdir('quant')

@@ -28,6 +28,12 @@ OP(tf_idf_vectorizer)
 OP(tokenizer)
 
 /* Classical machine learning. */
+OP(label_encoder)
+OP(one_hot_encoder)
+OP(one_vs_one)
+OP(squared_distances)
+OP(tree_ensemble)
+OP(zip_map)
 
 /* Compact weights. */
 OP(compact_cast)

@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "base/pages.h"
 #include "base/path.h"
+#include "import/class_labels.h"
 #include "import/import.h"
 #include "repository/config/labels.h"
 #include "runtime/diagnosis/calibrate.h"
@@ -288,6 +289,20 @@ static bool add_labels(struct build *build, struct error *err)
     return ok;
 }
 
+/* A ZipMap names the columns of its output, unless a file does. */
+static bool add_model_labels(struct build *build, struct error *err)
+{
+    const struct graph *graph = build->description.loaded;
+    for (size_t i = 0; i < graph->output_count; i++) {
+        const struct tensor *labels = class_labels_of(layer_source(graph->outputs[i], 0));
+        struct port_view *view = &build->source->signature.outputs[i];
+        if (labels && view->label_count == 0 &&
+            !labels_from_model(view, labels, &build->source->decoder.arena, err))
+            return false;
+    }
+    return true;
+}
+
 static bool compile(struct build *build, struct error *err)
 {
     struct model *description = &build->description;
@@ -323,10 +338,10 @@ static bool describe(struct build *build, struct error *err)
         return false;
     if (!build->load->config) {
         signature->scheduling.queue.allow_timeout_override = true;
-        return true;
+        return add_model_labels(build, err);
     }
     source->given = message_clone(decoder, &build->load->config->message->base, err);
-    return source->given && add_labels(build, err);
+    return source->given && add_labels(build, err) && add_model_labels(build, err);
 }
 
 /* It keeps the config's backend and its policy for the queue. The config's tensors, batch size and

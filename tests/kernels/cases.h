@@ -16,7 +16,7 @@ struct kernel_case {
 
 /* Each ends with a row that has no name. */
 extern const struct kernel_case chain_cases[], checked_cases[], composite_cases[], integer_cases[],
-    long_run_cases[], long_sum_cases[], timed_cases[], typed_cases[];
+    long_run_cases[], long_sum_cases[], timed_cases[], tree_cases[], typed_cases[];
 
 /* Parts that the files of checked cases share. */
 
@@ -32,6 +32,9 @@ struct shape add_window(struct trial *t, const struct shape *kernel, int64_t cha
 
 /* Sometimes ends the epilogue with an activation. */
 void maybe_activate(struct trial *t);
+
+/* Full trees with one target. The sizes are the rows, the trees and their depth. */
+void boosted_trees(struct trial *t, const struct kernel_case *c);
 
 /* Makes a built case run in bf16. Returns false if the backend has no such workload. */
 bool round_operands(struct trial *t);

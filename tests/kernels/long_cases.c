@@ -2,6 +2,7 @@
  * sum, as each addition then rounds the same way. */
 #include "cases.h"
 
+#include "ops/staged.h"
 #include "ops/tensor/codec.h"
 
 static struct tensor *add_tenths(struct trial *t, int index, struct shape shape)
@@ -129,5 +130,6 @@ const struct kernel_case long_run_cases[] = {
     {LONG(rows, layer_normalization, 1, 100000)},
     {LONG(attention, attention, 300, 300, 16)},
     {LONG(lstm, lstm, 300, 64)},
+    {LONG(boosted_trees, tree_ensemble, 500, 200, 6)},
     {0},
 };

@@ -14,13 +14,14 @@ harness = executable(
   'integer_cases.c',
   'long_cases.c',
   'special_values.c',
+  'tree_cases.c',
   'typed_cases.c',
   'bounds.c',
   dependencies: trial_dep,
 )
 test('kernels', harness, suite: 'threaded', timeout: 300)
 
-executable('time_kernels', 'time_kernels.c', 'timed.c', dependencies: trial_dep)
+executable('time_kernels', 'time_kernels.c', 'timed.c', 'tree_cases.c', dependencies: trial_dep)
 
 # The same harness with SIMDe in place of AVX-512, and plain C in place of AVX-VNNI, which
 # scripts/test-isa builds and runs. These objects come from a generator so that they stay out of the

@@ -207,6 +207,7 @@ void special_values_stay_within_their_bounds(void)
         check_cases(chain_cases, kind, 4, &team);
         check_cases(composite_cases, kind, 4, &team);
         check_cases(integer_cases, kind, 12, &team);
+        check_cases(tree_cases, kind, 6, &team);
         require_float_kernels_called(kind->name);
         require_bf16_kernels_called(kind->name);
     }

@@ -91,6 +91,7 @@ static void every_kernel_matches_the_reference(void)
     check_cases(composite_cases, &pair);
     check_cases(integer_cases, &pair);
     check_cases(long_sum_cases, &pair);
+    check_cases(tree_cases, &pair);
     check_cases(typed_cases, &pair);
     trial_check_guards(&owner);
     trial_end(&owner);

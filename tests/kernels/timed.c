@@ -1,6 +1,8 @@
 /* Shapes from well-known networks, for timing. */
 #include "cases.h"
 
+#include "ops/staged.h"
+
 static void add_bytes(struct trial *t, int index, enum dtype type, struct shape shape)
 {
     trial_quantise(t, trial_input(t, index, type, shape, INT8_MAX), -1, 0.01, 0);
@@ -138,6 +140,11 @@ const struct kernel_case timed_cases[] = {
     {TIME(matmul, matmul, 12, 128, 32, 128)},
     {TIME(pool, max_pool, 112, 64, 3, 2)},
     {TIME(pool, average_pool, 28, 256, 3, 1)},
+    {TIME(boosted_trees, tree_ensemble, 1, 500, 8)},
+    {TIME(boosted_trees, tree_ensemble, 32, 500, 8)},
+    {TIME(boosted_trees, tree_ensemble, 1000, 500, 8)},
+    {TIME(boosted_trees, tree_ensemble, 1000, 500, 5)},
+    {TIME(boosted_trees, tree_ensemble, 1000, 100, 12)},
     {TIME(rows, add, 128, 384)},
     {TIME(rows, layer_normalization, 1024, 96)},
     {TIME(rows, gelu, 128, 1536)},

@@ -183,7 +183,12 @@ void trial_infer(struct trial *t, const struct op *op)
 {
     struct error err;
     t->node.op = op;
-    if (!node_check(&t->node, &err) || !node_infer(&t->node, &err))
+    bool ok = node_check(&t->node, &err);
+    if (ok && op->compile) {
+        t->node.compiled = op->compile(&t->node, &t->arena, &err);
+        ok = t->node.compiled != NULL;
+    }
+    if (!ok || !node_infer(&t->node, &err))
         trial_fail(t, "the case is not valid: %s", err.message);
 }
 

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "ops/tuned/family.h"
 
-enum { TRIAL_INPUTS = 8, TRIAL_OUTPUTS = 3, TRIAL_ATTRS = 10, TRIAL_BUFFERS = 128 };
+enum { TRIAL_INPUTS = 8, TRIAL_OUTPUTS = 3, TRIAL_ATTRS = 16, TRIAL_BUFFERS = 128 };
 
 /* An error may be `relative` times the expected value, plus `absolute`, plus what rounding explains
  * in a sum of `terms` products. All zero asks for the very same bits. */

@@ -7,6 +7,7 @@
 
 #include "base/budget.h"
 #include "base/checked.h"
+#include "import/class_labels.h"
 #include "ops/tensor/codec.h"
 #include "ops/tensor/strings.h"
 #include "repository/config/labels.h"
@@ -111,7 +112,8 @@ bool classify(const struct model *model, const char *name, const struct tensor *
     if (!dtype_in(scores->type, TYPES_ALL))
         return fail(err, ERR_INVALID, "output \"%s\" is %s, which has no classification", name,
                     dtype_name(scores->type));
-    bool batched = model->config->max_batch_size > 0 && scores->shape.rank > 0;
+    const bool is_zipped = class_labels_of(layer_source(model->loaded->outputs[port], 0)) != NULL;
+    bool batched = is_zipped || (model->config->max_batch_size > 0 && scores->shape.rank > 0);
     struct ranking ranking = {.scores = *scores,
                               .width = shape_span(&scores->shape, batched, scores->shape.rank),
                               .heap.admit = admit};

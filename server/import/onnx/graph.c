@@ -1,4 +1,5 @@
 /* The edges of a graph: its initializers, inputs and outputs. */
+#include "import/class_labels.h"
 #include "import/onnx/importer.h"
 #include "runtime/graph/edit.h"
 
@@ -70,6 +71,13 @@ static void add_inputs(struct scope *scope, const Onnx__Graph *graph)
     map_free(&inputs);
 }
 
+/* A ZipMap's list of maps. If the layer could not be made, that problem is the one to report. */
+static bool is_served_as_table(const Onnx__Type *type, const struct slot *result)
+{
+    const Onnx__Type *element = type && type->sequence ? type->sequence->element : NULL;
+    return element && element->map && (result == UNKNOWN_SLOT || class_labels_of(result));
+}
+
 /* A branch's outputs go by position, so only the model's own are merged where a name repeats. */
 static void add_outputs(struct scope *scope, const Onnx__Graph *graph)
 {
@@ -81,9 +89,10 @@ static void add_outputs(struct scope *scope, const Onnx__Graph *graph)
             continue;
         onnx_put(scope->importer, &outputs, name, graph->outputs[i]);
         emit_begin(e, "output", onnx_scope_label(scope, name), NULL);
-        if (!scope->outer)
+        struct slot *result = onnx_find_result(scope, name);
+        if (!scope->outer && !is_served_as_table(graph->outputs[i]->type, result))
             onnx_check_value_type(e, graph->outputs[i]->type);
-        emit_output(e, e->name, onnx_find_result(scope, name));
+        emit_output(e, e->name, result);
     }
     map_free(&outputs);
 }

@@ -2,9 +2,19 @@
 
 #include <string.h>
 
-const struct mapping *const onnx_mapping_tables[] = {
-    onnx_early_opsets, onnx_old_opsets,    onnx_lowerings, onnx_quantised, onnx_compact,
-    onnx_microsoft,    onnx_ort_attention, onnx_ort_fused, onnx_ort_norms, NULL};
+const struct mapping *const onnx_mapping_tables[] = {onnx_early_opsets,
+                                                     onnx_old_opsets,
+                                                     onnx_lowerings,
+                                                     onnx_quantised,
+                                                     onnx_compact,
+                                                     onnx_microsoft,
+                                                     onnx_ort_attention,
+                                                     onnx_ort_fused,
+                                                     onnx_ort_norms,
+                                                     onnx_ml_features,
+                                                     onnx_ml_linear,
+                                                     onnx_ml_trees,
+                                                     NULL};
 
 static bool mapping_fits(const struct mapping *mapping, const char *domain, int64_t opset)
 {

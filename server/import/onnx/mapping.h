@@ -30,6 +30,7 @@ struct mapping {
 
 /* Each table ends with a zeroed row. */
 extern const struct mapping onnx_old_opsets[], onnx_lowerings[], onnx_quantised[], onnx_microsoft[];
+extern const struct mapping onnx_ml_features[], onnx_ml_linear[], onnx_ml_trees[];
 extern const struct mapping onnx_ort_attention[], onnx_ort_fused[], onnx_ort_norms[];
 
 /* The way out for a model that has an operator, or a variant of one, that inferd lacks. May be

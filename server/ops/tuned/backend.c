@@ -2,6 +2,7 @@
 
 #include "ops/tuned/integer/family.h"
 #include "ops/tuned/isa/isa.h"
+#include "ops/tuned/trees/trees.h"
 
 static const struct family *const families[] = {
     &family_attention,
@@ -20,6 +21,7 @@ static const struct family *const families[] = {
     &family_resize,
     &family_rows,
     &family_transpose,
+    &family_trees,
     &family_unary,
     &family_quantize_rows,
     &family_cumulative,

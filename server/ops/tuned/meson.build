@@ -126,6 +126,8 @@ tuned_dep = declare_dependency(
     'reduce/squares.c',
     'tiling.c',
     'transpose.c',
+    'trees/bins.c',
+    'trees/trees.c',
     integer_sources,
     c_args: tuned_flags + loop_flags,
     link_with: kernel_libraries,

@@ -6,6 +6,8 @@
 
 #include "base/checked.h"
 #include "base/text.h"
+#include "ops/tensor/codec.h"
+#include "ops/tensor/strings.h"
 #include "repository/config/config.h"
 
 bool labels_parse(struct port_view *view, const void *data, size_t size, struct arena *arena,
@@ -33,6 +35,29 @@ bool labels_parse(struct port_view *view, const void *data, size_t size, struct 
         *end = '\0';
         if (*label)
             view->label_count = count;
+    }
+    return true;
+}
+
+bool labels_from_model(struct port_view *view, const struct tensor *labels, struct arena *arena,
+                       struct error *err)
+{
+    view->label_count = (size_t)tensor_count(labels);
+    view->labels = arena_array(arena, view->label_count, sizeof *view->labels);
+    if (!view->labels)
+        return fail_memory(err);
+    for (int64_t i = 0; i < tensor_count(labels); i++) {
+        char *label;
+        if (labels->type == DT_STRING) {
+            const struct string text = tensor_get_string(labels, i);
+            label = arena_printf(arena, "%.*s", (int)MIN(text.length, INT32_MAX), text.bytes);
+        } else {
+            label = arena_printf(arena, "%" PRId64, tensor_get_int(labels, i));
+        }
+        if (!label)
+            return fail_memory(err);
+        utf8_repair(label);
+        view->labels[i] = label;
     }
     return true;
 }

@@ -1,6 +1,7 @@
 #include "runtime/graph/shape_feeds.h"
 
 #include "ops/flow/container.h"
+#include "ops/ml/ml.h"
 
 /* Tracing stops at a boolean, so that branching on a network's result does not force the whole
  * network to stay in fp32. */
@@ -30,7 +31,8 @@ void layer_mark_shape_feeds(const struct layer *layer)
     const bool passes_values_on = n->op == &op_loop || tensor_is_container(node_input(n, 0));
     if ((n->op->flags & (OP_READS_SHAPE | OP_SHAPED_BY_DATA)) && !passes_values_on)
         return;
-    uint32_t feeds = outputs_feed_shape(layer) ? INPUTS_ALL : n->op->value_inputs;
+    uint32_t feeds =
+        outputs_feed_shape(layer) || op_needs_exact_input(n->op) ? INPUTS_ALL : n->op->value_inputs;
     for (int i = 0; i < n->input_count; i++)
         if (n->in[i] && ((feeds & INPUT_BIT(i)) || feeds_shape_in_branch(n, i)))
             layer->inputs[i].source->feeds_shape = true;

@@ -15,6 +15,7 @@ from test_tflite_operators import build
 from support.client import Client
 from support.daemon import BUILD_DIR, Daemon
 from support.flow_models import Flow, whole
+from support.ml_models import boosted_pipeline, customers, unzipped
 from support.onnx_models import make_model, run_onnxruntime
 from support.rest import Rest
 from support.text_models import text_pipeline
@@ -99,6 +100,13 @@ def loop_case():
     return model.SerializeToString(), b.inputs, run_onnxruntime(model, b.inputs)
 
 
+def tabular_case():
+    model, inputs = boosted_pipeline(trees=3, depth=2), customers(2)
+    expected = unzipped(run_onnxruntime(model, inputs))
+    del expected["output_label"]
+    return model.SerializeToString(), inputs, expected
+
+
 class Subject:
     def __init__(self, folder):
         self.counters = np.memmap(folder / "counters", np.int64, "w+", shape=2)
@@ -177,6 +185,7 @@ def subject(tmp_path):
         tflite_case,
         spooled_onnx_case,
         spooled_tflite_case,
+        tabular_case,
     ],
 )
 def test_load(subject, case):
@@ -201,7 +210,7 @@ def test_optimize(subject):
     )
 
 
-@pytest.mark.parametrize("case", [onnx_case, text_case, loop_case, tflite_case])
+@pytest.mark.parametrize("case", [onnx_case, text_case, loop_case, tflite_case, tabular_case])
 def test_execute_with_its_planning(subject, case):
     content, inputs, expected = case()
     subject.client.load(content, "subject")

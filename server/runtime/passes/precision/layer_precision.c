@@ -1,6 +1,7 @@
 #include "runtime/passes/precision/layer_precision.h"
 
 #include "ops/flow/container.h"
+#include "ops/ml/ml.h"
 #include "runtime/graph/layer_names.h"
 
 /* The values of the map of kept layers. */
@@ -41,7 +42,8 @@ enum precision layer_precision(const struct pass_context *context, const struct 
 {
     const enum precision precision = context->options->precision;
     if (precision == PRECISION_DEFAULT || layer_is_edge(layer) || layer->node.op == &op_tap ||
-        node_has_containers(&layer->node) || layer_is_kept(context, layer))
+        op_needs_exact_input(layer->node.op) || node_has_containers(&layer->node) ||
+        layer_is_kept(context, layer))
         return PRECISION_DEFAULT;
     for (int i = 0; i < layer->node.output_count; i++)
         if (layer->outputs[i].feeds_shape)
