@@ -24,6 +24,7 @@ from cases import WIDE
 from engines import FLOAT_TOLERANCE, OnnxRuntime, largest_error, mean_error, serve
 from images import IMAGENET_MEAN, IMAGENET_STD, SIDE, to_tensor
 from inputs import Arrays, Rng
+from keras_agreement import check_keras, export_missing_keras, keras_files
 from optimised_files import OPTIMISED, model_file
 from support import SOURCE_ROOT
 from support.client import to_array
@@ -257,9 +258,17 @@ def report_dynamic(name: str) -> list[str]:
     ]
 
 
+def report_keras() -> list[str]:
+    export_missing_keras()
+    return [
+        report(model.name, model, lambda path: verdict(*check_keras(path, THREADS)))
+        for model in keras_files()
+    ]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/bench agreement", description=__doc__)
-    known = [*CASES, *DYNAMIC]
+    known = [*CASES, *DYNAMIC, "keras"]
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of: {', '.join(known)}")
     chosen = parser.parse_args().models or known
     if unknown := [name for name in chosen if name not in known]:
@@ -274,6 +283,7 @@ def main() -> int:
         outcomes.append(report("resnet18 taps", model_path("resnet18"), check_taps))
     for name in chosen:
         outcomes += report_dynamic(name) if name in DYNAMIC else []
+    outcomes += report_keras() if "keras" in chosen else []
     for precision in PRECISIONS if "minilm" in names else []:
         check = partial(check_embeddings, precision=precision)
         outcomes.append(report(f"minilm {precision}", model_path("minilm"), check))

@@ -50,6 +50,7 @@ WITHOUT_CASE = {
             "DeformConvColumns",
             "Dequantize",
             "DetectionPostProcess",
+            "ListWrite",
             "Quantize",
             "Reinterpret",
             "StridedSlice",

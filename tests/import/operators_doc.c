@@ -160,8 +160,8 @@ static void write_builtins(FILE *out)
             "\n## In TFLite files\n"
             "\n"
             "The importer rewrites these %zu operators in terms of those in the first table.\n"
-            "DetectionPostProcess, Reinterpret, StridedSlice, TabulatedSoftmax and LSTM's\n"
-            "`cell_clip` are there for them, and are not part of ONNX.\n"
+            "DetectionPostProcess, ListWrite, Reinterpret, StridedSlice, TabulatedSoftmax and\n"
+            "LSTM's `cell_clip` are there for them, and are not part of ONNX.\n"
             "\n"
             "| Operator | Limits |\n"
             "| --- | --- |\n",

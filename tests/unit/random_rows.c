@@ -3,6 +3,7 @@
  * attributes blindly, and is dropped if the operator's shape rule refuses them. */
 #include "unit/random_rows.h"
 
+#include "ops/staged.h"
 #include "runtime/graph/edit.h"
 
 enum { BATCH = 101, MOST_STEPS = 5, MOST_ELEMENTS = 96 * BATCH };
@@ -265,7 +266,9 @@ static struct slot *cut_or_extend(const struct maker *m, struct slot *x, int axi
     int64_t steps[MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
     struct slot *zeros = add_ints(m->graph, (int64_t[MAX_RANK]){0}, axis + 1);
     const int64_t shift = draw(m, 2);
-    switch (draw(m, 7)) {
+    switch (draw(m, 8)) {
+    case 6:
+        return attempt(m, &op_list_write, IN(x, list(m, 0), partner(m, x, shape_of(x))), NULL);
     case 0:
         return attempt(m, &op_concat, IN(x, partner(m, x, shape_of(x))), WITH(along));
     case 1:

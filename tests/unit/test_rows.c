@@ -4,6 +4,7 @@
 
 #include "unit/random_rows.h"
 
+#include "ops/staged.h"
 #include "runtime/passes/pass.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -100,6 +101,7 @@ START_TEST(joined_rows_get_the_answers_that_they_get_alone)
         &op_tile,
         &op_trilu,
         &op_strided_slice,
+        &op_list_write,
         &op_mul,
         &op_matmul,
         &op_gemm,

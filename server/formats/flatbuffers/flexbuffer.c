@@ -3,10 +3,11 @@
 #include <string.h>
 
 /* A packed type has one of these above two bits that hold the logarithm of a width. */
-enum { FLEX_INT = 1, FLEX_UINT = 2, FLEX_FLOAT = 3, FLEX_MAP = 9, FLEX_BOOL = 26 };
+enum { FLEX_INT = 1, FLEX_UINT = 2, FLEX_FLOAT = 3, FLEX_STRING = 5, FLEX_BOOL = 26 };
+enum { FLEX_MAP = 9, FLEX_VECTOR = 10 };
 
-/* The values are followed by their packed types. Before them come an offset to the keys, the width
- * of the keys and the count, each as wide as a value. */
+/* A vector's values follow their count, and are followed by their packed types. A map is such a
+ * vector, after an offset to its keys and their width. All of those are as wide as a value. */
 struct flex_map {
     size_t values, width, count;
     size_t keys, key_width;
@@ -26,18 +27,25 @@ static bool follow(const uint8_t *bytes, size_t at, size_t width, size_t *target
 }
 
 /* The content ends with the root's offset, its packed type and the width of that offset. */
-static bool open_map(const uint8_t *bytes, size_t size, struct flex_map *map)
+static bool open_values(const uint8_t *bytes, size_t size, int type, struct flex_map *map)
 {
     size_t root_width = size ? bytes[size - 1] : 0;
-    if (!is_width(root_width) || size < root_width + 2 || bytes[size - 2] >> 2 != FLEX_MAP)
+    if (!is_width(root_width) || size < root_width + 2 || bytes[size - 2] >> 2 != type)
         return false;
     size_t width = map->width = (size_t)1 << (bytes[size - 2] & 3);
-    if (!follow(bytes, size - 2 - root_width, root_width, &map->values) || map->values < 3 * width)
+    if (!follow(bytes, size - 2 - root_width, root_width, &map->values) || map->values < width)
         return false;
     map->count = little_endian_unsigned(bytes + map->values - width, width);
+    return map->count <= (size - map->values) / (width + 1);
+}
+
+static bool open_map(const uint8_t *bytes, size_t size, struct flex_map *map)
+{
+    if (!open_values(bytes, size, FLEX_MAP, map) || map->values < 3 * map->width)
+        return false;
+    const size_t width = map->width;
     map->key_width = little_endian_unsigned(bytes + map->values - 2 * width, width);
     return is_width(map->key_width) && follow(bytes, map->values - 3 * width, width, &map->keys) &&
-           map->count <= (size - map->values) / (width + 1) &&
            map->count <= (size - map->keys) / map->key_width;
 }
 
@@ -55,6 +63,24 @@ static bool read_number(const uint8_t *bytes, const struct flex_map *map, size_t
     else
         return false;
     return true;
+}
+
+/* A string follows its length, whose width is in its packed type. */
+bool flex_string_at(struct fb_vector content, size_t index, struct fb_vector *string)
+{
+    const uint8_t *bytes = content.bytes;
+    struct flex_map vector;
+    if (!open_values(bytes, content.count, FLEX_VECTOR, &vector) || index >= vector.count)
+        return false;
+    const uint8_t type = bytes[vector.values + vector.count * vector.width + index];
+    const size_t width = (size_t)1 << (type & 3);
+    size_t start;
+    if (type >> 2 != FLEX_STRING ||
+        !follow(bytes, vector.values + index * vector.width, vector.width, &start) || start < width)
+        return false;
+    *string = (struct fb_vector){content.reader, bytes + start,
+                                 little_endian_unsigned(bytes + start - width, width), 1};
+    return string->count <= content.count - start;
 }
 
 bool flex_find_number(struct fb_vector content, const char *key, double *number)

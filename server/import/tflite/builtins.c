@@ -47,9 +47,11 @@ static const char *const names[] = {
 // clang-format on
 
 const struct tfl_builtin *const tfl_families[] = {
-    tfl_convolutions, tfl_dense_layers, tfl_recurrent_layers, tfl_image_operators,
-    tfl_elementwise,  tfl_conversions,  tfl_reductions,       tfl_shaping,
-    tfl_slicing,      tfl_indexing,     tfl_detection,        NULL,
+    tfl_convolutions,    tfl_dense_layers, tfl_recurrent_layers,
+    tfl_image_operators, tfl_elementwise,  tfl_conversions,
+    tfl_reductions,      tfl_shaping,      tfl_slicing,
+    tfl_indexing,        tfl_detection,    tfl_control_flow,
+    tfl_lists,           tfl_variables,    NULL,
 };
 
 const char *tfl_builtin_name(int64_t code)

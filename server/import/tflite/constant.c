@@ -138,7 +138,7 @@ struct slot *tfl_slot_of(struct tfl_importer *importer, struct tfl_value *value)
     }
     if (value->variable)
         problem_add(&importer->problems, PROBLEM_FEATURE, "variable tensors");
-    else if (value->declared.type != DT_NONE)
+    else if (tfl_is_usable(value))
         problem_add(&importer->problems, PROBLEM_MALFORMED,
                     "no input, buffer or earlier operator defines tensor \"%.120s\"", value->name);
     tfl_stand_in(importer, value);

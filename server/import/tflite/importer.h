@@ -7,12 +7,18 @@
 #include "import/emit.h"
 #include "import/import.h"
 
-/* A tensor of the file. */
+enum { SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS };
+
+/* A list has the type VARIANT in the file, and a variable's handle has RESOURCE. */
+enum tfl_kind { TFL_TENSOR, TFL_LIST, TFL_RESOURCE };
+
+/* A tensor of the file, in one call of its subgraph. */
 struct tfl_value {
     struct fb_table table;
+    enum tfl_kind kind;
     const char *name; /* unique in the model */
-    /* Its type is DT_NONE if the tensor cannot be used, which has been noted as a problem. Its
-     * shape has FREE_DIM where the file's signature has. */
+    /* Its type is DT_NONE for a list, a handle, or a tensor that cannot be used, which has been
+     * noted as a problem. Its shape has FREE_DIM where the file's signature has. */
     struct declaration declared;
     const struct quant *quant; /* of integers of up to 16 bits */
     /* Converters leave scales on indices and sizes too, so wider integers stay plain until an
@@ -28,7 +34,37 @@ struct tfl_value {
     struct slot *permuted;  /* the constant with its axes in `order` */
     int64_t order[MAX_RANK];
     struct tfl_value *older; /* the value that was made before it */
+
+    struct tfl_variable *resource;      /* of a handle */
+    const struct tfl_list_write *write; /* that made it, or NULL; see list.h */
+    bool is_filled;                     /* a list whose items are known to have a shape */
+
+    const struct tfl_op *maker; /* the operator that computes it, or NULL */
+    size_t readers;             /* so far: operators' inputs, and its subgraph's outputs */
+    struct tfl_value **sources; /* what it depends on, besides its maker's inputs */
+    size_t source_count;
+    bool is_needed; /* by an output of the function */
+    struct tfl_value *next_needed;
 };
+
+/* One for the whole file. See variable.c. */
+struct tfl_variable {
+    const char *name;
+    struct tfl_value *value;   /* in the current graph, at this point; NULL if it has none */
+    struct tfl_value *initial; /* as the function starts; likewise */
+    /* A bit for each function that assigns it, and for each whose outputs depend on `initial`. */
+    uint64_t writers, readers;
+};
+
+static inline bool tfl_is_usable(const struct tfl_value *value)
+{
+    return value->declared.type != DT_NONE || value->kind != TFL_TENSOR;
+}
+
+static inline bool tfl_is_defined(const struct tfl_value *value)
+{
+    return value->slot || value->constant.blob || value->resource;
+}
 
 struct tfl_importer {
     struct file *file;
@@ -37,14 +73,23 @@ struct tfl_importer {
     struct problems problems;
     struct arena scratch;
 
-    struct fb_vector codes, subgraphs, tensors;
+    struct fb_vector codes, subgraphs;
+    struct fb_vector tensors;  /* of the subgraph that is being read */
     struct tfl_value **values; /* one for each tensor, made at first use */
     struct tfl_value *newest;
     struct map names;
     struct fb_vector *buffers;
     struct blob **blobs; /* one for each buffer, made at first use */
     size_t buffer_count;
+    int depth; /* of calls to subgraphs */
     bool calls_subgraphs;
+
+    struct tfl_variable **variables;
+    size_t variable_count;
+    struct map variables_by_key;
+    uint64_t function_bit; /* of the function that is being imported */
+    size_t assignments;    /* that it has made so far, not counting those of initial values */
+    bool is_initialising;
 };
 
 static inline bool tfl_has_stopped(const struct tfl_importer *importer)
@@ -52,7 +97,27 @@ static inline bool tfl_has_stopped(const struct tfl_importer *importer)
     return importer->reader.error.code != ERR_NONE || problems_are_fatal(&importer->problems);
 }
 
+/* Gives the first `count` variables these values, and the others none. */
+static inline void tfl_set_variables(struct tfl_importer *importer, struct tfl_value *const *values,
+                                     size_t count)
+{
+    for (size_t i = 0; i < importer->variable_count; i++)
+        importer->variables[i]->value = i < count ? values[i] : NULL;
+}
+
 /* tensor.c */
+
+/* For a TensorType; DT_NONE if it is not supported. */
+enum dtype tfl_type_of(uint64_t code);
+
+/* Makes the subgraph's tensors the importer's. False if the import has stopped. */
+bool tfl_open_subgraph(struct tfl_importer *importer, struct fb_table subgraph);
+
+/* A value that is not in the file, and not yet defined. NULL if the import has stopped. */
+struct tfl_value *tfl_value_like(struct tfl_importer *importer, const struct tfl_value *like);
+
+/* Notes a problem if it is a list or a handle. */
+bool tfl_require_tensor(struct tfl_importer *importer, const struct tfl_value *value);
 
 /* A string of the file, as valid UTF-8. NULL when memory runs out. */
 char *tfl_text(struct tfl_importer *importer, struct fb_vector text);
@@ -109,6 +174,16 @@ bool tfl_list_functions(struct tfl_importer *importer, struct fb_vector signatur
 /* Gives the graph's inputs and outputs the signature's names, as their attribute "alias". */
 void tfl_add_aliases(struct tfl_importer *importer, struct fb_table signature);
 
+/* variable.c */
+
+void tfl_depend(struct tfl_importer *importer, struct tfl_value *value, struct tfl_value *source);
+
+/* At the end of a function: notes which initial values its outputs depend on. */
+void tfl_close_variables(struct tfl_importer *importer);
+
+/* Once all are imported: refuses the functions that would change the answer of a later call. */
+void tfl_refuse_stateful(const struct tfl_importer *importer, struct tfl_functions *functions);
+
 /* sparse.c */
 
 /* Gives a tensor that has its type and shape the dense form of `stored`. */
@@ -117,4 +192,5 @@ bool tfl_densify(struct fb_table sparsity, const struct blob *stored, struct ten
 
 /* operator.c */
 
-void tfl_import_operator(struct tfl_importer *importer, struct fb_table table);
+/* Those of the subgraph that is open. */
+void tfl_import_operators(struct tfl_importer *importer, struct fb_table subgraph);

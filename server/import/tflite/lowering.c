@@ -1,6 +1,7 @@
 #include "import/tflite/lowering.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "ops/tensor/codec.h"
 
@@ -95,6 +96,30 @@ bool tfl_option_ints(struct tfl_op *o, int field, struct tfl_ints *ints)
     for (size_t i = 0; i < values.count; i++)
         ints->at[i] = fb_int_at(values, i);
     return true;
+}
+
+struct tfl_value *const *tfl_made_by(const struct tfl_value *value, const char *name)
+{
+    const struct tfl_op *maker = value->maker;
+    if (!maker || strcmp(maker->builtin->name, name) != 0)
+        return NULL;
+    const int activation = maker->builtin->activation;
+    return activation && tfl_flag(maker, activation - 1) ? NULL : maker->inputs;
+}
+
+bool tfl_is_constant_int(struct tfl_importer *importer, struct tfl_value *value, int64_t number)
+{
+    const struct tensor *constant = tfl_constant_of(importer, value);
+    return constant && dtype_in(constant->type, TYPES_INDEX) && tensor_count(constant) == 1 &&
+           tensor_get_int(constant, 0) == number;
+}
+
+bool tfl_is_successor(struct tfl_importer *importer, const struct tfl_value *next,
+                      const struct tfl_value *value)
+{
+    struct tfl_value *const *terms = tfl_made_by(next, "ADD");
+    return terms && ((terms[0] == value && tfl_is_constant_int(importer, terms[1], 1)) ||
+                     (terms[1] == value && tfl_is_constant_int(importer, terms[0], 1)));
 }
 
 static struct layer_draft draft_of(const char *op, struct operands operands,

@@ -14,6 +14,7 @@ struct tfl_op {
     const struct tfl_builtin *builtin;
     struct fb_table options;
     struct fb_vector custom_options;
+    bool is_flex;              /* it is TensorFlow's own operator of that name */
     struct tfl_value **inputs; /* NULL for an absent optional one */
     struct tfl_value **outputs;
     int input_count, output_count;
@@ -27,13 +28,17 @@ struct tfl_builtin {
     const char *name;
     int min_inputs, max_inputs; /* the first min_inputs are never absent */
     tfl_lowering *lower;
-    const char *op;   /* for a shared lowering: the operator or reduction to use */
-    int options;      /* the BuiltinOptions code of its options, if it has any */
-    int activation;   /* set by ACTIVATION */
-    int outputs;      /* 0 means 1; or ANY_COUNT */
-    bool custom;      /* the file has its name, and not a code */
-    const char *note; /* its limits, for the documentation */
+    const char *op;     /* for a shared lowering: the operator or reduction to use */
+    int options;        /* the BuiltinOptions code of its options, if it has any */
+    int activation;     /* set by ACTIVATION */
+    int outputs;        /* 0 means 1; or ANY_COUNT, or NO_OUTPUTS */
+    bool custom;        /* the file has its name, and not a code */
+    bool flex;          /* the file has its name after "Flex" */
+    bool takes_handles; /* its tensors may be lists or variables' handles */
+    const char *note;   /* its limits, for the documentation */
 };
+
+enum { NO_OUTPUTS = -1 };
 
 /* For a row whose options have a fused activation, in this field. */
 #define ACTIVATION(field) .activation = ((field) + 1)
@@ -41,12 +46,16 @@ struct tfl_builtin {
 /* Each table ends with a zeroed row, and the list of them with NULL. */
 extern const struct tfl_builtin tfl_convolutions[], tfl_dense_layers[], tfl_recurrent_layers[],
     tfl_image_operators[], tfl_elementwise[], tfl_conversions[], tfl_reductions[], tfl_shaping[],
-    tfl_slicing[], tfl_indexing[], tfl_detection[];
+    tfl_slicing[], tfl_indexing[], tfl_detection[], tfl_control_flow[], tfl_lists[],
+    tfl_variables[];
 extern const struct tfl_builtin *const tfl_families[];
 
 /* Both give NULL if there is none. */
 const char *tfl_builtin_name(int64_t code);
 const struct tfl_builtin *tfl_builtin_find(const char *name);
+
+/* For a lowering that returns NULL: binds an output to its result. */
+void tfl_define(struct tfl_op *o, struct tfl_value *output, struct slot *result);
 
 /* Options, by their field numbers. */
 
@@ -107,6 +116,19 @@ struct slot *tfl_weights(struct tfl_op *o, int index, const struct tfl_ints *ord
                          const struct slot *data);
 struct slot *tfl_bias(struct tfl_op *o, int index, const struct slot *data,
                       const struct slot *weights);
+
+/* Matching what has been imported. */
+
+/* The inputs of the operator that computes the value, if it has this name and no fused activation.
+ * Otherwise NULL. */
+struct tfl_value *const *tfl_made_by(const struct tfl_value *value, const char *name);
+
+/* Whether it is one constant int32 or int64 of this value. */
+bool tfl_is_constant_int(struct tfl_importer *importer, struct tfl_value *value, int64_t number);
+
+/* Whether `next` is the integer `value` plus 1. */
+bool tfl_is_successor(struct tfl_importer *importer, const struct tfl_value *next,
+                      const struct tfl_value *value);
 
 /* Layers. */
 

@@ -1,4 +1,5 @@
 import_sources += files(
+  'branch.c',
   'builtins.c',
   'constant.c',
   'conversion.c',
@@ -6,8 +7,11 @@ import_sources += files(
   'dense.c',
   'detection.c',
   'elementwise.c',
+  'flex.c',
   'image.c',
   'indexing.c',
+  'list.c',
+  'loop.c',
   'lowering.c',
   'model.c',
   'operator.c',
@@ -17,6 +21,8 @@ import_sources += files(
   'signature.c',
   'slicing.c',
   'sparse.c',
+  'subgraph.c',
   'tensor.c',
+  'variable.c',
   'weights.c',
 )

@@ -2,13 +2,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/limit.h"
 #include "import/import.h"
 #include "import/tflite/importer.h"
 
 enum { MODEL_VERSION, MODEL_CODES, MODEL_SUBGRAPHS, MODEL_DESCRIPTION, MODEL_BUFFERS };
 enum { MODEL_SIGNATURES = 7 };
-enum { SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OUTPUTS, SUBGRAPH_OPERATORS };
 
 enum { SCHEMA_VERSION = 3 };
 
@@ -33,7 +31,7 @@ static void add_input(struct tfl_importer *importer, struct tfl_value *value)
     emit_begin(e, "input", value->name, NULL);
     if (value->slot)
         problem_add(e->problems, PROBLEM_MALFORMED, "it is listed twice");
-    else if (value->declared.type == DT_NONE)
+    else if (!tfl_require_tensor(importer, value) || value->declared.type == DT_NONE)
         value->slot = UNKNOWN_SLOT;
     else
         value->slot = emit_input(e, &(struct draft_port){value->name, &value->declared,
@@ -47,7 +45,8 @@ static void add_output(struct tfl_importer *importer, struct tfl_value *value)
     value->is_output = true;
     struct emitter *e = &importer->emitter;
     emit_begin(e, "output", value->name, NULL);
-    struct slot *slot = tfl_slot_of(importer, value);
+    struct slot *slot =
+        tfl_require_tensor(importer, value) ? tfl_slot_of(importer, value) : UNKNOWN_SLOT;
     if (slot != UNKNOWN_SLOT &&
         emit_port(e, slot, &(struct draft_port){.declared = &value->declared}))
         emit_output(e, value->name, slot);
@@ -64,39 +63,18 @@ static void add_ports(struct tfl_importer *importer, struct fb_vector indices,
     }
 }
 
-static void visit_operators(struct tfl_importer *importer, struct fb_table subgraph,
-                            void (*visit)(struct tfl_importer *, struct fb_table))
-{
-    struct fb_vector operators = fb_vector(subgraph, SUBGRAPH_OPERATORS, FB_OFFSET);
-    if (operators.count > limits.layers)
-        error_set(&importer->reader.error, ERR_EXHAUSTED,
-                  "the model has %zu operators, where the most is %zu (--max-layers)",
-                  operators.count, limits.layers);
-    for (size_t i = 0; i < operators.count && !tfl_has_stopped(importer); i++)
-        visit(importer, fb_table_at(operators, i));
-}
-
 static void import_subgraph(struct tfl_importer *importer, struct fb_table subgraph)
 {
     struct fb_vector inputs = fb_vector(subgraph, SUBGRAPH_INPUTS, sizeof(int32_t));
     struct fb_vector outputs = fb_vector(subgraph, SUBGRAPH_OUTPUTS, sizeof(int32_t));
-    struct fb_vector tensors = fb_vector(subgraph, SUBGRAPH_TENSORS, FB_OFFSET);
-    if (tensors.count > 2 * limits.layers) {
-        error_set(&importer->reader.error, ERR_EXHAUSTED,
-                  "the model has %zu tensors, where the most is %zu (twice --max-layers)",
-                  tensors.count, 2 * limits.layers);
+    if (!tfl_open_subgraph(importer, subgraph))
         return;
-    }
-    importer->values = emit_alloc(&importer->emitter, tensors.count, sizeof(struct tfl_value *));
-    if (!importer->values)
-        return;
-    importer->tensors = tensors;
     if (outputs.count == 0)
         problem_add(&importer->problems, PROBLEM_MALFORMED, "the graph has no outputs");
     read_ports(importer, inputs);
     read_ports(importer, outputs);
     add_ports(importer, inputs, add_input);
-    visit_operators(importer, subgraph, tfl_import_operator);
+    tfl_import_operators(importer, subgraph);
     add_ports(importer, outputs, add_output);
 }
 
@@ -128,6 +106,7 @@ static void import_function(struct tfl_importer *importer, struct tfl_function *
     if (!function->key && importer->subgraphs.count > 1 && !importer->calls_subgraphs)
         graph_warn(graph, "the file has %zu subgraphs; only the first is served",
                    importer->subgraphs.count);
+    tfl_close_variables(importer);
     tfl_forget_values(importer);
     if (finish_problems(importer, &function->refusal))
         function->graph = graph;
@@ -186,9 +165,12 @@ static struct graph *import_functions(struct tfl_importer *importer,
                                       struct tfl_functions *functions,
                                       struct imported_signatures *list, struct error *err)
 {
-    for (size_t i = 0; i < functions->count; i++)
+    for (size_t i = 0; i < functions->count; i++) {
+        importer->function_bit = UINT64_C(1) << i;
         if (i == 0 || functions->items->graph || functions->lacks_default)
             import_function(importer, &functions->items[i]);
+    }
+    tfl_refuse_stateful(importer, functions);
     const struct tfl_function *served = functions->items;
     for (size_t i = functions->count; functions->lacks_default && i-- > 0;)
         served = functions->items[i].graph ? &functions->items[i] : served;
@@ -222,6 +204,7 @@ struct graph *import_tflite(const struct model_files *files, struct error *err)
     for (size_t i = 0; i < functions.count; i++)
         graph_unref(functions.items[i].graph);
     tfl_release_buffers(&importer);
+    map_free(&importer.variables_by_key);
     arena_free(&importer.scratch);
     return graph;
 }

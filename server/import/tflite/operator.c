@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/limit.h"
 #include "import/tflite/lowering.h"
 
 enum { CODE_INDEX, INPUTS, OUTPUTS, OPTIONS_TYPE, OPTIONS, CUSTOM_OPTIONS };
@@ -10,16 +11,7 @@ enum { OLD_CODE, CUSTOM_CODE, CODE = 3 };
 enum { CODE_CUSTOM = 32, ABSENT = -1, LONGEST_CUSTOM_NAME = 100 };
 enum { FUSED_NONE, FUSED_RELU, FUSED_RELU_N1_TO_1, FUSED_RELU6 };
 
-static bool calls_a_subgraph(const char *name)
-{
-    static const char *const callers[] = {"IF", "WHILE", "CALL", "CALL_ONCE"};
-    for (size_t i = 0; i < COUNT_OF(callers); i++)
-        if (strcmp(name, callers[i]) == 0)
-            return true;
-    return strncmp(name, "STABLEHLO_", strlen("STABLEHLO_")) == 0;
-}
-
-static const struct tfl_builtin *find_custom(struct tfl_importer *importer, struct fb_vector text)
+static const struct tfl_builtin *find_custom(struct tfl_op *o, struct fb_vector text)
 {
     char name[LONGEST_CUSTOM_NAME + 1] = "(unnamed)";
     size_t length = MIN(text.count, sizeof name - 1);
@@ -27,20 +19,21 @@ static const struct tfl_builtin *find_custom(struct tfl_importer *importer, stru
         memcpy(name, text.bytes, length);
         name[length] = '\0';
     }
-    const struct tfl_builtin *row = tfl_builtin_find(name);
-    if (row && row->custom)
+    o->is_flex = strncmp(name, "Flex", strlen("Flex")) == 0;
+    const struct tfl_builtin *row = tfl_builtin_find(o->is_flex ? name + strlen("Flex") : name);
+    if (row && (o->is_flex ? row->flex : row->custom))
         return row;
-    bool flex = strncmp(name, "Flex", strlen("Flex")) == 0;
-    problem_add(&importer->problems, PROBLEM_OPERATOR, "%s [%s]", name,
-                flex ? "needs TensorFlow" : "custom");
-    problem_advise(&importer->problems, "Convert the model with only TFLITE_BUILTINS, and without "
-                                        "SELECT_TF_OPS or custom operators, or export it to ONNX");
+    problem_add(o->e->problems, PROBLEM_OPERATOR, "%s [%s]", name,
+                o->is_flex ? "needs TensorFlow" : "custom");
+    problem_advise(o->e->problems, "Convert the model with only TFLITE_BUILTINS, and without "
+                                   "SELECT_TF_OPS or custom operators, or export it to ONNX");
     return NULL;
 }
 
 /* NULL, after noting the problem, if the operator is unsupported. */
-static const struct tfl_builtin *find_row(struct tfl_importer *importer, struct fb_table table)
+static const struct tfl_builtin *find_row(struct tfl_op *o, struct fb_table table)
 {
+    struct tfl_importer *importer = o->importer;
     uint64_t index = fb_uint(table, CODE_INDEX, sizeof(uint32_t));
     if (index >= importer->codes.count) {
         problem_add(&importer->problems, PROBLEM_MALFORMED,
@@ -52,15 +45,13 @@ static const struct tfl_builtin *find_row(struct tfl_importer *importer, struct 
     struct fb_table entry = fb_table_at(importer->codes, index);
     int64_t code = MAX(fb_int(entry, OLD_CODE, 1, 0), fb_int(entry, CODE, sizeof(int32_t), 0));
     if (code == CODE_CUSTOM)
-        return find_custom(importer, fb_vector(entry, CUSTOM_CODE, 1));
+        return find_custom(o, fb_vector(entry, CUSTOM_CODE, 1));
     const char *name = tfl_builtin_name(code);
     const struct tfl_builtin *row = name ? tfl_builtin_find(name) : NULL;
     if (!name)
         problem_add(&importer->problems, PROBLEM_OPERATOR, "TFLite builtin %" PRId64, code);
     else if (!row)
         problem_add(&importer->problems, PROBLEM_OPERATOR, "%s", name);
-    if (name && calls_a_subgraph(name))
-        importer->calls_subgraphs = true;
     return row;
 }
 
@@ -81,9 +72,17 @@ static bool read_values(struct tfl_op *o, struct fb_vector indices, struct tfl_v
         if (fb_int_at(indices, i) == ABSENT)
             continue;
         struct tfl_value *value = (*values)[i] = tfl_value_at(o->importer, fb_int_at(indices, i));
-        usable = usable && value && value->declared.type != DT_NONE;
+        usable = usable && value && tfl_is_usable(value);
     }
     return usable;
+}
+
+static bool are_tensors(const struct tfl_op *o, struct tfl_value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (values[i] && !tfl_require_tensor(o->importer, values[i]))
+            return false;
+    return true;
 }
 
 static bool check_inputs(const struct tfl_op *o, struct error *err)
@@ -101,7 +100,10 @@ static bool check_inputs(const struct tfl_op *o, struct error *err)
 
 static bool check_outputs(const struct tfl_op *o, struct error *err)
 {
-    int expected = MAX(o->builtin->outputs == ANY_COUNT ? o->output_count : o->builtin->outputs, 1);
+    const struct tfl_builtin *row = o->builtin;
+    int expected = row->outputs == NO_OUTPUTS ? 0 : MAX(row->outputs, 1);
+    if (row->outputs == ANY_COUNT) /* a subgraph may be called just to assign variables */
+        expected = row->takes_handles ? o->output_count : MAX(o->output_count, 1);
     if (o->output_count != expected)
         return fail(err, ERR_INVALID, "expected %d outputs, got %d", expected, o->output_count);
     for (int i = 0; i < o->output_count; i++) {
@@ -148,7 +150,7 @@ static struct slot *store_as(struct tfl_op *o, struct slot *result, const struct
     const struct tensor *have = &result->tensor;
     enum dtype type = output->declared.type;
     const struct quant *quant = output->quant ? output->quant : output->wide_quant;
-    if (result == UNKNOWN_SLOT)
+    if (result == UNKNOWN_SLOT || output->kind == TFL_LIST)
         return result;
     if (have->type == type)
         return tfl_reinterpret(o, result, output->quant);
@@ -162,10 +164,10 @@ static struct slot *store_as(struct tfl_op *o, struct slot *result, const struct
     return UNKNOWN_SLOT;
 }
 
-/* Binds an output to its result. A result that already has a tensor's name gets an Identity. */
-static void define(struct tfl_op *o, struct tfl_value *output, struct slot *result)
+/* A result that already has a tensor's name gets an Identity. */
+void tfl_define(struct tfl_op *o, struct tfl_value *output, struct slot *result)
 {
-    if (output->slot || output->constant.blob) {
+    if (tfl_is_defined(output)) {
         problem_add(o->e->problems, PROBLEM_MALFORMED, "tensor \"%.120s\" is defined twice",
                     output->name);
         return;
@@ -184,6 +186,12 @@ static void lower(struct tfl_op *o, struct fb_table table)
     o->results = emit_alloc(o->e, (size_t)o->output_count, sizeof(struct slot *));
     if (!o->results || !emit_check(o->e, check_inputs(o, &err) && check_outputs(o, &err), &err))
         return;
+    if (!o->builtin->takes_handles && (!are_tensors(o, o->inputs, o->input_count) ||
+                                       !are_tensors(o, o->outputs, o->output_count)))
+        return;
+    for (int i = 0; i < o->input_count; i++)
+        if (o->inputs[i])
+            o->inputs[i]->readers++;
     for (int i = 0; i < o->output_count; i++)
         o->results[i] = UNKNOWN_SLOT;
     read_options(o, table);
@@ -191,25 +199,43 @@ static void lower(struct tfl_op *o, struct fb_table table)
     if (!first)
         return;
     o->results[0] = activate(o, first);
-    for (int i = 0; i < o->output_count; i++)
-        define(o, o->outputs[i], o->results[i]);
+    for (int i = 0; i < o->output_count; i++) {
+        tfl_define(o, o->outputs[i], o->results[i]);
+        o->outputs[i]->maker = o;
+    }
 }
 
-void tfl_import_operator(struct tfl_importer *importer, struct fb_table table)
+static void import_operator(struct tfl_importer *importer, struct fb_table table)
 {
-    struct tfl_op o = {.importer = importer, .e = &importer->emitter};
-    emit_begin(o.e, NULL, "model", NULL);
+    struct emitter *e = &importer->emitter;
+    struct tfl_op *o = fb_spend(&importer->reader, sizeof *o) ? emit_alloc(e, 1, sizeof *o) : NULL;
+    if (!o)
+        return;
+    *o = (struct tfl_op){importer, e};
+    emit_begin(e, NULL, "model", NULL);
     bool usable =
-        read_values(&o, fb_vector(table, OUTPUTS, sizeof(int32_t)), &o.outputs, &o.output_count);
+        read_values(o, fb_vector(table, OUTPUTS, sizeof(int32_t)), &o->outputs, &o->output_count);
     /* Operators have no names of their own. */
-    const char *name = o.output_count && o.outputs[0] ? o.outputs[0]->name : "(no output)";
-    emit_begin(o.e, "layer", name, NULL);
-    o.builtin = find_row(importer, table);
-    emit_begin(o.e, "layer", name, o.builtin ? o.builtin->name : NULL);
-    usable &= read_values(&o, fb_vector(table, INPUTS, sizeof(int32_t)), &o.inputs, &o.input_count);
-    if (usable && o.builtin)
-        lower(&o, table);
-    for (int i = 0; i < o.output_count; i++)
-        if (o.outputs[i] && !o.outputs[i]->slot && !o.outputs[i]->constant.blob)
-            tfl_stand_in(importer, o.outputs[i]);
+    const char *name = o->output_count && o->outputs[0] ? o->outputs[0]->name : "(no output)";
+    emit_begin(e, "layer", name, NULL);
+    o->builtin = find_row(o, table);
+    emit_begin(e, "layer", name, o->builtin ? o->builtin->name : NULL);
+    usable &=
+        read_values(o, fb_vector(table, INPUTS, sizeof(int32_t)), &o->inputs, &o->input_count);
+    if (usable && o->builtin)
+        lower(o, table);
+    for (int i = 0; i < o->output_count; i++)
+        if (o->outputs[i] && !tfl_is_defined(o->outputs[i]))
+            tfl_stand_in(importer, o->outputs[i]);
+}
+
+void tfl_import_operators(struct tfl_importer *importer, struct fb_table subgraph)
+{
+    struct fb_vector operators = fb_vector(subgraph, SUBGRAPH_OPERATORS, FB_OFFSET);
+    if (operators.count > limits.layers)
+        error_set(&importer->reader.error, ERR_EXHAUSTED,
+                  "the model has %zu operators, where the most is %zu (--max-layers)",
+                  operators.count, limits.layers);
+    for (size_t i = 0; i < operators.count && !tfl_has_stopped(importer); i++)
+        import_operator(importer, fb_table_at(operators, i));
 }

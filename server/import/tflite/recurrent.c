@@ -74,6 +74,11 @@ static bool is_plain_recurrence(struct tfl_op *o, int first_state, int states)
         tfl_unsupported(o, "on integers");
         return false;
     }
+    /* In a loop, its state would have to carry over from one iteration to the next. */
+    if (o->importer->depth > 0) {
+        tfl_unsupported(o, "inside WHILE or IF");
+        return false;
+    }
     for (int i = first_state; i < first_state + states; i++) {
         if (!tfl_operand(o, i) || !o->inputs[i]->variable) {
             (void)tfl_malformed(o, "expected a variable for the state in input %d", i);

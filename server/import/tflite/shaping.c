@@ -1,5 +1,5 @@
 /* Operators that read, change or fill shapes, and those that join tensors. */
-#include "import/tflite/lowering.h"
+#include "import/tflite/list.h"
 
 /* The shape is a vector among the inputs or, in older files, an option where [0] is a scalar. */
 static struct slot *wanted_shape(struct tfl_op *o)
@@ -67,7 +67,8 @@ static struct slot *join(struct tfl_op *o, int64_t axis, bool new_axis)
 
 static struct slot *lower_concatenation(struct tfl_op *o)
 {
-    return join(o, tfl_option(o, 0), false);
+    struct slot *list = tfl_lower_spliced_item(o);
+    return list ? list : join(o, tfl_option(o, 0), false);
 }
 
 static struct slot *lower_pack(struct tfl_op *o)

@@ -1,6 +1,8 @@
 /* What the file says about a tensor: its name, type, shape and quantisation. */
 #include <inttypes.h>
+#include <string.h>
 
+#include "base/limit.h"
 #include "base/text.h"
 #include "import/tensors.h"
 #include "import/tflite/importer.h"
@@ -16,6 +18,7 @@ static const struct element {
     enum dtype type;
     const char *refused_as;
     bool nibbles;
+    enum tfl_kind kind;
 } elements[] = {
     {DT_F32},
     {DT_F16},
@@ -30,8 +33,8 @@ static const struct element {
     {DT_F64},
     {.refused_as = "COMPLEX128"},
     {DT_U64},
-    {.refused_as = "RESOURCE"},
-    {.refused_as = "VARIANT"},
+    {.kind = TFL_RESOURCE},
+    {.kind = TFL_LIST},
     {DT_U32},
     {DT_U16},
     {DT_I8, .nibbles = true},
@@ -41,6 +44,32 @@ static const struct element {
     {.refused_as = "FLOAT8_E4M3FN"},
     {.refused_as = "FLOAT8_E5M2"},
 };
+
+enum dtype tfl_type_of(uint64_t code)
+{
+    return code < COUNT_OF(elements) && !elements[code].nibbles ? elements[code].type : DT_NONE;
+}
+
+bool tfl_require_tensor(struct tfl_importer *importer, const struct tfl_value *value)
+{
+    if (value->kind != TFL_TENSOR)
+        problem_add(&importer->problems, PROBLEM_TYPE, "%s",
+                    value->kind == TFL_LIST ? "VARIANT" : "RESOURCE");
+    return value->kind == TFL_TENSOR;
+}
+
+bool tfl_open_subgraph(struct tfl_importer *importer, struct fb_table subgraph)
+{
+    const struct fb_vector tensors = fb_vector(subgraph, SUBGRAPH_TENSORS, FB_OFFSET);
+    if (tensors.count > 2 * limits.layers)
+        return fail(&importer->reader.error, ERR_EXHAUSTED,
+                    "the model has %zu tensors, where the most is %zu (twice --max-layers)",
+                    tensors.count, 2 * limits.layers);
+    importer->values = emit_alloc(&importer->emitter, tensors.count, sizeof(struct tfl_value *));
+    if (importer->values)
+        importer->tensors = tensors;
+    return importer->values != NULL;
+}
 
 char *tfl_text(struct tfl_importer *importer, struct fb_vector text)
 {
@@ -66,7 +95,7 @@ static const char *unique_name(struct tfl_importer *importer, struct fb_table ta
     struct fb_vector text = fb_vector(table, NAME, 1);
     char *name = tfl_text(importer, text);
     while (name && (!*name || map_get(&importer->names, name)) &&
-           fb_spend(&importer->reader, text.count))
+           fb_spend(&importer->reader, strlen(name)))
         name = arena_printf(&importer->scratch, "%s#%" PRId64, name, index);
     if (name && map_put(&importer->names, name, name))
         return name;
@@ -83,6 +112,7 @@ static bool read_type(struct problems *problems, struct tfl_value *value)
         problem_add(problems, PROBLEM_TYPE, "%s", elements[code].refused_as);
     value->declared.type = elements[code].type;
     value->nibbles = elements[code].nibbles;
+    value->kind = elements[code].kind;
     return value->declared.type != DT_NONE;
 }
 
@@ -147,14 +177,37 @@ static bool read_quant(struct emitter *e, struct tfl_value *value)
     return quant && emit_check(e, tensor_check_quant(&described, false, &err), &err);
 }
 
+static struct tfl_value *new_value(struct tfl_importer *importer)
+{
+    struct tfl_value *value = fb_spend(&importer->reader, sizeof *value)
+                                  ? emit_alloc(&importer->emitter, 1, sizeof *value)
+                                  : NULL;
+    if (value) {
+        value->older = importer->newest;
+        importer->newest = value;
+    }
+    return value;
+}
+
+struct tfl_value *tfl_value_like(struct tfl_importer *importer, const struct tfl_value *like)
+{
+    struct tfl_value *value = new_value(importer);
+    if (value) {
+        value->table.reader = &importer->reader;
+        value->kind = like->kind;
+        value->name = like->name;
+        value->declared.type = like->declared.type;
+        value->quant = like->quant;
+    }
+    return value;
+}
+
 static struct tfl_value *read_value(struct tfl_importer *importer, int64_t index)
 {
     struct emitter *e = &importer->emitter;
-    struct tfl_value *value = emit_alloc(e, 1, sizeof *value);
+    struct tfl_value *value = new_value(importer);
     if (!value)
         return NULL;
-    value->older = importer->newest;
-    importer->newest = value;
     value->table = fb_table_at(importer->tensors, (size_t)index);
     value->name = unique_name(importer, value->table, index);
     if (!value->name)

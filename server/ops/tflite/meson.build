@@ -1,1 +1,1 @@
-ops_sources += files('detection.c', 'softmax.c', 'strided_slice.c')
+ops_sources += files('detection.c', 'list_write.c', 'softmax.c', 'strided_slice.c')

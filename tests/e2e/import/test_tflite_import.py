@@ -419,7 +419,10 @@ def busy_model():
 @pytest.mark.parametrize(("make", "step"), [(small_model, 1), (busy_model, 3)])
 def test_no_changed_byte_crashes(client, make, step):
     model, inputs = make()
-    content = pack(model)
+    assert_survives_damage(client, pack(model), inputs, step)
+
+
+def assert_survives_damage(client, content, inputs, step):
     client.load(content, "m")
     client.execute("m", inputs)
     random = np.random.default_rng(1)

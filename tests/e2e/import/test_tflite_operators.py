@@ -131,4 +131,7 @@ def test_every_documented_operator_has_a_case():
     documented = (SOURCE_ROOT / "docs" / "operators.md").read_text().split("## In TFLite files")[1]
     names = set(re.findall(r"^\| (\w+) \|", documented, re.MULTILINE)) - {"Operator"}
     # Sparse tensors are tested with the other ways to store a constant.
-    assert names == {case.name for case in CASES} | {"DENSIFY"}
+    elsewhere = {"DENSIFY", *(name for name in names if "TensorList" in name)}
+    # These and the lists are in test_tflite_control_flow.py.
+    elsewhere |= {"IF", "WHILE", "ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE"}
+    assert names - elsewhere == {case.name for case in CASES}

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from onnx.helper import make_node
+from test_tflite_control_flow import busy_case
 from test_tflite_operators import build
 
 from support.client import Client
@@ -186,6 +187,7 @@ def subject(tmp_path):
         spooled_onnx_case,
         spooled_tflite_case,
         tabular_case,
+        busy_case,
     ],
 )
 def test_load(subject, case):
