@@ -19,6 +19,7 @@ from onnx.numpy_helper import to_array as to_numpy
 from PIL import Image
 
 import inputs
+from block_files import FORMS, block_file
 from cache import export_missing, model_path
 from cases import WIDE
 from engines import FLOAT_TOLERANCE, OnnxRuntime, largest_error, mean_error, serve
@@ -50,6 +51,7 @@ class Case:
     arrange: Callable[[Arrays], Arrays] = (
         dict  # puts outputs in an order that rounding cannot change
     )
+    optimised: bool = True  # how ONNX Runtime runs it
 
 
 def by_box(outputs: Arrays) -> Arrays:
@@ -71,6 +73,7 @@ PHOTOGRAPHS = at_batches(inputs.photographs, 1, 1, 1, 2, 5)
 PICTURES = [(224, 224), (224, 224), (180, 260), (300, 200)]
 # Lengths on both sides of the vector widths and tile sizes, up to the longest that MiniLM takes.
 SENTENCES = at_sizes(inputs.minilm_text, range(1, 9), [1, 2, 3, 7, 16, 17, 33, 64, 128, 255, 512])
+SHORT_SENTENCES = at_sizes(inputs.minilm_text, range(1, 4), [1, 2, 7, 16, 33, 128])
 
 CASES = {
     "mobilenet_v2": Case(PHOTOGRAPHS),
@@ -114,7 +117,7 @@ def self_agreement(model: Path, case: Case) -> str:
 
 def check_outputs(model: Path, case: Case) -> Verdict:
     rng = np.random.default_rng(0)
-    peer = OnnxRuntime(model, THREADS)
+    peer = OnnxRuntime(model, THREADS, case.optimised)
     errors: list[tuple[float, list[int]]] = []
     with serve(model, THREADS) as inferd:
         for draw in case.draws:
@@ -266,9 +269,21 @@ def report_keras() -> list[str]:
     ]
 
 
+def report_blocks(name: str) -> str:
+    model = block_file(name)
+    if "accuracy_level" in FORMS[name]:
+        rng = np.random.default_rng(0)
+        samples = [draw(rng) for draw in SHORT_SENTENCES]
+        check = partial(check_distance, float_model=model_path("minilm"), samples=samples)
+        return report(name, model, check)
+    # ONNX Runtime's optimiser would give the standard's form an accuracy_level of 4.
+    case = Case(SHORT_SENTENCES, optimised="quant_format" not in FORMS[name])
+    return report(name, model, partial(check_outputs, case=case))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/bench agreement", description=__doc__)
-    known = [*CASES, *DYNAMIC, "keras"]
+    known = [*CASES, *DYNAMIC, *FORMS, "keras"]
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"of: {', '.join(known)}")
     chosen = parser.parse_args().models or known
     if unknown := [name for name in chosen if name not in known]:
@@ -284,6 +299,7 @@ def main() -> int:
     for name in chosen:
         outcomes += report_dynamic(name) if name in DYNAMIC else []
     outcomes += report_keras() if "keras" in chosen else []
+    outcomes += [report_blocks(name) for name in chosen if name in FORMS]
     for precision in PRECISIONS if "minilm" in names else []:
         check = partial(check_embeddings, precision=precision)
         outcomes.append(report(f"minilm {precision}", model_path("minilm"), check))

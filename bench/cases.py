@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import inputs
+from block_files import FORMS, block_file
 from cache import export_missing, model_path
 from engines import FLOAT_TOLERANCE, QUANTIZED_TOLERANCE, largest_error
 from inputs import Arrays, Rng
@@ -51,6 +52,18 @@ def exported(model: str, make_input: Callable[[Rng], Arrays]) -> Iterator[Case]:
         raise NotTimedError("the model did not download")
     rng = np.random.default_rng(0)
     yield Case(path, [make_input(rng) for _ in range(DISTINCT_INPUTS)], onnx_rule(path))
+
+
+@contextmanager
+def in_blocks(name: str, length: int) -> Iterator[Case]:
+    path = block_file(name)
+    if not path.exists():
+        raise NotTimedError("the model did not download")
+    rng = np.random.default_rng(0)
+    samples = [inputs.minilm_text(rng, length=length) for _ in range(DISTINCT_INPUTS)]
+    rounds_inputs = "accuracy_level" in FORMS[name]
+    float_path = model_path("minilm") if rounds_inputs else None
+    yield Case(path, samples, onnx_rule(path), float_path=float_path)
 
 
 @contextmanager
@@ -100,6 +113,11 @@ EXPORTED = {
     "resnet50": partial(exported, "resnet50", inputs.photographs),
     "minilm_128": partial(exported, "minilm", partial(inputs.minilm_text, length=128)),
     "minilm_16": partial(exported, "minilm", partial(inputs.minilm_text, length=16)),
+    **{
+        f"{name}_{length}": partial(in_blocks, name, length)
+        for name in ("minilm_q4", "minilm_q4_level4")
+        for length in (128, 16)
+    },
     "dense": partial(exported, "dense", inputs.dense_rows),
 }
 PUBLISHED = {

@@ -37,6 +37,11 @@ OP(zip_map)
 
 /* Compact weights. */
 OP(compact_cast)
+OP(dequantize_gather)
+OP(dequantize_matmul)
+OP(gather_block_quantized)
+OP(matmul_bnb4)
+OP(matmul_nbits)
 
 /* Transformers. */
 OP(append_to_cache)

@@ -93,6 +93,7 @@ runtime_sources = files(
   'passes/quant/drop_nan_guard.c',
   'passes/quant/fold_qdq.c',
   'passes/quant/fuse_dequantize.c',
+  'passes/quant/keep_compact.c',
   'passes/quant/move_quantised.c',
   'passes/quant/qdq.c',
   'passes/quant/scale_integer_product.c',

@@ -120,6 +120,8 @@ static void write_mapping_table(FILE *out, const struct mapping *table)
                 first->name);
         if (last->before)
             fprintf(out, " before %d |\n", last->before);
+        else if (first->since)
+            fprintf(out, " from %d |\n", first->since);
         else
             fputs(" all |\n", out);
         first = last + 1;

@@ -3,6 +3,7 @@
 
 #include "bounds.h"
 #include "ops/nn/conv_chain.h"
+#include "ops/quant/block_weights.h"
 #include "ops/tensor/codec.h"
 #include "ops/tuned/isa/isa.h"
 
@@ -59,7 +60,7 @@ bool round_operands(struct trial *t)
     struct node *n = &t->node;
     if (n->op == &op_max_pool && t->in[0]->type == DT_F32)
         return pool_in_bf16(t);
-    if (!makes_products(n))
+    if (!makes_products(n) || op_multiplies_blocks(n->op))
         return false;
     const bool is_chain = n->op == &op_conv_chain;
     const bool attends = n->op == &op_attention || n->op == &op_fused_attention;

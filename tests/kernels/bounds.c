@@ -4,6 +4,7 @@
 
 #include "ops/nn/conv_chain.h"
 #include "ops/nn/fused_attention.h"
+#include "ops/quant/block_weights.h"
 #include "ops/tensor/codec.h"
 
 enum { CHAIN_TERMS = 144 + 49 + 70, BILINEAR_TERMS = 4 };
@@ -16,7 +17,8 @@ static bool is_attention(const struct op *op)
 bool makes_products(const struct node *n)
 {
     return n->op == &op_conv || n->op == &op_conv_transpose || n->op == &op_conv_chain ||
-           n->op == &op_gemm || n->op == &op_matmul || is_attention(n->op);
+           n->op == &op_gemm || n->op == &op_matmul || is_attention(n->op) ||
+           op_multiplies_blocks(n->op);
 }
 
 static bool stages_activate(const struct node *n)
@@ -33,6 +35,9 @@ bool is_exact_on_whole_numbers(const struct trial *t)
     if (n->epilogue.activation || stages_activate(n) || n->op == &op_scaled_matmul_integer ||
         (n->op == &op_gemm && attr_float(n, "alpha", 1) != 1))
         return false;
+    struct block_product_shape blocks;
+    if (op_multiplies_blocks(n->op) && block_product_resolve(n, &blocks, IGNORE_ERROR))
+        return !blocks.input_block && format_is_integer(block_format_of(blocks.weights.format));
     return t->tolerance.terms > 0 || n->op == &op_conv_chain;
 }
 

@@ -29,7 +29,7 @@ struct shape any_shape(struct trial *t, int least_rank)
 }
 
 /* `extra` is the first input that the operator itself has no use for. */
-static void add_epilogue(struct trial *t, int extra, bool may_have_bias)
+void add_epilogue(struct trial *t, int extra, bool may_have_bias)
 {
     struct epilogue *epilogue = &t->node.epilogue;
     const struct shape shape = t->output.shape;

@@ -15,8 +15,8 @@ struct kernel_case {
 };
 
 /* Each ends with a row that has no name. */
-extern const struct kernel_case chain_cases[], checked_cases[], composite_cases[], integer_cases[],
-    long_run_cases[], long_sum_cases[], timed_cases[], tree_cases[], typed_cases[];
+extern const struct kernel_case block_cases[], chain_cases[], checked_cases[], composite_cases[],
+    integer_cases[], long_run_cases[], long_sum_cases[], timed_cases[], tree_cases[], typed_cases[];
 
 /* Parts that the files of checked cases share. */
 
@@ -29,6 +29,9 @@ struct shape any_kernel(struct trial *t, int64_t longest);
 /* Sets a window's attributes, and returns the shape of an image that it fits. */
 struct shape add_window(struct trial *t, const struct shape *kernel, int64_t channels,
                         int64_t room);
+
+/* Sometimes adds a bias, a residual and a clamp. Their inputs start at `extra`. */
+void add_epilogue(struct trial *t, int extra, bool may_have_bias);
 
 /* Sometimes ends the epilogue with an activation. */
 void maybe_activate(struct trial *t);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "ops/nn/conv_chain.h"
+#include "ops/quant/block_weights.h"
 #include "ops/tensor/codec.h"
 
 size_t first_level;
@@ -46,7 +47,9 @@ bool level_takes(size_t level, const struct trial *t)
     const enum own_kernels own = own_kernels(level);
     if (t->node.rounded_inputs)
         return own == OWN_BF16;
-    return own == OWN_ALL || (own == OWN_DOT && !dtype_in(t->in[0]->type, TYPES_FLOAT));
+    const bool has_integers = !dtype_in(t->in[0]->type, TYPES_FLOAT) ||
+                              attr_int(&t->node, "accuracy_level", 0) == ACCURACY_INT8;
+    return own == OWN_ALL || (own == OWN_DOT && has_integers);
 }
 
 /* Checks the levels that have such kernels of their own. `place` is the kernel's offset in a table,
@@ -156,6 +159,8 @@ const struct tensor *run_on_magnitudes(struct trial *t, struct team *team, uint3
         for (int64_t at = tensor_count(input) - 1; at >= 0; at--)
             tensor_set(&sizes, at, fabs(tensor_get(t->in[i], at)));
     }
+    if (op_multiplies_blocks(t->node.op))
+        return block_magnitudes(t, &d);
     trial_run(t, &workload, &d);
     return d.node.out[0];
 }

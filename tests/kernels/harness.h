@@ -55,6 +55,9 @@ struct tensor **run_reference(struct trial *t, struct team *team);
  * on the absolute values of the inputs that have a bit in `inputs`. */
 const struct tensor *run_on_magnitudes(struct trial *t, struct team *team, uint32_t inputs);
 
+/* Its last step for a product by weights in blocks, once the other inputs are absolute values. */
+const struct tensor *block_magnitudes(struct trial *t, struct descriptor *d);
+
 /* The share of that which rounding explains, as roundings add up like a random walk. */
 double rounding_share(int64_t terms);
 
@@ -69,4 +72,5 @@ _Noreturn void fail_element(const struct trial *t, const struct workload *worklo
                             const struct tensor *actual, int64_t index, double expected,
                             double allowed);
 
+void block_rows_do_not_depend_on_the_batch(void);
 void special_values_stay_within_their_bounds(void);

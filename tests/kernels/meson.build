@@ -7,6 +7,7 @@ harness = executable(
   'test_kernels',
   'test_kernels.c',
   'bf16_cases.c',
+  'block_cases.c',
   'cases.c',
   'chain_cases.c',
   'composite_cases.c',

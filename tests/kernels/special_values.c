@@ -204,6 +204,7 @@ void special_values_stay_within_their_bounds(void)
     struct team team = {.scratch = trial_buffer(&owner, TILE_SCRATCH_BYTES)};
     for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
         check_cases(checked_cases, kind, 2, &team);
+        check_cases(block_cases, kind, 6, &team);
         check_cases(chain_cases, kind, 4, &team);
         check_cases(composite_cases, kind, 4, &team);
         check_cases(integer_cases, kind, 12, &team);

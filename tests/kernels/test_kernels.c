@@ -87,6 +87,7 @@ static void every_kernel_matches_the_reference(void)
     struct trial owner;
     struct pair pair = pair_new(&owner);
     check_cases(checked_cases, &pair);
+    check_cases(block_cases, &pair);
     check_cases(chain_cases, &pair);
     check_cases(composite_cases, &pair);
     check_cases(integer_cases, &pair);
@@ -216,6 +217,7 @@ int main(int argc, char **argv)
     converters_match_the_scalar_functions_bit_for_bit();
     long_layers_stop_early_on_one_thread();
     every_kernel_matches_the_reference();
+    block_rows_do_not_depend_on_the_batch();
     if (COMPARES)
         special_values_stay_within_their_bounds();
     for (size_t level = first_level; isa_level(level); level++)

@@ -60,6 +60,20 @@ static void gemm(struct trial *t, const struct kernel_case *c)
     trial_infer(t, c->op);
 }
 
+/* The sizes are m, k, n, the bits of a weight, the block size and the accuracy level. */
+static void nbits(struct trial *t, const struct kernel_case *c)
+{
+    const int64_t *sizes = c->sizes;
+    const int64_t blocks = sizes[1] / sizes[4], bytes = sizes[4] * sizes[3] / 8;
+    trial_input(t, 0, DT_F32, SHAPE(sizes[0], sizes[1]), 1);
+    trial_make_constant(trial_input(t, 1, DT_U8, SHAPE(sizes[2], blocks, bytes), UINT8_MAX));
+    trial_make_constant(trial_input(t, 2, DT_F32, SHAPE(sizes[2], blocks), 1));
+    static const char *const names[] = {"K", "N", "bits", "block_size", "accuracy_level"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        trial_int(t, names[i], sizes[i + 1]);
+    trial_infer(t, c->op);
+}
+
 /* The sizes are the batch, m, k and n. */
 static void matmul(struct trial *t, const struct kernel_case *c)
 {
@@ -116,6 +130,16 @@ const struct kernel_case timed_cases[] = {
     {TIME(gemm, gemm, 16, 384, 1536)},
     {TIME(gemm, gemm, 128, 384, 1536)},
     {TIME(gemm, gemm, 197, 3072, 768)},
+    {TIME(nbits, matmul_nbits, 1, 2048, 16384, 4, 32)},
+    {TIME(nbits, matmul_nbits, 1, 2048, 16384, 4, 32, 4)},
+    {TIME(nbits, matmul_nbits, 1, 2048, 16384, 8, 32, 4)},
+    {TIME(nbits, matmul_nbits, 16, 384, 1536, 4, 32)},
+    {TIME(nbits, matmul_nbits, 16, 384, 1536, 4, 32, 4)},
+    {TIME(nbits, matmul_nbits, 128, 384, 1536, 4, 32)},
+    {TIME(nbits, matmul_nbits, 128, 384, 384, 4, 32, 4)},
+    {TIME(nbits, matmul_nbits, 128, 384, 1536, 4, 32, 4)},
+    {TIME(nbits, matmul_nbits, 128, 384, 1536, 4, 128, 4)},
+    {TIME(nbits, matmul_nbits, 128, 384, 1536, 8, 32, 4)},
     {TIME(conv, conv, 224, 3, 3, 2, 32), .type = DT_I8},
     {TIME(conv, conv, 112, 16, 1, 1, 96), .type = DT_I8},
     {TIME(conv, conv, 14, 576, 1, 1, 96), .type = DT_I8},

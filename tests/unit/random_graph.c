@@ -363,10 +363,15 @@ static struct image look_up(struct maker *maker, struct image x)
     return through(maker, x, &op_matmul, IN(slot, floats(maker, SHAPE(2, x.width), -1, 1)), NULL);
 }
 
-/* A residual dense layer along the width, flattened for Gemm. */
+/* A residual dense layer along the width, flattened for Gemm. Some have weights of 4 bits. */
 static struct image mix_columns(struct maker *maker, struct image x)
 {
     struct slot *weights = floats(maker, SHAPE(x.width, x.width), -0.5F, 0.5F);
+    if (x.width % 2) {
+        struct slot *step = number(maker, 0x1p-4), *zero = scalar(maker, DT_I4, 0);
+        weights = add_layer(maker->graph, &op_quantize_linear, IN(weights, step, zero), NULL);
+        weights = add_layer(maker->graph, &op_dequantize_linear, IN(weights, step), NULL);
+    }
     struct slot *slot = reshape(maker, x.slot, SHAPE(-1, x.width));
     slot = add_layer(maker->graph, &op_gemm, IN(slot, weights), NULL);
     slot = reshape(maker, slot, SHAPE(-1, x.channels, x.height, x.width));

@@ -339,6 +339,25 @@ static struct slot *product(const struct maker *m, struct slot *x, int axis)
     return attempt(m, &op_matmul, operands, NULL);
 }
 
+/* A product by a matrix of codes, or a gather from one. */
+static struct slot *use_codes(const struct maker *m, struct slot *x, int axis)
+{
+    (void)axis;
+    const struct shape shape = shape_of(x);
+    const struct shape matrix = SHAPE(shape.dims[shape.rank - 1], 3);
+    struct slot *values = add_constant(m->graph, random_tensor(m->random, matrix, -7, 7));
+    struct slot *codes =
+        with_shape(add_layer(m->graph, &op_cast, IN(values), WITH(INT("to", DT_I4))), matrix);
+    struct slot *scales = add_constant(m->graph, random_tensor(m->random, SHAPE(3), 0, 1));
+    const struct attr by_columns = INT("quantize_axis", 1);
+    if (follows_rows(matrix.dims[0]))
+        return NULL;
+    if (draw(m, 2))
+        return attempt(m, &op_dequantize_matmul, IN(x, codes, scales), WITH(by_columns));
+    return attempt(m, &op_dequantize_gather, IN(codes, indices(m, x, shape, 1), scales),
+                   WITH(by_columns, INT("gather_axis", draw(m, 2))));
+}
+
 static struct slot *gather(const struct maker *m, struct slot *x, int axis)
 {
     const struct shape shape = shape_of(x);
@@ -430,7 +449,7 @@ struct graph *random_rows_graph(struct random *random, struct shape *row)
 {
     static step_fn *const steps[] = {reshape,    reshape,       flatten,       transpose, transpose,
                                      along_axis, along_axis,    cut_or_extend, broadcast, product,
-                                     gather,     gather_tuples, network_layer};
+                                     gather,     gather_tuples, network_layer, use_codes};
     struct maker m = {random, new_graph()};
     *row = (struct shape){2 + draw(&m, 3), {FREE_DIM}};
     for (int i = 1; i < row->rank; i++)

@@ -7,6 +7,7 @@
 static const struct family *const families[] = {
     &family_attention,
     &family_binary,
+    &family_block_matmul,
     &family_conv,
     &family_conv_chain,
     &family_depthwise_transpose,

@@ -20,6 +20,7 @@ struct family {
 
 bool family_covers(const struct family *family, const struct op *op);
 
+extern const struct family family_block_matmul;
 extern const struct family family_arg, family_attention, family_binary, family_cached_attention,
     family_conv, family_conv_chain, family_conv_transpose, family_convert, family_cumulative,
     family_depthwise_transpose, family_group_norm, family_map_channels, family_matmul,

@@ -1,5 +1,6 @@
 kernel_sources = files(
   'kernels/binary.c',
+  'kernels/blocks.c',
   'kernels/channels.c',
   'kernels/convert.c',
   'kernels/depthwise.c',
@@ -104,6 +105,8 @@ tuned_dep = declare_dependency(
     'elementwise/unary.c',
     'family.c',
     'gemm/bf16.c',
+    'gemm/block_matmul.c',
+    'gemm/block_panels.c',
     'gemm/matmul.c',
     'gemm/packed_weights.c',
     'gemm/product.c',

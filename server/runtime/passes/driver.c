@@ -128,6 +128,7 @@ bool passes_optimize(struct pass_context *context)
         PASS_ID_remove_dead,
         PASS_ID_move_quantised,
         PASS_ID_fold_qdq,
+        PASS_ID_keep_compact,
         PASS_ID_remove_dead,
         /* Folding. */
         PASS_ID_fold_constants,
@@ -187,6 +188,7 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_drop_nan_guard,
         PASS_ID_remove_dead,
         PASS_ID_fold_qdq,
+        PASS_ID_keep_compact,
         /* Reorder layers, so that they do less work. */
         PASS_ID_select_first,
         PASS_ID_pool_first,

@@ -31,7 +31,7 @@ from support.stubs import graph_pb2
 from support.tflite_models import run_litert
 
 FP32 = graph_pb2.DATA_TYPE_FP32
-WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+WEIGHTED = ("Conv", "ConvTranspose", "DequantizeMatMul", "Gemm", "MatMul")
 SAMPLES = as_samples(image(seed) for seed in range(4))
 QUANTISERS = {
     "qdq": lambda model, folder: quantise(model, folder, QDQ, per_channel=True),

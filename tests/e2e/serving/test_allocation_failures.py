@@ -59,6 +59,20 @@ def text_case():
     return model.SerializeToString(), inputs, run_onnxruntime(model, inputs)
 
 
+def compact_case():
+    rng = np.random.default_rng(2)
+    nodes = [
+        make_node("Flatten", ["x"], ["a"]),
+        make_node("MatMulNBits", ["a", "q", "s"], ["b"], K=32, N=2, block_size=32),
+        make_node("DequantizeLinear", ["codes", "s"], ["w"]),
+        make_node("Gemm", ["b", "w", "s"], ["y"], alpha=2.0, beta=3.0),
+    ]
+    nodes[1].domain = "com.microsoft"
+    constants = {"q": rng.integers(0, 256, (2, 1, 16), np.uint8), "s": np.float32([0.5, 0.25])}
+    model = make_model(nodes, X, constants | {"codes": np.int8([[1, -2], [3, 4]])})
+    return model.SerializeToString(), X, run_onnxruntime(model, X)
+
+
 def tflite_case():
     content, inputs = build(next(case for case in CASES if case.name == "CONV_2D"), "i8")
     return content, inputs, run_litert(content, inputs)
@@ -180,6 +194,7 @@ def subject(tmp_path):
     "case",
     [
         onnx_case,
+        compact_case,
         optimised_case,
         text_case,
         loop_case,

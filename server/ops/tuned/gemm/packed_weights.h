@@ -20,11 +20,16 @@ struct weights_layout {
     size_t column_taps;
 };
 
+/* Weights that stay in blocks of codes are a struct block_panels in place of panels. Their product
+ * takes rows of floats, or rounded rows, which it counts as if they were floats. */
+enum coding { NOT_CODED, CODED_FOR_FLOATS, CODED_FOR_BYTES };
+
 struct weights {
     const struct kernels *kernels;
     struct weights_layout layout;
     int input;
     enum dtype type;
+    enum coding coding;
     size_t panels;                         /* in a matrix */
     size_t panel_size;                     /* in elements */
     const void *packed;                    /* NULL unless they are constant */

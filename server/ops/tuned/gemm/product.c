@@ -163,11 +163,46 @@ static gemm_kernel *kernel_for(const struct weights *weights)
     return weights->type == DT_F16 ? kernels->gemm_f16 : kernels->gemm_bf16;
 }
 
+/* Codes are multiplied as they are, unless several rows of floats can share their decoding. */
+static void run_coded_block(const struct band *band, struct range columns)
+{
+    const struct product *product = band->product;
+    const struct kernels *kernels = product->weights.kernels;
+    struct block_job job = {
+        .b = (const void *)band->b,
+        .first_column = columns.first,
+        .columns = columns.end - columns.first,
+        .rows = band->rows,
+        .a = band->pointers[0],
+        .c = band->c + columns.first,
+        .c_step = product->c_step,
+        .epilogue = epilogue_at(band->epilogue, columns.first, columns.first),
+    };
+    const bool is_rounded = product->weights.coding == CODED_FOR_BYTES;
+    if (is_rounded || band->rows == 1) {
+        (is_rounded ? kernels->block_gemm : kernels->block_row)(&job);
+        activation_run(&product->activation, job.c, job.rows, job.columns, job.c_step);
+        return;
+    }
+    job.c = band->wide;
+    kernels->decode_blocks(&job);
+    const struct gemm_job decoded = {.columns = job.columns,
+                                     .runs = 1,
+                                     .depth = product->depth,
+                                     .b = band->wide,
+                                     .c_step = job.c_step};
+    run_row_tiles(band, kernels->gemm_f32, decoded, columns.first, NULL, 0);
+}
+
 /* `next_panels` follow this block, and are fetched while it is computed. */
 static void run_block(const struct band *band, struct range columns, size_t next_panels)
 {
     const struct product *product = band->product;
     const struct weights *weights = &product->weights;
+    if (weights->coding) {
+        run_coded_block(band, columns);
+        return;
+    }
     const struct kernels *kernels = weights->kernels;
     const size_t panel_bytes = weights_panel_bytes(weights);
     const size_t panels = divide_up(columns.end - columns.first, kernels->panel_width);
@@ -192,7 +227,8 @@ static void run_block(const struct band *band, struct range columns, size_t next
 
 static size_t panels_in_block(const struct weights *weights)
 {
-    const size_t panel_bytes = weights->panel_size * sizeof(float);
+    const size_t panel_bytes =
+        weights->panel_size * (weights->coding == CODED_FOR_BYTES ? 1 : sizeof(float));
     const size_t panels = MAX(BLOCK_BYTES / panel_bytes, 1);
     const bool doubles =
         weights->kernels->double_tile_rows && 2 * panel_bytes <= DOUBLE_BLOCK_BYTES;
@@ -204,7 +240,8 @@ static void run_band(const struct band *band, struct range columns)
     const struct weights *weights = &band->product->weights;
     const size_t width = weights->kernels->panel_width;
     /* With so few rows, no weight is used twice. */
-    if (band->rows <= weights->kernels->tile_rows && !buffers_results(band)) {
+    if (band->rows <= (weights->coding ? 1 : weights->kernels->tile_rows) &&
+        !buffers_results(band)) {
         run_block(band, columns, 0);
         return;
     }
@@ -229,6 +266,8 @@ void product_run_part(const struct product_call *call, size_t matrix, struct ran
     const size_t count = rows.end - rows.first;
     const size_t bands =
         divide_up(count, MIN(BAND_ROWS, (PRODUCT_ROW_BYTES - CACHE_LINE) / row_bytes));
+    /* Coded weights have one pointer a row, and need the rest for their deepest panels. */
+    const size_t wide_at = weights->coding ? BAND_ROWS * sizeof(float *) : PRODUCT_ROW_BYTES;
 
     for (size_t index = 0; index < bands; index++) {
         struct range part = range_part(count, bands, index);
@@ -242,7 +281,7 @@ void product_run_part(const struct product_call *call, size_t matrix, struct ran
             .b = (const char *)call->b + place.b * weights->panels * weights_panel_bytes(weights),
             .c = result_at(call->c, offset, call->epilogue.form),
             .epilogue = epilogue_at(call->epilogue, place.column, offset),
-            .wide = (float *)scratch + PRODUCT_ROW_BYTES / sizeof(float),
+            .wide = (float *)scratch + wide_at / sizeof(float),
         };
         void *staging =
             pointers + round_up(band.rows * product->runs, CACHE_LINE / sizeof *pointers);

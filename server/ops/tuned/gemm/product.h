@@ -34,6 +34,9 @@ struct product {
 /* What one row's pointers and staging may take of tile scratch. */
 enum { PRODUCT_ROW_BYTES = TILE_SCRATCH_BYTES / 2 };
 
+/* A decoded panel of this depth fits tile scratch. */
+enum { MOST_CODED_DEPTH = 32000 };
+
 /* The `gather` of a product whose rows adjoin. */
 void product_gather_adjoining(const struct product *product, const float *a, struct range rows,
                               const float **pointers, float *staging);

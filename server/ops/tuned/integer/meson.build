@@ -6,6 +6,7 @@ kernel_sources += files(
   'kernels/windows.c',
 )
 dot_kernel_sources += files(
+  'kernels/block_gemm.c',
   'kernels/panel.c',
   'kernels/quad_depthwise.c',
   'kernels/quad_operands.c',

@@ -57,6 +57,8 @@ static inline struct kernel_epilogue epilogue_at(struct kernel_epilogue epilogue
     return epilogue;
 }
 
+#include "ops/tuned/kernels/block_jobs.h"
+
 /* Memory to prefetch for the next job. Two streams, `apart` bytes from each other, load faster than
  * one. Each advances `step` bytes for every PREFETCH_PERIOD terms of a sum. */
 struct lookahead {
@@ -353,6 +355,9 @@ struct rounding_job {
     X(gemm_f32, gemm_job)                                                                          \
     X(gemm_f16, gemm_job)                                                                          \
     X(gemm_bf16, gemm_job)                                                                         \
+    X(decode_blocks, block_job)                                                                    \
+    X(block_row, block_job)                                                                        \
+    X(round_blocks, round_blocks_job)                                                              \
     X(depthwise, depthwise_job)                                                                    \
     X(slide_3_by_1, slide_job)                                                                     \
     X(slide_3_by_2, slide_job)                                                                     \

@@ -3,11 +3,12 @@
  * Layers are visited last to first, so a selection moves back as far as it can. Results change by
  * rounding. */
 #include "ops/movement/operands.h"
+#include "ops/quant/block_weights.h"
 #include "runtime/passes/fold/fold.h"
 #include "runtime/passes/match.h"
 
 /* A smaller tensor is not worth the selections that are added. */
-enum { LEAST_ELEMENTS = 1024, MOST_INPUTS = 3 };
+enum { LEAST_ELEMENTS = 1024, MOST_INPUTS = 5 };
 
 struct selection {
     int axis;
@@ -43,7 +44,8 @@ static bool can_shrink(const struct node *n, int axis)
 {
     const struct op *op = n->op;
     const bool known = (op->flags & OP_ELEMENTWISE) || op == &op_matmul ||
-                       op == &op_layer_normalization || op == &op_rms_normalization;
+                       op_multiplies_blocks(op) || op == &op_layer_normalization ||
+                       op == &op_rms_normalization;
     if (!known || !op->row_axis || (op->flags & OP_RANDOM) || n->input_count > MOST_INPUTS ||
         !fits_fp32(n->out[0]))
         return false;

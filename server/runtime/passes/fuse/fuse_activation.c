@@ -1,3 +1,4 @@
+#include "ops/quant/block_weights.h"
 #include "ops/tuned/backend.h"
 #include "runtime/passes/fuse/epilogue.h"
 
@@ -5,7 +6,8 @@ static bool takes_activation(const struct op *op)
 {
     return op == &op_matmul || op == &op_gemm || op == &op_scaled_matmul_integer ||
            op == &op_conv || op == &op_scaled_conv_integer || op == &op_fused_dequantize ||
-           op == &op_group_normalization || op == &op_instance_normalization;
+           op == &op_group_normalization || op == &op_instance_normalization ||
+           op_multiplies_blocks(op);
 }
 
 /* An activation that has a tuned kernel goes into the epilogue of the layer before it, on either

@@ -1,3 +1,4 @@
+#include "ops/quant/block_weights.h"
 #include "runtime/passes/fuse/epilogue.h"
 #include "runtime/passes/magnitudes.h"
 
@@ -18,7 +19,8 @@ static enum rewrite fuse_bias(struct pass_context *context, struct layer *add)
         struct layer *product = fusible_producer(add, side);
         if (product &&
             (product->node.op == &op_matmul || product->node.op == &op_scaled_matmul_integer ||
-             product->node.op == &op_scaled_conv_integer) &&
+             product->node.op == &op_scaled_conv_integer ||
+             op_multiplies_blocks(product->node.op)) &&
             !product->node.epilogue.bias && is_bias_for(add->node.in[!side], add->node.out[0]))
             return done_if(fuse_addend(context, product, add, side, &product->node.epilogue.bias));
     }

@@ -4,6 +4,7 @@
 
 #include "ops/nn/conv.h"
 #include "ops/nn/matmul.h"
+#include "ops/quant/block_weights.h"
 #include "runtime/passes/precision/layer_precision.h"
 
 enum {
@@ -49,6 +50,19 @@ bool is_float_product(const struct layer *layer)
     return weights->rank == 2 && weights->dims[attr_int(n, "transB", 0) != 0] <= MOST_SUMMED &&
            !attr_int(n, "transA", 0) && isnormal(attr_float(n, "alpha", 1)) &&
            (!addend || (is_fp32(addend) && attr_float(n, "beta", 1) == 1));
+}
+
+bool is_block_product_in_floats(const struct layer *layer)
+{
+    const struct node *n = &layer->node;
+    if (!op_multiplies_blocks(n->op) || !is_fp32(n->in[BLOCK_INPUT]))
+        return false;
+    for (int i = BLOCK_CODES; i < n->input_count; i++)
+        if (n->in[i] && !tensor_is_constant(n->in[i]))
+            return false;
+    struct block_product_shape product;
+    return block_product_resolve(n, &product, IGNORE_ERROR) && !product.input_block &&
+           input_block_for(&product.weights);
 }
 
 static bool is_clamp(const struct op *op)

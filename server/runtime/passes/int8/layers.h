@@ -7,6 +7,9 @@
 bool is_float_convolution(const struct layer *layer);
 bool is_float_product(const struct layer *layer);
 
+/* A product by weights in blocks, which could round its input to bytes and does not. */
+bool is_block_product_in_floats(const struct layer *layer);
+
 /* Whether a layer is one that runs on bytes when it stands between integer convolutions: Add, a
  * clamp, pooling, resizing, or a move of data. */
 bool is_connector(const struct layer *layer);

@@ -1,3 +1,4 @@
+#include "ops/quant/block_weights.h"
 #include "ops/quant/integer.h"
 #include "ops/quant/rows.h"
 #include "runtime/passes/fold/fold.h"
@@ -55,6 +56,10 @@ static bool add_afterwards(struct pass_context *context, struct layer *product, 
  * row of the result still depends on that row alone. Results change. */
 static enum rewrite quantise_product(struct pass_context *context, struct layer *layer)
 {
+    /* Weights that came in blocks stay as they are, and only the input is rounded. */
+    if (is_block_product_in_floats(layer) && gets_int8(context, layer))
+        return done_if(
+            layer_set_int(context->graph, layer, "accuracy_level", ACCURACY_INT8, context->err));
     if (!is_float_product(layer) || !gets_int8(context, layer))
         return REWRITE_NO_MATCH;
     struct slot *inputs[INTEGER_ROW_SCALE + 1] = {0};

@@ -34,7 +34,7 @@ static bool list_layers(const struct graph *graph, struct surveyor *surveyor)
     struct int8_survey *survey = surveyor->survey;
     FOR_EACH_LAYER (layer, graph) {
         const bool convolves = is_float_convolution(layer);
-        if (!convolves && !is_float_product(layer))
+        if (!convolves && !is_float_product(layer) && !is_block_product_in_floats(layer))
             continue;
         const double weights = (double)tensor_count(layer->node.in[CONV_WEIGHTS]);
         survey->layers = arena_grow(surveyor->arena, survey->layers, survey->layer_count,

@@ -1,5 +1,6 @@
 #include "runtime/passes/precision/converters.h"
 
+#include "ops/quant/block_weights.h"
 #include "ops/quant/convert.h"
 
 static const char *spelling(enum dtype type)
@@ -56,7 +57,7 @@ void move_taps_before_converter(struct slot *slot)
 int operand_count(const struct node *n)
 {
     if (n->op->flags & OP_WEIGHTED)
-        return 2;
+        return op_multiplies_blocks(n->op) ? 0 : 2;
     /* Attention's further outputs are its cache, which must hold the keys and values as they came.
      */
     const bool attends = n->op == &op_fused_attention ||

@@ -328,6 +328,7 @@ struct extremes_job {
     X(sliding_i16, sliding_job)                                                                    \
     X(stage_quads, stage_quads_job)                                                                \
     X(pack_quads, pack_quads_job)                                                                  \
+    X(block_gemm, block_job)                                                                       \
     X(quad_row, quad_job)                                                                          \
     X(quad_gemm, quad_job)                                                                         \
     FOR_EACH_FAST_DOT_KERNEL(X)

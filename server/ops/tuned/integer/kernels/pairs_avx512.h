@@ -81,14 +81,17 @@ INLINE void zipped_dot(uvec sums[2], const pairs a[2], const pairs b[2])
     pairs_dot(&sums[0], a[0], b[0], &sums[1], a[1], b[1]);
 }
 
+INLINE pairs half_sums(quads unsigned_bytes, quads signed_bytes)
+{
+    return (pairs)_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes);
+}
+
 INLINE uvec add_quad_products(uvec sums, quads unsigned_bytes, quads signed_bytes)
 {
 #ifdef ISA_DOT
     return (uvec)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)unsigned_bytes, (__m512i)signed_bytes);
 #else
-    const pairs halves =
-        (pairs)_mm512_maddubs_epi16((__m512i)unsigned_bytes, (__m512i)signed_bytes);
-    return sums + lane_products(halves, (pairs){0} + 1);
+    return sums + lane_products(half_sums(unsigned_bytes, signed_bytes), (pairs){0} + 1);
 #endif
 }
 
