@@ -15,6 +15,7 @@ OP(sequence_insert)
 OP(sequence_length)
 OP(slice_by_data)
 OP(split_to_sequence)
+OP(strided_slice_by_data)
 
 /* Strings. */
 OP(change_case)

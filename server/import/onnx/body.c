@@ -12,8 +12,10 @@ static struct slot *add_input(struct body *body, const char *name, const struct 
 static void append(struct emitter *e, struct passed_values *values, struct slot *outside,
                    struct slot *inside)
 {
-    struct slot **outer = arena_grow(e->scratch, values->outside, values->count, sizeof outside);
-    struct slot **inner = arena_grow(e->scratch, values->inside, values->count, sizeof inside);
+    struct slot **outer =
+        arena_grow(e->scratch, values->outside, values->count, sizeof(struct slot *));
+    struct slot **inner =
+        arena_grow(e->scratch, values->inside, values->count, sizeof(struct slot *));
     if (!outer || !inner) {
         problem_out_of_memory(e->problems);
         return;

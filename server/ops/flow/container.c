@@ -175,7 +175,8 @@ const struct tensor *sequence_insert(struct tensor *sequence, int64_t index,
 
     struct element_list *list = list_of(sequence);
     const int64_t moved = list->count - index;
-    memmove(list->elements + index + 1, list->elements + index, (size_t)moved * sizeof blob);
+    memmove(list->elements + index + 1, list->elements + index,
+            (size_t)moved * sizeof(struct blob *));
     list->elements[index] = blob;
     sequence->data = list->elements + ++list->count;
     checkpoint_poll(moved + ELEMENT_HEADER);

@@ -155,6 +155,17 @@ static int strided_slice_row_axis(const struct node *n, int axis, int input)
     return axis_of_first_input(unchanged, own, input);
 }
 
+/* With `offset`, each end counts from its beginning. */
+static const struct attr_spec strided_slice_attrs[] = {
+    {"begin_mask", ATTR_INT},
+    {"end_mask", ATTR_INT},
+    {"ellipsis_mask", ATTR_INT},
+    {"new_axis_mask", ATTR_INT},
+    {"shrink_axis_mask", ATTR_INT},
+    {"offset", ATTR_INT},
+    {0},
+};
+
 const struct op op_strided_slice = {
     .name = "StridedSlice",
     .min_inputs = 4,
@@ -162,12 +173,22 @@ const struct op op_strided_slice = {
     .flags = OP_MOVES_DATA,
     .types = TYPES_MOVABLE,
     .value_inputs = INPUT_BIT(BEGIN) | INPUT_BIT(END) | INPUT_BIT(STRIDES),
-    /* With `offset`, each end counts from its beginning. */
-    .attrs =
-        ATTRS({"begin_mask", ATTR_INT}, {"end_mask", ATTR_INT}, {"ellipsis_mask", ATTR_INT},
-              {"new_axis_mask", ATTR_INT}, {"shrink_axis_mask", ATTR_INT}, {"offset", ATTR_INT}),
+    .attrs = strided_slice_attrs,
     .check = strided_slice_check,
     .infer = strided_slice_infer,
     .reference = strided_slice_reference,
     .row_axis = strided_slice_row_axis,
+};
+
+/* What op_slice_by_data is to Slice. */
+const struct op op_strided_slice_by_data = {
+    .name = "StridedSliceByData",
+    .min_inputs = 4,
+    .max_inputs = 4,
+    .flags = OP_MOVES_DATA | OP_SHAPED_BY_DATA | OP_INTERNAL,
+    .types = TYPES_MOVABLE,
+    .attrs = strided_slice_attrs,
+    .check = strided_slice_check,
+    .infer = strided_slice_infer,
+    .reference = strided_slice_reference,
 };

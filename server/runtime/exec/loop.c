@@ -168,7 +168,7 @@ static bool shape_missing_slices(struct loop *loop, struct error *err)
     const struct segment *segment = loop->chain.links->segment;
     const struct graph *body = is_planned && !segment->rest ? segment->graph : loop->chain.graph;
     for (int i = 0; i < loop->stack_count; i++) {
-        const size_t output = (size_t)(BODY_FIRST_RESULT + loop->carried_count + i);
+        const int output = BODY_FIRST_RESULT + loop->carried_count + i;
         const struct slot *slot = layer_source(body->outputs[output], 0);
         struct shape shape = {0};
         if (slot->shaped)

@@ -88,13 +88,20 @@ void loop_mark_shape_feeds(const struct graph *body, int carried_count)
     }
 }
 
-/* A Slice between carried bounds must not make their values part of the key of the body's plans. */
+const struct op *slice_by_data_for(const struct op *op)
+{
+    if (op == &op_slice)
+        return &op_slice_by_data;
+    return op == &op_strided_slice ? &op_strided_slice_by_data : NULL;
+}
+
+/* A slice between carried bounds must not make their values part of the key of the body's plans. */
 static void free_carried_bounds(const struct graph *body, int carried_count)
 {
     for (int i = 0; i < carried_count; i++)
         FOR_EACH_USE (use, body->inputs[LOOP_FIRST_CARRIED + i]->outputs)
-            if (use->layer->node.op == &op_slice && use != use->layer->inputs)
-                use->layer->node.op = &op_slice_by_data;
+            if (slice_by_data_for(use->layer->node.op) && use != use->layer->inputs)
+                use->layer->node.op = slice_by_data_for(use->layer->node.op);
 }
 
 static bool loop_check(struct node *n, struct error *err)

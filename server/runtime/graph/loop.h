@@ -23,6 +23,10 @@ static inline int loop_carried_count(const struct node *n)
  * that the next iteration's are. */
 void loop_mark_shape_feeds(const struct graph *body, int carried_count);
 
+/* For an operator that slices between the bounds in its inputs 1 and 2: its twin that gets its
+ * shape at run time. Otherwise NULL. */
+const struct op *slice_by_data_for(const struct op *op);
+
 /* Whether a graph or any of its branches has a Loop. */
 bool graph_has_loop(const struct graph *graph);
 

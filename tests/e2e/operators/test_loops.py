@@ -136,13 +136,14 @@ def test_a_size_that_a_loop_computes_is_not_rounded(client):
     assert client.execute("loops", b.inputs)[y].shape == (4098,)
 
 
-def test_slices_by_iteration_need_no_plan_each(client):
+@pytest.mark.parametrize(("op", "more"), [("Slice", []), ("StridedSlice", [ints(1)])])
+def test_slices_by_iteration_need_no_plan_each(client, op, more):
     b = Flow()
     x = b.input(b.random(500))
 
     def body(i, go):
         start = b.Unsqueeze(i, ints(0))
-        return go, b.Neg(b.Slice(x, start, b.Add(start, ints(1))))
+        return go, b.Neg(getattr(b, op)(x, start, b.Add(start, ints(1)), *more))
 
     (y,) = run(client, b, b.loop(whole(500), "", [], body))
     np.testing.assert_array_equal(y[:, 0], -b.inputs[x])

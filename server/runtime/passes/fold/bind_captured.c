@@ -14,9 +14,9 @@ static bool is_carried_constant(const struct layer *loop, int index)
 {
     const struct graph *body = loop_body(&loop->node);
     const struct slot *input = body->inputs[LOOP_FIRST_CARRIED + index]->outputs;
-    const struct slot *result = layer_source(result_layer(body, index), 0);
-    while (producer_of(result, &op_identity))
-        result = layer_source(result->layer, 0);
+    const struct slot *result = result_layer(body, index)->inputs->source;
+    while (result->layer->node.op == &op_identity)
+        result = result->layer->inputs->source;
     return result == input && !slot_has_one_use(input) &&
            slot_is_constant(layer_source(loop, LOOP_FIRST_CARRIED + index));
 }

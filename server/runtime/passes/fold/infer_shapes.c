@@ -1,5 +1,5 @@
-#include "ops/staged.h"
 #include "runtime/graph/branch.h"
+#include "runtime/graph/loop.h"
 #include "runtime/passes/fold/fold.h"
 
 static bool check_declared_shapes(struct graph *graph, const struct layer *layer, struct error *err)
@@ -52,8 +52,9 @@ static enum rewrite infer_shapes(struct pass_context *context, struct layer *lay
     const enum rewrite resolved = layer_resolve_sequence(context, layer);
     if (resolved != REWRITE_NO_MATCH)
         return resolved;
-    if (layer->node.op == &op_slice && context->graph->is_body && has_computed_bounds(layer))
-        layer->node.op = &op_slice_by_data;
+    const struct op *by_data = context->graph->is_body ? slice_by_data_for(layer->node.op) : NULL;
+    if (by_data && has_computed_bounds(layer))
+        layer->node.op = by_data;
     const struct op *op = layer->node.op;
     if (op == &op_if && slot_is_constant(layer_source(layer, 0)))
         return done_if(branch_inline(context->graph, layer, context->err));
