@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from onnx.helper import make_node
 from onnx.parser import parse_model
 from test_scheduling import one_worker  # noqa: F401 (a fixture)
 
 from support.client import Client
-from support.onnx_models import run_onnxruntime
+from support.onnx_models import make_model, run_onnxruntime
 from support.raw_http2 import RawConnection
 from support.stage import Stage
 from support.text_models import DOCUMENTS, text_pipeline
@@ -219,3 +220,34 @@ def test_each_caller_gets_only_its_own_strings(stage):
     for stream, table in zip(streams, tables, strict=True):
         assert stage.outputs(stream)["y"].tolist() == table.tolist()
     assert stage.runs_by_rows("joined_strings") == {sum(ROWS): 1}
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes"),
+    [
+        ("CausalConvWithState", ["x", "taps", "", "x"], {}),
+        ("DeformConv", ["image", "kernel", "offsets"], {}),
+        (
+            "LinearAttention",
+            ["x", "x", "x"],
+            {"q_num_heads": 2, "kv_num_heads": 2, "update_rule": "linear"},
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_operator_with_rows_in_several_inputs_is_joined(stage, op, operands, attributes):
+    rng = np.random.default_rng(1)
+    constants = {
+        "taps": rng.standard_normal((3, 1, 5), np.float32),
+        "kernel": rng.standard_normal((2, 1, 1, 1), np.float32),
+        "axes": [1],
+    }
+    nodes = [
+        make_node("Unsqueeze", ["x", "axes"], ["image"]),
+        make_node("Concat", ["image", "image"], ["offsets"], axis=1),
+        make_node(op, operands, ["y"] if op == "DeformConv" else ["y", "state"], **attributes),
+    ]
+    x = {"x": np.zeros((1, 3, 4), np.float32)}
+    model = make_model(nodes, x, constants, ["y"], opset=27, shapes={"x": ["batch", 3, 4]})
+    stage.client.load(model, op)
+    assert runs_of_requests_sent_together(stage, op, model) == {sum(ROWS): 1}
