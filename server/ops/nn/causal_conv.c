@@ -3,6 +3,7 @@
 #include "ops/movement/operands.h"
 #include "ops/nn/window.h"
 #include "ops/staged.h"
+#include "ops/vectorised.h"
 
 enum { INPUT, WEIGHTS, BIAS, PAST };
 enum { OUTPUT, PRESENT };
@@ -49,19 +50,38 @@ static double value_at(const struct causal_job *job, int64_t lane, int64_t time)
     return job->past ? job->past[lane * job->history + time] : 0;
 }
 
+/* Adds one tap's terms for `count` outputs. The first of them reads the value at `time`. */
+VECTORISED static void add_tap(const struct causal_job *job, int64_t lane, int64_t time,
+                               double weight, int64_t count, double *restrict sums)
+{
+    const int64_t early = MIN(MAX(job->history - time, 0), count);
+    for (int64_t i = 0; i < early; i++)
+        sums[i] += weight * value_at(job, lane, time + i);
+    const double *input = job->input;
+    const int64_t first = lane * job->length + time - job->history;
+    for (int64_t i = early; i < count; i++)
+        sums[i] += weight * input[first + i];
+}
+
 static void convolve_lane(const void *context, int64_t lane, void *scratch)
 {
-    (void)scratch;
     const struct causal_job *job = context;
     const struct node *n = job->node;
     const int64_t *weights = n->in[WEIGHTS]->shape.dims, channel = lane % weights[0];
-    for (int64_t time = 0; time < job->length; time++) {
-        double sum = job->bias ? job->bias[channel] : 0;
-        FOR_EACH_POLLED (tap, weights[2])
-            sum += job->weights[channel * weights[2] + tap] *
-                   value_at(job, lane, time + tap * job->dilation);
-        tensor_set(n->out[OUTPUT], lane * job->length + time,
-                   job->has_swish ? sum / (1 + exp(-sum)) : sum);
+    const double bias = job->bias ? job->bias[channel] : 0;
+    double *sums = scratch;
+    for (int64_t time = 0; time < job->length; time += NUMBER_BLOCK) {
+        const int64_t count = MIN(NUMBER_BLOCK, job->length - time);
+        for (int64_t i = 0; i < count; i++)
+            sums[i] = bias;
+        for (int64_t tap = 0; tap < weights[2]; tap++) {
+            add_tap(job, lane, time + tap * job->dilation, job->weights[channel * weights[2] + tap],
+                    count, sums);
+            checkpoint_poll(count);
+        }
+        for (int64_t i = 0; job->has_swish && i < count; i++)
+            sums[i] /= 1 + exp(-sums[i]);
+        tensor_write(n->out[OUTPUT], lane * job->length + time, count, sums);
     }
     for (int64_t i = 0; n->output_count > PRESENT && i < job->history; i++)
         tensor_set(n->out[PRESENT], lane * job->history + i, value_at(job, lane, job->length + i));

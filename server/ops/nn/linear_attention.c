@@ -2,6 +2,7 @@
  * to and then reads with its queries. */
 #include "ops/movement/operands.h"
 #include "ops/staged.h"
+#include "ops/vectorised.h"
 
 enum { QUERY, KEY, VALUE, PAST, DECAY, BETA };
 enum { OUTPUT, PRESENT, EVERY_STATE };
@@ -112,16 +113,26 @@ static size_t linear_scratch(const struct node *n)
     return operands_size(count);
 }
 
+VECTORISED static void add_scaled(double *restrict to, double weight, const double *from,
+                                  int64_t count)
+{
+    FOR_EACH_POLLED (i, count)
+        to[i] += weight * from[i];
+}
+
+VECTORISED static void scale_row(double *row, double factor, int64_t count)
+{
+    FOR_EACH_POLLED (i, count)
+        row[i] *= factor;
+}
+
 /* sums = scale * weights times the state */
 static void read_state(const struct recurrence *r, const double *state, const double *weights,
                        double scale, double *restrict sums)
 {
     polled_fill(sums, 0, (size_t)r->value_size * sizeof *sums);
-    for (int64_t row = 0; row < r->key_size; row++) {
-        const double weight = scale * weights[row];
-        FOR_EACH_POLLED (i, r->value_size)
-            sums[i] += weight * state[row * r->value_size + i];
-    }
+    for (int64_t row = 0; row < r->key_size; row++)
+        add_scaled(sums, scale * weights[row], state + row * r->value_size, r->value_size);
 }
 
 static void decay_state(const struct recurrence *r, double *state, int64_t token, int64_t head)
@@ -131,8 +142,7 @@ static void decay_state(const struct recurrence *r, double *state, int64_t token
     double factor = 1;
     for (int64_t row = 0; row < r->key_size; row++) {
         factor = row < gates ? exp(logs[row]) : factor;
-        FOR_EACH_POLLED (i, r->value_size)
-            state[row * r->value_size + i] *= factor;
+        scale_row(state + row * r->value_size, factor, r->value_size);
     }
 }
 
@@ -151,11 +161,8 @@ static void write_state(const struct recurrence *r, double *state, int64_t token
             sums[i] = beta * (value[i] - sums[i]);
         value = sums;
     }
-    for (int64_t row = 0; row < r->key_size; row++) {
-        const double weight = key[row];
-        FOR_EACH_POLLED (i, r->value_size)
-            state[row * r->value_size + i] += weight * value[i];
-    }
+    for (int64_t row = 0; row < r->key_size; row++)
+        add_scaled(state + row * r->value_size, key[row], value, r->value_size);
 }
 
 static void run_head(const void *context, int64_t item, void *scratch)

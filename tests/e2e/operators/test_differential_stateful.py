@@ -13,7 +13,7 @@ def causal_conv(draw, op):
     if dilation > 1:
         attributes["dilation"] = dilation
     operands = [
-        draw.tensor([batch, channels, draw.choice([1, 2, 17])]),
+        draw.tensor([batch, channels, draw.choice([1, 2, 17, 1031])]),
         draw.tensor([channels, 1, taps]),
         draw.tensor([channels]) if draw.chance() else None,
         draw.tensor([batch, channels, (taps - 1) * dilation]) if draw.chance() else None,
