@@ -1,7 +1,5 @@
 #include "import/class_labels.h"
 
-#include "ops/staged.h"
-
 const struct tensor *class_labels_of(const struct slot *slot)
 {
     while (slot->layer && slot->layer->node.op == &op_identity)

@@ -1,12 +1,11 @@
 /* The list of all operators. */
 #include <string.h>
 
-#include "ops/staged.h"
+#include "ops/op.h"
 
 #define OP(id) &op_##id,
 const struct op *const op_list[] = {
 #include "ops/list.h"
-#include "ops/staged_list.h"
     NULL,
 };
 #undef OP

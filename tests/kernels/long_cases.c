@@ -2,7 +2,7 @@
  * sum, as each addition then rounds the same way. */
 #include "cases.h"
 
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/tensor/codec.h"
 
 static struct tensor *add_tenths(struct trial *t, int index, struct shape shape)

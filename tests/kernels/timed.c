@@ -1,7 +1,7 @@
 /* Shapes from well-known networks, for timing. */
 #include "cases.h"
 
-#include "ops/staged.h"
+#include "ops/op.h"
 
 static void add_bytes(struct trial *t, int index, enum dtype type, struct shape shape)
 {

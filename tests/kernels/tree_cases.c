@@ -3,7 +3,7 @@
 #include "cases.h"
 
 #include "ops/ml/forest.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/tensor/codec.h"
 
 enum { MOST_MEMBERS = 12 };

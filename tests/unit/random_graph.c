@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/tensor/codec.h"
 
 enum { MAX_STEPS = 14 };

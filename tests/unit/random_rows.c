@@ -3,7 +3,6 @@
  * attributes blindly, and is dropped if the operator's shape rule refuses them. */
 #include "unit/random_rows.h"
 
-#include "ops/staged.h"
 #include "runtime/graph/edit.h"
 
 enum { BATCH = 101, MOST_STEPS = 5, MOST_ELEMENTS = 96 * BATCH };

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/budget.h"
-#include "ops/staged.h"
 #include "runtime/diagnosis/calibrate.h"
 #include "runtime/diagnosis/ranking.h"
 #include "runtime/exec/pool.h"

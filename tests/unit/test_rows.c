@@ -4,7 +4,6 @@
 
 #include "unit/random_rows.h"
 
-#include "ops/staged.h"
 #include "runtime/passes/pass.h"
 
 #ifdef __SANITIZE_ADDRESS__

@@ -5,7 +5,6 @@
 
 #include "import/onnx/ort.h"
 #include "ops/nn/attention.h"
-#include "ops/staged.h"
 
 enum { Q, K, V, MOST_SETTINGS = 8 };
 enum { OUT_Y, OUT_KEY, OUT_VALUE, OUT_SCORES };

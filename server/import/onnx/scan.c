@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "import/onnx/body.h"
-#include "ops/staged.h"
 
 struct scan_node {
     const Onnx__Graph *message;

@@ -2,8 +2,8 @@
 #include <float.h>
 
 #include "ops/elementwise/map.h"
+#include "ops/op.h"
 #include "ops/polled.h"
-#include "ops/staged.h"
 #include "ops/tensor/formats.h"
 
 /* Rounds to odd: the last bit says whether any were lost, so that a second rounding, to a narrower

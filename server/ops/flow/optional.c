@@ -1,6 +1,6 @@
 /* Values that may be missing. The readers also take a plain tensor or sequence, which is there. */
 #include "ops/flow/container.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/tensor/codec.h"
 
 /* ONNX's attribute "type" is "dtype" and "sequence" here. */

@@ -4,7 +4,7 @@
 #include "ops/flow/container.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 static bool common_length(const struct node *n, int64_t *length, struct error *err)
 {

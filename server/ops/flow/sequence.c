@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 bool position_read(const struct node *n, int input, int64_t length, int64_t places,
                    int64_t *position, struct error *err)

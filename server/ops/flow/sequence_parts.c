@@ -4,7 +4,7 @@
 #include "ops/flow/sequence.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 /* Copies between a part and the range of the whole that starts at `start` on the axis. */
 static void copy_part(const struct tensor *whole, int axis, int64_t start,

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/staged.h"
+#include "ops/op.h"
 
 /* Integers that are in the order of the numbers. Both zeros have one key. */
 #define KEY_OF_NAN UINT64_MAX

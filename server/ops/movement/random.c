@@ -8,7 +8,7 @@
 #include "ops/elementwise/map.h"
 #include "ops/ledger.h"
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 struct random_distribution {
     const char *first, *second; /* its parameters, which default to 0 and 1 */

@@ -1,7 +1,7 @@
 #include "base/checked.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 enum { STARTS = 1, ENDS, AXES, STEPS };
 

@@ -9,7 +9,7 @@
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
 #include "ops/nn/heads.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 enum { NEW, LENGTHS, TOTAL, PAST };
 

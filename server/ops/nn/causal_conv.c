@@ -2,7 +2,7 @@
  * to the next. */
 #include "ops/movement/operands.h"
 #include "ops/nn/window.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/vectorised.h"
 
 enum { INPUT, WEIGHTS, BIAS, PAST };

@@ -5,7 +5,7 @@
 
 #include "ops/movement/operands.h"
 #include "ops/nn/window.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 enum { IMAGE, OFFSETS, WEIGHT_SHAPE, MASK };
 

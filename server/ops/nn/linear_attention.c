@@ -1,7 +1,7 @@
 /* LinearAttention. Each head keeps a matrix from keys to values, which every token decays, writes
  * to and then reads with its queries. */
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/vectorised.h"
 
 enum { QUERY, KEY, VALUE, PAST, DECAY, BETA };

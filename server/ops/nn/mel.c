@@ -2,7 +2,7 @@
 #include "ops/elementwise/map.h"
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 enum { BANDS, DFT_LENGTH, SAMPLE_RATE, LOWER_EDGE, UPPER_EDGE };
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 enum { MASK, QUERIES, KEYS };
 

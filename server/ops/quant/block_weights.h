@@ -5,7 +5,7 @@
 
 #include <float.h>
 
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/tensor/formats.h"
 
 /* The inputs of a product. A gather has its codes, then its indices, then the same two. */

@@ -1,6 +1,6 @@
 #include "ops/elementwise/broadcast.h"
 #include "ops/elementwise/map.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/strings/elements.h"
 
 static bool string_concat_reference(const struct descriptor *d, struct error *err)

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "ops/elementwise/map.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/strings/regex.h"
 #include "ops/strings/utf8.h"
 

@@ -1,7 +1,7 @@
 /* com.microsoft.MurmurHash3: the 32-bit hash of each element's bytes, as scikit-learn's
  * FeatureHasher takes it. */
 #include "ops/elementwise/map.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/strings/elements.h"
 
 static uint32_t rotate_left(uint32_t word, int bits)

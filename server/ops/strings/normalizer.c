@@ -3,7 +3,7 @@
 #include <utf8proc.h>
 
 #include "base/text.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/strings/table.h"
 #include "ops/strings/utf8.h"
 

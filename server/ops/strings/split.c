@@ -2,7 +2,7 @@
 #include <utf8proc.h>
 
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/strings/utf8.h"
 
 enum { PARTS, COUNTS };

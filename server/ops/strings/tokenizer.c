@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/strings/utf8.h"
 
 enum { MOST_SEPARATORS = 256 };

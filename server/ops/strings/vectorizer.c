@@ -2,7 +2,7 @@
 #include "ops/strings/vectorizer.h"
 
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 #include "ops/strings/elements.h"
 
 static bool vectorizer_check(struct node *n, struct error *err)

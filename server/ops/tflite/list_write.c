@@ -5,7 +5,7 @@
  * shape of those that are written, and the others become zeros. */
 #include "ops/movement/copy.h"
 #include "ops/movement/operands.h"
-#include "ops/staged.h"
+#include "ops/op.h"
 
 enum { LIST, START, ITEMS };
 

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "ops/flow/container.h"
-#include "ops/staged.h"
 #include "runtime/graph/shape_feeds.h"
 
 static const struct tensor *input_of(const struct graph *body, int index)

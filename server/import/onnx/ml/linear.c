@@ -1,6 +1,5 @@
 /* Linear models, support vector machines, and the distances that nearest neighbours need. */
 #include "import/onnx/ml/scores.h"
-#include "ops/staged.h"
 #include "ops/tensor/codec.h"
 
 /* The product of each row of x with each row of the weights. The bias may be NULL. */

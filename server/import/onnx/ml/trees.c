@@ -4,7 +4,6 @@
 
 #include "import/onnx/ml/node_lists.h"
 #include "import/onnx/ml/scores.h"
-#include "ops/staged.h"
 #include "ops/tensor/codec.h"
 
 static void lower_tree_ensemble(struct emitter *e, struct layer_draft *draft)

@@ -2,7 +2,6 @@
  * those tensors directly leaves a plan in one segment, which can be fused and batched. Results are
  * unchanged. Whatever would be an error is left for the run to report. */
 #include "ops/flow/sequence.h"
-#include "ops/staged.h"
 #include "runtime/passes/fold/fold.h"
 
 /* Bounds the work for each reader. */

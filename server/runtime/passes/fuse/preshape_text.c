@@ -1,6 +1,5 @@
 /* Text layers whose shapes depend on the data become layers whose shapes do not, so that one plan
  * serves every text and requests can be batched. Results are unchanged. */
-#include "ops/staged.h"
 #include "ops/strings/vectorizer.h"
 #include "runtime/passes/pass.h"
 

@@ -2,7 +2,6 @@
  * convert_fp16_to_fp32-0-conv1, where 0 is the slot. */
 #pragma once
 
-#include "ops/staged.h"
 #include "runtime/passes/pass.h"
 
 /* Makes the layer read an input as `type`. */

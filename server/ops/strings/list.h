@@ -1,0 +1,10 @@
+/* The operators of this folder. */
+OP(change_case)
+OP(murmur_hash3)
+OP(regex_full_match)
+OP(string_concat)
+OP(string_normalizer)
+OP(string_split)
+OP(text_vectorizer)
+OP(tf_idf_vectorizer)
+OP(tokenizer)
