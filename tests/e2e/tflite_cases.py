@@ -394,6 +394,15 @@ def slicing() -> list[Case]:
         strided([0, 0, 1], [0, 0, 4], [1, 1, 2], ellipsisMask=0b001, newAxisMask=0b010),
         strided([0, 1, 0], [0, 3, 0], [1, 1, 1], newAxisMask=0b101),
         strided([1, 2, 5], [2, 2, -3], [1, 1, -1], offset=True),
+        *(
+            moves(
+                "STRIDED_SLICE",
+                [data, given([-2, 1, 3]), given([-1, 3, 4]), ints(1, 1, 1)],
+                BYTES,
+                options("StridedSlice", shrinkAxisMask=0b101, beginMask=0b010, endMask=end_mask),
+            )
+            for end_mask in (0b010, 0)
+        ),
         moves("SLICE", [data, ints(1, 0, 2), ints(2, -1, 3)], ALL + " i32"),
         moves("SLICE", [data, given([1, 4, 2], np.int64), given([-1, 1, -1], np.int64)]),
         Case("SPLIT", [one(-1), data], ALL, options("Split", numSplits=3), ["same"] * 3),

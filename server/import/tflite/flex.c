@@ -33,7 +33,7 @@ static uint64_t number_attr(struct fb_vector options, const char *name, uint32_t
     struct wire_reader reader = read_span((struct span){node.bytes, node.count});
     for (struct wire_field entry; wire_next(&reader, &entry);) {
         const struct wire_field key = find_field(entry, ENTRY_KEY);
-        if (entry.number != NODE_ATTRIBUTES || key.size != strlen(name) ||
+        if (entry.number != NODE_ATTRIBUTES || !key.data || key.size != strlen(name) ||
             memcmp(key.data, name, key.size) != 0)
             continue;
         const struct wire_field value = find_field(find_field(entry, ENTRY_VALUE), value_field);

@@ -91,6 +91,10 @@ static bool is_plain_recurrence(struct tfl_op *o, int first_state, int states)
         }
         o->inputs[i]->is_state = true;
     }
+    graph_warn(o->e->graph,
+               "%s starts from a state of zeros in each request, where LiteRT keeps its state "
+               "until reset_all_variables(); send each sequence whole",
+               o->builtin->name);
     return true;
 }
 

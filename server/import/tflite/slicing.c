@@ -2,10 +2,44 @@
 #include <inttypes.h>
 
 #include "import/tflite/lowering.h"
+#include "ops/tensor/codec.h"
+
+enum { BEGIN_MASK, END_MASK, ELLIPSIS_MASK, NEW_AXIS_MASK, SHRINK_MASK, END_IS_OFFSET };
+
+/* Whether each entry is a whole axis or a single index that is computed, as in x[:, t]. */
+static bool only_picks_indices(struct tfl_op *o)
+{
+    const struct tensor *strides = tfl_constant(o, 3);
+    const int64_t picked = tfl_option(o, SHRINK_MASK);
+    const int64_t whole = tfl_option(o, BEGIN_MASK) & tfl_option(o, END_MASK);
+    if (tfl_constant(o, 1) || !strides || tensor_count(strides) > MAX_RANK ||
+        tfl_option(o, ELLIPSIS_MASK) || tfl_option(o, NEW_AXIS_MASK) || picked <= 0 ||
+        picked >> tensor_count(strides) || (picked & tfl_option(o, BEGIN_MASK)))
+        return false;
+    for (int64_t entry = 0; entry < tensor_count(strides); entry++)
+        if (!((picked | whole) >> entry & 1) || tensor_get(strides, entry) != 1)
+            return false;
+    return true;
+}
+
+/* To Gather an index is data, so a loop that steps along an axis needs only one plan. */
+static struct slot *pick_indices(struct tfl_op *o)
+{
+    struct slot *x = tfl_input(o, 0);
+    struct slot *begin = tfl_list(o, 1);
+    for (int axis = MAX_RANK - 1; axis >= 0; axis--) {
+        if (!(tfl_option(o, SHRINK_MASK) >> axis & 1))
+            continue;
+        struct slot *index = emit(o->e, "Gather", OPERANDS(begin, emit_scalar(o->e, DT_I64, axis)));
+        x = emit_with(o->e, "Gather", OPERANDS(x, index), SETTINGS(int_attr("axis", axis)));
+    }
+    return x;
+}
 
 static struct slot *lower_strided_slice(struct tfl_op *o)
 {
-    enum { BEGIN_MASK, END_MASK, ELLIPSIS_MASK, NEW_AXIS_MASK, SHRINK_MASK, END_IS_OFFSET };
+    if (only_picks_indices(o))
+        return pick_indices(o);
     struct slot *x = tfl_input(o, 0);
     struct slot *begin = tfl_list(o, 1);
     struct slot *end = tfl_list(o, 2);

@@ -9,7 +9,7 @@ from grpc import StatusCode
 from test_tflite_import import assert_survives_damage
 
 from support.client import refused
-from support.diagnosis import BACKENDS
+from support.diagnosis import BACKENDS, execute
 from support.tflite_builder import formula_model, signature, tensor_list
 from support.tflite_models import (
     Tensor,
@@ -132,6 +132,18 @@ def updating_slices(b, x):
 )
 def test_loop(client, formula):
     assert_agrees(client, formula, x=X)
+
+
+def test_indexing_by_the_counter_needs_no_plan_for_each_step(client):
+    def body(b, t, total, x):
+        later = b.ADD(t, 1)
+        bounds = [b.PACK(0, each, settings=options("Pack", valuesCount=2)) for each in (t, later)]
+        column = options("StridedSlice", beginMask=1, endMask=1, shrinkAxisMask=2)
+        return later, b.ADD(total, b.STRIDED_SLICE(x, *bounds, [1, 1], settings=column)), x
+
+    x = np.arange(400, dtype=f32).reshape(2, 200)
+    assert_agrees(client, lambda b, x: b.loop(below(200), body, 0, f32([0, 0]), x)[1], x=x)
+    assert execute(client, "flow", {"x": x}, profile=True).profile.planning_ns == 0
 
 
 @pytest.mark.parametrize("flag", [False, True])

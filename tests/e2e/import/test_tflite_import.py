@@ -309,6 +309,18 @@ def test_free_dimensions(client):
     assert not client.describe("m").warnings
 
 
+def test_a_fused_recurrent_layer_warns_that_it_keeps_no_state(client):
+    operands = [constant(noise(4, 4)), constant(noise(4, 4)), constant(noise(4)), state(2, 4)]
+    settings = options("SequenceRNN", fusedActivationFunction=TANH)
+    model, _ = make_model(
+        Operator(
+            "UNIDIRECTIONAL_SEQUENCE_RNN", [fed(noise(2, 1, 4)), *operands], [Tensor(f32)], settings
+        )
+    )
+    (warning,) = client.load(pack(model), "m").warnings
+    assert "zeros in each request" in warning
+
+
 def test_recurrent_layers_that_share_their_state_are_refused(client):
     operands = [constant(noise(4, 4)), constant(noise(4, 4)), constant(noise(4)), state(2, 4)]
     between = Tensor(f32)
