@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from onnx.helper import make_node
 
 from support.client import Client, refused
-from support.diagnosis import BACKENDS, image
+from support.diagnosis import BACKENDS, PRECISIONS, image
+from support.onnx_builder import Builder
 from support.onnx_models import make_model, one_node_model, run_onnxruntime
 from support.optimised_models import (
     POSITIONS,
@@ -26,6 +27,7 @@ from support.raw_http2 import RawConnection
 from support.stage import Stage, load_endless
 
 MICROSOFT = "com.microsoft"
+ROWS = [1, 2, 1]
 # What each form of the BERT must hold, for a test of it to mean anything.
 FORMS = {
     "plain": {"Softmax"},
@@ -80,22 +82,51 @@ def test_an_optimised_bert_reaches_the_kernels_of_the_plain_one(client, berts, f
     assert [layer.kernel for layer in layers(berts[form])].count("attention") == 2
 
 
-@pytest.mark.threaded
-@pytest.mark.parametrize("form", ["transformer", "multi_head"])
-def test_requests_to_an_optimised_bert_are_joined(start_daemon, berts, form):
-    daemon = start_daemon("--threads", "1")
-    requests = [sentences(rows, 9, seed) for seed, rows in enumerate([1, 2, 1])]
+@pytest.mark.parametrize("precision", [*PRECISIONS, "int8"])
+def test_an_optimised_bert_takes_each_precision(client, berts, precision):
+    client.load(berts["transformer"], "optimised_bert")
+    client.optimize("optimised_bert", precision=precision)
+    inputs = sentences(3, 7)
+    expected = run_onnxruntime(berts["transformer"], inputs)["y"]
+    actual = client.execute("optimised_bert", inputs)["y"]
+    assert_allclose(actual, expected, 0, 0.05 * np.abs(expected).max(), strict=True)
+
+
+def assert_joined(daemon, model, requests):
     with Client(daemon.address) as client, RawConnection(daemon.address) as raw:
         stage = Stage(daemon, client, raw)
         load_endless(client)
-        client.load(berts[form], form)
+        client.load(model, "joined")
         with stage.busy():
-            streams = [stage.start(form, inputs) for inputs in requests]
-            stage.await_waiting(form, len(requests))
+            streams = [stage.start("joined", inputs) for inputs in requests]
+            stage.await_waiting("joined", len(requests))
         for stream, inputs in zip(streams, requests, strict=True):
-            expected = run_onnxruntime(berts[form], inputs)["y"]
-            assert_allclose(stage.outputs(stream)["y"], expected, 1e-4, 1e-4)
-        assert stage.runs_by_rows(form) == {4: 1}
+            actual = stage.outputs(stream)
+            for name, expected in run_onnxruntime(model, inputs).items():
+                assert_allclose(actual[name], expected, 1e-4, 1e-4, strict=True)
+        assert stage.runs_by_rows("joined") == {sum(ROWS): 1}
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("form", ["transformer", "multi_head"])
+def test_requests_to_an_optimised_bert_are_joined(start_daemon, berts, form):
+    requests = [sentences(rows, 9, seed) for seed, rows in enumerate(ROWS)]
+    assert_joined(start_daemon("--threads", "1"), berts[form], requests)
+
+
+@pytest.mark.threaded
+def test_steps_of_a_decoder_are_joined_though_their_lengths_differ(start_daemon):
+    b = Builder()
+    requests = [
+        {"x": b.random(rows, 1, 16), "past": b.random(rows, 1, 6, 16), "last": np.int32(last)}
+        for rows, last in zip(ROWS, [[5], [0, 3], [2]], strict=True)
+    ]
+    operands = ["x", "x", "x", "past", "past", "last", np.int32([6]), *b.random(2, 6, 8)]
+    attributes = {"num_heads": 1, "kv_num_heads": 1, "do_rotary": 1}
+    b.GroupQueryAttention(*operands, outputs=3, domain=MICROSOFT, **attributes)
+    shapes = {name: ["batch", *x.shape[1:]] for name, x in requests[0].items()}
+    model = make_model(b.nodes, requests[0], b.constants, shapes=shapes)
+    assert_joined(start_daemon("--threads", "1"), model, requests)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from differential import Case, Draw, check_case, compare
 from support.onnx_models import run_onnxruntime
@@ -372,3 +373,13 @@ def test_attention_rotates_as_gpt_neox(client, rotated):
     y, *present = by_onnxruntime(case("MultiHeadAttention", operands, heads, 3))
     node = case("Attention", [x, w, bias, None, past], heads | partly | {"do_rotary": 1}, 2)
     check_case(client, node, [y, np.stack(present)])
+
+
+def test_the_scores_of_multi_head_attention(client):
+    draw = Draw(6)
+    operands = [small(draw, 2, tokens, 8) for tokens in (3, 5, 5)]
+    operands += [None, i32([5, 2]), small(draw, 1, 2, 3, 5)]
+    node = case("MultiHeadAttention", operands, {"num_heads": 2, "mask_filter_value": -3.0}, 4)
+    model, inputs = node.build()
+    model.graph.output[3].type.tensor_type.elem_type = TensorProto.FLOAT  # ONNX Runtime asks for it
+    check_case(client, node, list(run_onnxruntime(model, inputs).values()))
