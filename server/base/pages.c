@@ -205,17 +205,12 @@ static size_t allowed_bytes(void)
     return MAX(atomic_load(&mappings.bytes) / READ_SHARE, LARGE_BYTES);
 }
 
-void blob_make_room(struct blob *source)
-{
-    if (source && source->size >= allowed_bytes() && !blob_is_filed(source))
-        blob_page_out(source);
-}
-
 /* A blob whose data lies in a spool: a window that is mapped, or a part of one. */
 struct filed_blob {
     struct blob blob;
     struct blob *whole; /* of a part */
     struct mapping mapping;
+    atomic_bool is_source; /* another blob has been made from it */
 };
 
 static void release_filed(struct blob *blob)
@@ -238,6 +233,7 @@ static struct filed_blob *filed_new(void *data, size_t size, struct blob *whole,
     blob_init(filed, size, release_filed)->data = data;
     atomic_store(&filed->blob.place, BLOB_FILED);
     filed->whole = blob_ref(whole);
+    atomic_init(&filed->is_source, false);
     dropping.has_read |= dropping.depth > 0;
     return filed;
 }
@@ -275,6 +271,20 @@ struct blob *blob_of_spool(struct spool *spool, size_t offset, size_t size, stru
     if (!is_mapped && !move_window(spool, offset, size, err))
         return NULL;
     return blob_part(spool->window, offset - spool->window_offset, size, err);
+}
+
+void blob_make_room(struct blob *source)
+{
+    if (source && source->release == release_filed)
+        atomic_store(&CONTAINER_OF(source, struct filed_blob, blob)->is_source, true);
+    else if (source && source->size >= allowed_bytes() && !blob_is_filed(source))
+        blob_page_out(source);
+}
+
+bool blob_is_only_on_disk(struct blob *blob)
+{
+    return blob->release == release_filed &&
+           !atomic_load(&CONTAINER_OF(blob, struct filed_blob, blob)->is_source);
 }
 
 static void drop_pages(void)

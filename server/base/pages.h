@@ -29,6 +29,9 @@ void blob_page_out(struct blob *blob);
  * have in memory at once. Accepts NULL. */
 void blob_make_room(struct blob *source);
 
+/* Whether it has been paged out from the start, and no other blob has been made from it. */
+bool blob_is_only_on_disk(struct blob *blob);
+
 static inline bool blob_is_filed(const struct blob *blob)
 {
     return atomic_load(&blob->place) == BLOB_FILED;

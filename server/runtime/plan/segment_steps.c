@@ -106,16 +106,12 @@ static bool try_tuned(struct lender *lender, struct layer *layer, struct workloa
     return layer->fallback || fail_memory(err);
 }
 
-static uint32_t weight_inputs(const struct op *op)
-{
-    return op->flags & OP_WEIGHTED ? INPUT_BIT(WEIGHTS) | op->later_weights : 0;
-}
-
 static bool prepare(struct lender *lender, struct layer *layer, enum backend backend,
                     struct workload *workload, struct error *err)
 {
     const struct op *op = layer->node.op;
-    if (!convert_inputs(lender->segment, layer, weight_inputs(op), err))
+    const uint32_t weights = op->flags & OP_WEIGHTED ? INPUT_BIT(WEIGHTS) | op->later_weights : 0;
+    if (!convert_inputs(lender->segment, layer, weights, err))
         return false;
     if (op->flags & OP_VIEW) {
         layer->kernel = "view";
@@ -129,26 +125,16 @@ static bool prepare(struct lender *lender, struct layer *layer, enum backend bac
     return convert_inputs(lender->segment, layer, workload->absorbed_inputs, err);
 }
 
-static bool is_weight_of_another(const struct slot *constant, const struct layer *layer)
-{
-    FOR_EACH_USE (use, constant)
-        if (use->layer != layer && (weight_inputs(use->layer->node.op) & INPUT_BIT(use_index(use))))
-            return true;
-    return false;
-}
-
 /* Gives a step resident copies of the paged-out constants that it reads as they are, such as biases
- * and embedding tables, so that no run waits for a disk. One that is also packed stays where it is,
- * or it would be resident twice. */
+ * and embedding tables, so that no run waits for a disk. One that is also packed or folded, as a
+ * tied embedding is, stays where it is, or it would be resident twice. */
 static bool page_in_inputs(struct segment *segment, const struct segment_step *step,
                            struct error *err)
 {
     for (int i = 0; i < step->layer->node.input_count; i++) {
         struct slot *source = layer_source(step->layer, i);
-        if (!slot_is_constant(source) || !blob_is_filed(source->tensor.blob) ||
-            source->conversion.stored != DT_NONE ||
-            (step->workload.absorbed_inputs & INPUT_BIT(i)) ||
-            is_weight_of_another(source, step->layer))
+        if (!slot_is_constant(source) || !blob_is_only_on_disk(source->tensor.blob) ||
+            source->conversion.stored != DT_NONE || (step->workload.absorbed_inputs & INPUT_BIT(i)))
             continue;
         const struct weight *weight = hold(segment, source, NULL, err);
         if (!weight)

@@ -116,12 +116,16 @@ def integers(rng):
     return nodes, rng.integers(0, 256, (1, 8191), np.uint8), constants
 
 
-def table(rng):
-    constants = {"w": rng.random((16384, 1024), np.float32)}
-    return [make_node("Gather", ["w", "x"], ["y"])], np.array([0, 9000, 16383]), constants
+def tied_table(rng):
+    nodes = [
+        make_node("Gather", ["w", "x"], ["a"]),
+        make_node("Transpose", ["w"], ["t"]),
+        make_node("MatMul", ["a", "t"], ["y"]),
+    ]
+    return nodes, np.array([9000]), {"w": rng.random((16384, 1024), np.float32)}
 
 
-@pytest.mark.parametrize("case", [folded_twice, integers, table])
+@pytest.mark.parametrize("case", [folded_twice, integers, tied_table])
 def test_peak_memory_of_one_huge_weight(assert_small_peak, tmp_path, case):
     nodes, x, constants = case(np.random.default_rng(0))
     path = tmp_path / "model.onnx"
