@@ -187,13 +187,11 @@ def features(rng: np.random.Generator, rows: int) -> np.ndarray:
 
 FORESTS = {
     "XGBoost, 500 trees of depth 8": XGBRegressor(
-        n_estimators=500, max_depth=8, learning_rate=0.03, min_child_weight=0
+        n_estimators=500, max_depth=8, learning_rate=0.03, min_child_weight=0, n_jobs=1
     ),
-    "LightGBM, 300 trees of 255 leaves": LGBMRegressor(
-        n_estimators=300, num_leaves=255, verbose=-1
-    ),
-    "LightGBM, 3 x 100 trees of 31 leaves": LGBMClassifier(verbose=-1),
-    "Random forest, 100 full trees": ensemble.RandomForestClassifier(random_state=0, n_jobs=-1),
+    "LightGBM, 100 trees of 255 leaves": LGBMRegressor(num_leaves=255, verbose=-1, **BOOSTING),
+    "LightGBM, 3 x 100 trees of 31 leaves": LGBMClassifier(verbose=-1, **BOOSTING),
+    "Random forest, 50 full trees": ensemble.RandomForestClassifier(50, random_state=0),
 }
 
 
