@@ -258,6 +258,29 @@ static struct slot *along_axis(const struct maker *m, struct slot *x, int axis)
     }
 }
 
+/* The operators of tabular models. */
+static struct slot *tabular(const struct maker *m, struct slot *x, int axis)
+{
+    const struct shape shape = shape_of(x);
+    float numbers[] = {0, 1};
+    const struct tensor pair = {DT_F32, SHAPE(2), .data = numbers};
+    const struct tensor one = {DT_F32, SHAPE(1), .data = &numbers[1]};
+    const struct attr keys = {"keys_tensor", ATTR_TENSOR, .tensor = &pair};
+    switch (draw(m, 3)) {
+    case 0:
+        return attempt(m, &op_one_hot_encoder, IN(apply(m, &op_floor, x, NULL)), WITH(keys));
+    case 1:
+        return attempt(m, &op_label_encoder, IN(apply(m, &op_floor, x, NULL)),
+                       WITH(keys, ((struct attr){"values_tensor", ATTR_TENSOR, .tensor = &pair}),
+                            ((struct attr){"default_tensor", ATTR_TENSOR, .tensor = &one})));
+    default:
+        return attempt(m, &op_squared_distances,
+                       IN(x, axis ? transpose(m, x, axis)
+                                  : partner(m, x, SHAPE(shape.dims[shape.rank - 1], 2))),
+                       NULL);
+    }
+}
+
 static struct slot *cut_or_extend(const struct maker *m, struct slot *x, int axis)
 {
     const struct attr along = INT("axis", axis);
@@ -448,7 +471,7 @@ struct graph *random_rows_graph(struct random *random, struct shape *row)
 {
     static step_fn *const steps[] = {reshape,    reshape,       flatten,       transpose, transpose,
                                      along_axis, along_axis,    cut_or_extend, broadcast, product,
-                                     gather,     gather_tuples, network_layer, use_codes};
+                                     gather,     gather_tuples, network_layer, use_codes, tabular};
     struct maker m = {random, new_graph()};
     *row = (struct shape){2 + draw(&m, 3), {FREE_DIM}};
     for (int i = 1; i < row->rank; i++)
