@@ -2,6 +2,7 @@
 
 #include "import/onnx/importer.h"
 #include "import/onnx/mapping.h"
+#include "import/onnx/outline.h"
 
 /* AttributeProto.AttributeType. */
 enum {
@@ -32,15 +33,21 @@ const Onnx__Attribute *onnx_resolve_attribute(struct scope *scope, const Onnx__A
     return value;
 }
 
-static const char *const *read_strings(struct emitter *e, const Onnx__Attribute *message)
+static bool read_strings(struct emitter *e, const Onnx__Attribute *message, struct attr *attr)
 {
-    const char **strings = emit_alloc(e, message->n_strings, sizeof(char *));
-    for (size_t i = 0; strings && i < message->n_strings; i++) {
-        strings[i] = emit_text(e, message->strings[i].data, message->strings[i].len);
+    const size_t count = outline_strings(message, NULL);
+    struct span *spans = emit_alloc(e, count, sizeof *spans);
+    const char **strings = emit_alloc(e, count, sizeof(char *));
+    if (!spans || !strings)
+        return false;
+    outline_strings(message, spans);
+    for (size_t i = 0; i < count; i++) {
+        strings[i] = emit_text(e, spans[i].data, spans[i].size);
         if (!strings[i])
-            return NULL;
+            return false;
     }
-    return strings;
+    *attr = (struct attr){attr->name, ATTR_STRINGS, count, .strings = strings};
+    return true;
 }
 
 static bool refuse(struct emitter *e, const char *name)
@@ -80,9 +87,7 @@ static bool read_value(struct scope *scope, const Onnx__Attribute *message, stru
         *attr = ints_attr(name, message->ints, message->n_ints);
         return true;
     case TYPE_STRINGS:
-        *attr = (struct attr){name, ATTR_STRINGS, message->n_strings,
-                              .strings = read_strings(e, message)};
-        return attr->strings != NULL;
+        return read_strings(e, message, attr);
     case TYPE_TENSOR:
         if (!message->tensor)
             break;

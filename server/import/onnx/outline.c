@@ -6,9 +6,13 @@
 
 #include "base/checked.h"
 #include "base/limit.h"
+#include "formats/protobuf/bulk.h"
 
 /* Fields of a Tensor. Packed floats and doubles are stored just as raw_data is. */
 enum { FLOAT_DATA = 4, RAW_DATA = 9, DOUBLE_DATA = 10, DETACHED = 536870911 };
+
+/* Fields of an Attribute. */
+enum { FLOATS = 7, INTS = 8, STRINGS = 9, STRING_RUNS = 536870911 };
 
 enum {
     LEAST_DETACHED_BYTES = 4 << 10,
@@ -29,6 +33,8 @@ struct extent {
 
 struct field {
     uint32_t number;
+    ProtobufCWireType type;
+    size_t value_bytes;           /* of a number, which ends the field */
     struct extent whole, payload; /* the payload is empty unless it has a length prefix */
 };
 
@@ -78,7 +84,8 @@ static bool next_field(struct walk *walk, struct extent *rest, struct field *fie
     if (length > rest->end - payload)
         return fail(walk->err, ERR_INVALID, "a field is cut off");
     rest->start = payload + length;
-    *field = (struct field){wire.number, {head.start, rest->start}, {payload, rest->start}};
+    *field = (struct field){
+        wire.number, wire.type, wire.size, {head.start, rest->start}, {payload, rest->start}};
     return true;
 }
 
@@ -147,6 +154,37 @@ static bool detach(struct walk *walk, const struct field *field)
     return add_head(walk, DETACHED, PROTOBUF_C_WIRE_TYPE_VARINT, (uint32_t)outline->detached_count);
 }
 
+/* ONNX gives each element of a list a field of its own, and protobuf-c takes some 50 bytes for each
+ * field. A forest has tens of millions. So elements that follow each other become one field. */
+struct list_run {
+    uint32_t number; /* 0 if no run is open */
+    size_t start;    /* of its payload in the outline */
+};
+
+static bool is_list_element(const struct field *field)
+{
+    return (field->number == FLOATS && field->type == PROTOBUF_C_WIRE_TYPE_32BIT) ||
+           (field->number == INTS && field->type == PROTOBUF_C_WIRE_TYPE_VARINT) ||
+           (field->number == STRINGS && field->type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
+}
+
+/* Numbers are packed. Strings cannot be, and keep their fields inside the run's. */
+static bool add_to_run(struct walk *walk, struct list_run *run, const struct field *field)
+{
+    const bool is_string = field->number == STRINGS;
+    if (run->number != field->number) {
+        if (!add_head(walk, is_string ? STRING_RUNS : field->number,
+                      PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 0))
+            return false;
+        *run = (struct list_run){field->number, walk->size};
+    }
+    const struct extent value = {field->whole.end - field->value_bytes, field->whole.end};
+    if (!copy_field(walk, is_string ? field->whole : value))
+        return false;
+    put_varint(walk->encoded + run->start - VARINT_BYTES, (uint32_t)(walk->size - run->start));
+    return true;
+}
+
 /* Walking */
 
 static bool is_data(const struct field *field)
@@ -188,10 +226,17 @@ static bool walk_message(struct walk *walk, const ProtobufCMessageDescriptor *ty
     bool may_detach = false;
     if (type == &onnx__tensor__descriptor && !check_one_data_field(walk, rest, &may_detach))
         return false;
+    struct list_run run = {0};
     while (length_of(rest) > 0) {
         struct field field;
         if (!next_field(walk, &rest, &field))
             return false;
+        if (type == &onnx__attribute__descriptor && is_list_element(&field)) {
+            if (!add_to_run(walk, &run, &field))
+                return false;
+            continue;
+        }
+        run.number = 0;
         const ProtobufCFieldDescriptor *schema =
             protobuf_c_message_descriptor_get_field(type, field.number);
         if (!schema)
@@ -229,6 +274,23 @@ struct blob *outline_data(const struct outline *outline, const Onnx__Tensor *mes
     const bool suits_type = data->field == RAW_DATA ||
                             message->data_type == (data->field == FLOAT_DATA ? DT_F32 : DT_F64);
     return suits_type ? data->blob : NULL;
+}
+
+size_t outline_strings(const Onnx__Attribute *message, struct span *strings)
+{
+    size_t count = 0;
+    for (; count < message->n_strings; count++)
+        if (strings)
+            strings[count] =
+                (struct span){message->strings[count].data, message->strings[count].len};
+    for (size_t i = 0; i < message->n_string_runs; i++) {
+        const ProtobufCBinaryData *run = &message->string_runs[i];
+        struct wire_reader reader = read_span((struct span){run->data, run->len});
+        for (struct wire_field field; wire_next(&reader, &field); count++)
+            if (strings)
+                strings[count] = (struct span){field.data, field.size};
+    }
+    return count;
 }
 
 void outline_free(struct outline *outline)

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "formats/protobuf/decode.h"
+#include "formats/span.h"
 #include "onnx/onnx.pb-c.h"
 #include "ops/tensor/tensor.h"
 
@@ -24,5 +25,8 @@ bool outline_read(struct outline *outline, struct file *file, struct error *err)
 /* The elements of one of the model's tensors, as raw_data would hold them, if they are not in its
  * message. Otherwise NULL. The blob is borrowed. */
 struct blob *outline_data(const struct outline *outline, const Onnx__Tensor *message);
+
+/* Counts the strings of an attribute's list, and gives them unless `strings` is NULL. */
+size_t outline_strings(const Onnx__Attribute *message, struct span *strings);
 
 void outline_free(struct outline *outline);

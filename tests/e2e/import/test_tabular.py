@@ -225,6 +225,15 @@ def test_nodes_may_be_listed_in_any_order_after_the_root(client):
     assert_array_equal(client.execute("any", {"x": x})["y"], np.float32([[0.2], [0.1]]))
 
 
+def test_long_lists_of_small_numbers_load(client):
+    """Each element has two bytes in the file, and would cost protobuf-c thirty times that."""
+    count = (1 << 18) + 100
+    given = {"keys_int64s": [*[0] * count, -1, 300], "values_strings": [*[""] * count, "né", "b"]}
+    x = np.array([300, -1, 0, 1])
+    client.load(ml_model([ml_node("LabelEncoder", ["x"], ["y"], **given)], {"x": x}), "long_lists")
+    assert client.execute("long_lists", {"x": x})["y"].tolist() == ["b", "né", "", "_Unused"]
+
+
 TREES = "TreeEnsembleRegressor"
 MALFORMED = [
     (TREES, stump(nodes_truenodeids=[0, 0, 0]), "form a cycle"),
