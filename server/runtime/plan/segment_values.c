@@ -24,6 +24,14 @@ static struct value *root_of(const struct segment *segment, const struct slot *s
     return &segment->values[segment->values[slot->value].root];
 }
 
+/* A layer that is shaped by data has a shape if its inputs are constants, but even then only the
+ * general path of a run allocates its outputs. */
+static bool has_fixed_size(const struct slot *slot)
+{
+    return slot->shaped && storage_for(slot->layer) != STORAGE_HEAP &&
+           !dtype_in(slot->tensor.type, TYPES_CONTAINER | TYPE_BIT(DT_STRING));
+}
+
 static bool number_values(struct segment *segment, struct error *err)
 {
     size_t count = 0;
@@ -37,8 +45,7 @@ static bool number_values(struct segment *segment, struct error *err)
     FOR_EACH_LAYER (layer, segment->graph) {
         for (int i = 0; i < layer->node.output_count; i++) {
             struct slot *slot = &layer->outputs[i];
-            if (!slot->shaped || dtype_in(slot->tensor.type, TYPES_CONTAINER | TYPE_BIT(DT_STRING)))
-                segment->has_fixed_sizes = false;
+            segment->has_fixed_sizes &= has_fixed_size(slot);
             slot->value = segment->value_count++;
             bool is_view = layer->node.op->flags & OP_VIEW;
             segment->values[slot->value] = (struct value){

@@ -150,6 +150,19 @@ def test_slices_by_iteration_need_no_plan_each(client, op, more):
     assert execute(client, "loops", b.inputs, profile=True).profile.planning_ns == 0
 
 
+def test_a_body_computes_what_is_too_large_to_fold(client):
+    """NonZero reads only constants here, so its shape is known, but its 8 MB are not folded."""
+    b = Flow()
+    x = b.input(np.ones(1 << 20, np.bool_))
+    one = helper.make_tensor("one", TensorProto.BOOL, [1], [True])
+
+    def body(i, go, total):
+        positions = b.NonZero(b.ConstantOfShape(b.Shape(x), value=one))
+        return go, b.Add(total, b.Gather(positions, i, axis=1))
+
+    assert run(client, b, b.loop(whole(4), "", [ints(0)], body))[0].tolist() == [0 + 1 + 2 + 3]
+
+
 def test_taps_see_each_iteration(client):
     b = Flow()
     client.load(b.model(doubling(b, whole(3))), "loops")
