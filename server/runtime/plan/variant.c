@@ -240,7 +240,7 @@ static size_t own_bytes(const struct graph *graph)
     size_t bytes = arena_size(&graph->arena);
     FOR_EACH_LAYER (layer, graph)
         if (layer->node.op == &op_constant && layer->outputs->from_shape)
-            bytes += tensor_bytes(&layer->outputs->tensor);
+            bytes += tensor_clone_bytes(&layer->outputs->tensor);
     return bytes;
 }
 

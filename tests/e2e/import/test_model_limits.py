@@ -84,3 +84,16 @@ def test_what_is_too_dear_to_fold_is_left_to_requests(strict, client, op, consta
     assert op in [planned.op for planned in strict.optimize("m").layers]
     result = strict.execute("m", inputs)["sum_out"]
     assert (result == {"Expand": 3, "MatMul": 91}[op]).all()
+
+
+def test_folded_strings_count_by_their_length(strict):
+    """Each Expand makes 80 bytes of pointers and 60 kB of text, so the third is left."""
+    nodes = [layer("Expand", ["text", "count"], f"many{i}") for i in range(3)]
+    text = "a" * 6000
+    constants = {"text": np.array([text], object), "count": [10]}
+    model = make_model(nodes, X, constants, [node.output[0] for node in nodes])
+    (warning,) = strict.load(model, "m").warnings
+    assert "--max-fold-memory" in warning
+    assert '"many2"' in warning
+    results = strict.execute("m", X)
+    assert [len(each) for each in results["many2_out"]] == [len(text)] * 10

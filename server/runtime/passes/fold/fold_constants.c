@@ -101,8 +101,11 @@ static bool afford(struct pass_context *context, const struct layer *layer)
         return true;
     size_t made = 0;
     size_t freed = ALWAYS_FOLDED_BYTES;
-    for (int i = 0; i < n->output_count; i++)
+    bool makes_strings = false;
+    for (int i = 0; i < n->output_count; i++) {
         made += tensor_bytes(n->out[i]);
+        makes_strings |= n->out[i]->type == DT_STRING;
+    }
     for (int i = 0; i < n->input_count; i++)
         if (slot_is_constant(layer->inputs[i].source) && slot_has_one_use(layer->inputs[i].source))
             freed += tensor_bytes(n->in[i]);
@@ -114,6 +117,7 @@ static bool afford(struct pass_context *context, const struct layer *layer)
     if (work > context->allowance.work)
         return decline(context, layer, "--max-fold-work");
     if (workload_reference(n).scratch > MAX(limits.fold_bytes, ALWAYS_FOLDED_SCRATCH) ||
+        (makes_strings && context->allowance.bytes == 0) ||
         (made > freed && !allow_growth(context, made - freed)))
         return decline(context, layer, "--max-fold-memory");
     context->allowance.work -= work;
@@ -128,15 +132,19 @@ static bool admit_to_heap(struct heap *heap, size_t bytes, struct error *err)
                 most >> 20);
 }
 
-/* The strings of a folded output lie in the heap or in the inputs, which are about to go. */
-static bool own_strings(const struct node *n, struct heap *heap, struct error *err)
+/* The strings of a folded output lie in the heap or in the inputs, which are about to go. Their
+ * size shows only now, so they come off the allowance after the fold. */
+static bool own_strings(struct pass_context *context, const struct node *n, struct heap *heap)
 {
+    struct error *err = context->err;
     for (int i = 0; i < n->output_count; i++) {
         struct tensor *out = n->out[i], clone;
         if (out->type != DT_STRING)
             continue;
         if (!heap->admit(heap, tensor_clone_bytes(out), err) || !tensor_clone(&clone, out, err))
             return false;
+        if (!allow_growth(context, clone.blob->size - tensor_bytes(out)))
+            context->allowance.bytes = 0;
         blob_unref(out->blob);
         out->blob = clone.blob;
         out->data = clone.data;
@@ -158,7 +166,7 @@ bool fold_run(struct pass_context *context, const struct node *n)
     struct heap heap = {.admit = admit_to_heap};
     struct descriptor descriptor = {*n, scratch->data, &alone, &heap};
     bool ok = workload_run(&workload, &descriptor, context->err) &&
-              checkpoint_check(context->err) && own_strings(n, &heap, context->err);
+              checkpoint_check(context->err) && own_strings(context, n, &heap);
     heap_clear(&heap);
     blob_unref(scratch);
     return ok;
