@@ -234,6 +234,20 @@ def test_long_lists_of_small_numbers_load(client):
     assert client.execute("long_lists", {"x": x})["y"].tolist() == ["b", "né", "", "_Unused"]
 
 
+@pytest.mark.parametrize("base", [0.0, -0.15])
+def test_boosted_trees_with_no_negative_leaf_pick_the_likelier_class(client, base):
+    lists = {name.replace("target_", "class_"): value for name, value in stump().items()}
+    del lists["n_targets"]
+    lists |= {"classlabels_int64s": [0, 1], "base_values": [base], "post_transform": "LOGISTIC"}
+    x = np.float32([[-1], [1]])
+    node = ml_node("TreeEnsembleClassifier", ["x"], ["label", "p"], **lists)
+    client.load(ml_model([node], {"x": x}), "tabular_positive")
+    answer = client.execute("tabular_positive", {"x": x})
+    margins = np.array([0.1, 0.2]) + base
+    assert_allclose(answer["p"][:, 1], 1 / (1 + np.exp(-margins)), rtol=1e-6)
+    assert_array_equal(answer["label"], margins > 0)
+
+
 TREES = "TreeEnsembleRegressor"
 MALFORMED = [
     (TREES, stump(nodes_truenodeids=[0, 0, 0]), "form a cycle"),

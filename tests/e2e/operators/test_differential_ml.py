@@ -266,6 +266,34 @@ SWAPPED_TRANSFORMS = Difference(
     transformed_by_numpy,
 )
 
+
+def has_only_positive_margins(case):
+    given = case.attributes
+    if case.op != "TreeEnsembleClassifier" or given.get("post_transform") != "LOGISTIC":
+        return False
+    weights = given.get("class_weights") or numpy_helper.to_array(given["class_weights_as_tensor"])
+    return len(classes_of(case)) == 2 and min(weights) >= 0
+
+
+def classes_of(case):
+    given = case.attributes
+    if "classlabels_strings" in given:
+        return np.array(given["classlabels_strings"], object)
+    return np.int64(given["classlabels_int64s"])
+
+
+def labelled_by_probability(case):
+    _, probabilities = by_onnxruntime(case)
+    return [classes_of(case)[probabilities.argmax(axis=1)], probabilities]
+
+
+UNLIKELY_LABEL = Difference(
+    "ONNX Runtime compares a margin with 0.5 if no leaf is negative, and so may pick the less "
+    "likely class",
+    has_only_positive_margins,
+    labelled_by_probability,
+)
+
 CASES = {
     "ArrayFeatureExtractor": extractor,
     "Binarizer": binarizer,
@@ -289,9 +317,8 @@ CASES = {
 
 @pytest.mark.parametrize("op", CASES)
 def test_operator(client, op):
-    compare(
-        client, op, CASES[op], [SWAPPED_TRANSFORMS], rounds=20 if op.endswith("Classifier") else 10
-    )
+    rounds = 20 if op.endswith("Classifier") else 10
+    compare(client, op, CASES[op], [SWAPPED_TRANSFORMS, UNLIKELY_LABEL], rounds=rounds)
 
 
 def test_probit(client):

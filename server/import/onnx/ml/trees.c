@@ -76,10 +76,12 @@ static bool is_margin(const struct leaf_weights *weights)
     return false;
 }
 
+/* The logistic function takes a margin too, though a few small trees may have no negative leaf. */
 static struct slot *emit_second_wins(struct emitter *e, const struct classifier *c,
                                      struct slot *score)
 {
-    return emit_is_above(e, score, is_margin(&c->weights) ? 0 : 0.5);
+    const bool turns_at_zero = c->transform == TRANSFORM_LOGISTIC || is_margin(&c->weights);
+    return emit_is_above(e, score, turns_at_zero ? 0 : 0.5);
 }
 
 /* Converters give two classes one score. It is the second's, although it has the first's id. */
