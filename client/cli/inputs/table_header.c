@@ -281,6 +281,10 @@ static bool assign_in_order(const struct sheet *sheet, struct feed *feed)
                 advise("It has %s. Choose the model's, in its order, with --columns A,B...",
                        cells_text(rows->cells + first, count)));
     feed->count = taken;
+    if (feed->input->type == INFERD_BYTES)
+        note("%s: row %zu is taken as the header, and gets no answer; if it is data, put a header "
+             "above it",
+             sheet->origin, rows->number);
     note("%s: input \"%s\" takes the columns in the file's order: %s", sheet->origin,
          feed->input->name,
          sheet->header ? cells_text(names, taken) : format("%zu, with no header", taken));

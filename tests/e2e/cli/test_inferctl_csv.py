@@ -190,6 +190,8 @@ def test_a_lone_column(inferctl):
     serve_columns(inferctl, {"text": object})
     for content in ('review\na, b\n""\n', 'text\n"a, b"\n\n""\n', 'id,Text\n1,"a, b"\n2,\n'):
         assert read(inferctl, content)[0].tolist() == [["a, b"], [""]]
+    assert "row 1 is taken as the header" in inferctl(*given(inferctl, "You won\nLunch?\n")).stderr
+    assert inferctl(*given(inferctl, "text\nLunch?\n")).stderr == ""
 
 
 def test_the_answer_has_a_line_for_each_row(inferctl):
