@@ -3,6 +3,7 @@
 
 #include "cli/clock.h"
 #include "cli/commands.h"
+#include "cli/formats/arrays.h"
 #include "cli/formats/element.h"
 #include "cli/formats/labels.h"
 #include "cli/formats/npy.h"
@@ -118,6 +119,17 @@ static bool save_tensors(struct run_command *run)
     return true;
 }
 
+/* Whether an output keeps its length however many rows come, as a list of the classes does. A
+ * length of 1 does not count, since converters declare it for labels of any number. */
+static bool ignores_rows(const struct inferd_model *model, const char *name)
+{
+    bool takes_any_rows = false;
+    for (size_t i = 0; i < model->input_count; i++)
+        takes_any_rows |= model->inputs[i].rank > 0 && model->inputs[i].shape[0] == INFERD_DIM_FREE;
+    const struct inferd_tensor *declared = tensor_named(model->outputs, model->output_count, name);
+    return takes_any_rows && declared && declared->rank > 0 && declared->shape[0] > 1;
+}
+
 /* With --csv, inputs that came in any form have their rows too. */
 static bool find_rows(struct run_command *run)
 {
@@ -126,8 +138,9 @@ static bool find_rows(struct run_command *run)
         run->rows = (size_t)result->outputs->shape[0];
     for (size_t i = 0; i < result->output_count; i++) {
         const struct inferd_tensor *tensor = &result->outputs[i];
-        run->outputs[i].is_by_row =
-            run->rows > 0 && tensor->rank > 0 && (size_t)tensor->shape[0] == run->rows;
+        run->outputs[i].is_by_row = run->rows > 0 && tensor->rank > 0 &&
+                                    (size_t)tensor->shape[0] == run->rows &&
+                                    !ignores_rows(run->model, tensor->name);
         if (run->as_csv && !run->outputs[i].is_by_row)
             return problem("output \"%s\" is %s, which does not have the table's rows",
                            tensor->name, tensor_text(tensor)) ||

@@ -7,7 +7,8 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from onnx.helper import make_node
+from onnx import TensorProto
+from onnx.helper import make_node, make_tensor_value_info
 
 from support.inferctl import Inferctl
 from support.onnx_models import make_model
@@ -192,6 +193,22 @@ def test_a_lone_column(inferctl):
         assert read(inferctl, content)[0].tolist() == [["a, b"], [""]]
     assert "row 1 is taken as the header" in inferctl(*given(inferctl, "You won\nLunch?\n")).stderr
     assert inferctl(*given(inferctl, "text\nLunch?\n")).stderr == ""
+
+
+def test_a_list_of_classes_is_not_taken_for_rows(inferctl):
+    nodes = [make_node("Neg", ["x"], ["y"]), make_node("Identity", ["known"], ["classes"])]
+    model = make_model(
+        nodes,
+        {"x": np.zeros(1, np.float32)},
+        {"known": np.int64([7, 8])},
+        outputs=["y", "classes"],
+        shapes={"x": ["rows", 1]},
+    )
+    model.graph.output[1].CopyFrom(make_tensor_value_info("classes", TensorProto.INT64, [2]))
+    inferctl.serve(model)
+    command = given(inferctl, "x\n1\n2\n")
+    assert inferctl(*command).stdout.splitlines()[0].split() == ["#", "y"]
+    assert "does not have the table's rows" in inferctl.error(*command, "--csv")
 
 
 def test_the_answer_has_a_line_for_each_row(inferctl):
