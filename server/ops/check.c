@@ -116,15 +116,18 @@ static bool check_like_first(const struct node *n, int input, struct error *err)
     return true;
 }
 
+/* Whether it hands its later inputs to a graph of its own, as If and Loop do. */
+static bool has_inner_graph(const struct op *op)
+{
+    return op->attrs && op->attrs->kind == ATTR_GRAPH;
+}
+
 /* An operator that reads a later input as any kind of number need not check its type. */
 static bool may_take_strings(const struct node *n, int input)
 {
     const struct op *op = n->op;
-    for (int i = 0; i < n->attr_count; i++)
-        if (n->attrs[i].kind == ATTR_GRAPH)
-            return true;
-    return (op->types & (TYPE_BIT(DT_STRING) | TYPES_CONTAINER)) || op == &op_where ||
-           (op == &op_one_hot && input == 2);
+    return has_inner_graph(op) || (op->types & (TYPE_BIT(DT_STRING) | TYPES_CONTAINER)) ||
+           op == &op_where || (op == &op_one_hot && input == 2);
 }
 
 static bool check_input_types(const struct node *n, struct error *err)
@@ -193,7 +196,7 @@ static bool settle_quant(const struct node *n, int output, const struct tensor *
 /* Past input 0, only an operator that passes values to a graph of its own takes containers. */
 static bool check_containers(const struct node *n, struct error *err)
 {
-    if (n->op->attrs && n->op->attrs->kind == ATTR_GRAPH)
+    if (has_inner_graph(n->op))
         return true;
     for (int i = 1; i < n->input_count; i++)
         if (n->in[i] && dtype_in(n->in[i]->type, TYPES_CONTAINER))

@@ -99,8 +99,8 @@ bool output_type_from_attr(struct node *n, const char *name, struct error *err)
     int64_t type = attr_int(n, name, n->out[0]->type);
     if (!dtype_is_valid(type))
         return fail(err, ERR_UNSUPPORTED,
-                    "attribute \"%s\": expected a bool, integer or float type of 8 to 64 bits, "
-                    "got type %" PRId64,
+                    "attribute \"%s\": expected a bool, integer, float or string type, got type "
+                    "%" PRId64,
                     name, type);
     n->out[0]->type = (enum dtype)type;
     return true;
