@@ -16,6 +16,8 @@ FORMS: dict[str, dict[str, Any]] = {
     "minilm_q4_table": {"block_size": 32, "op_types_to_quantize": ("MatMul", "Gather")},
     "minilm_q4_qdq": {"block_size": 32, "quant_format": QuantFormat.QDQ},
 }
+# For these the quantiser raises the model's opset, but does not convert its other nodes.
+WITH_INT4, INT4_OPSET = ("minilm_q4_table", "minilm_q4_qdq"), 21
 
 
 def block_file(name: str) -> Path:
@@ -25,7 +27,9 @@ def block_file(name: str) -> Path:
         export_missing(["minilm"])
     if source.exists() and not path.exists():
         print(f"Quantising {path}", flush=True)
-        made = path.with_suffix(".part")
-        made.write_bytes(quantise_in_blocks(onnx.load(source), **FORMS[name]).SerializeToString())
+        model, made = onnx.load(source), path.with_suffix(".part")
+        if name in WITH_INT4:
+            model = onnx.version_converter.convert_version(model, INT4_OPSET)
+        made.write_bytes(quantise_in_blocks(model, **FORMS[name]).SerializeToString())
         made.replace(path)
     return path

@@ -164,6 +164,7 @@ bool passes_specialise(struct pass_context *context)
 {
     static const enum pass_id ids[] = {
         PASS_ID_infer_shapes,
+        PASS_ID_keep_compact, /* in branches and bodies, which the first stage does not see */
         PASS_ID_remove_dead,
         PASS_ID_find_shape_feeds,
     };
@@ -188,7 +189,6 @@ bool passes_lower(struct pass_context *context)
         PASS_ID_drop_nan_guard,
         PASS_ID_remove_dead,
         PASS_ID_fold_qdq,
-        PASS_ID_keep_compact,
         /* Reorder layers, so that they do less work. */
         PASS_ID_select_first,
         PASS_ID_pool_first,

@@ -7,7 +7,7 @@ import ml_dtypes as ml
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from onnx import helper
+from onnx import ValueInfoProto, helper
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 from onnxruntime.quantization import QuantFormat
@@ -17,6 +17,7 @@ from test_differential_quant import MicrosoftCase
 from differential import BACKENDS, Difference, Draw, by_onnxruntime, check_case, compare
 from support.block_models import quantise_in_blocks
 from support.client import refused
+from support.diagnosis import execute
 from support.onnx_models import make_model, run_onnxruntime
 
 f16, f32, u8 = np.float16, np.float32, np.uint8
@@ -242,6 +243,25 @@ def test_dequantised_constants_stay_compact(client, dtype):
     assert [layer.op for layer in report.layers] == ["DequantizeGather"]
     with refused(INVALID, "99"):
         client.execute("blocks", {"x": np.int64([[0, 0], [0, 99]])})
+
+
+@pytest.mark.parametrize("op", ["If", "Loop"])
+def test_weights_stay_compact_inside_a_branch_or_a_body(client, op):
+    draw = Draw(2)
+    node, constants = dequantiser(draw, (64, 64), ml.int4)
+    nodes = [node, make_node("MatMul", ["x" if op == "If" else "state", "w"], ["next"])]
+    inputs = {"x": draw.tensor([2, 64], f32, -0.1, 0.1), "go": np.array(True), "trips": np.int64(2)}
+    ports = {name: ValueInfoProto(name=name) for name in ("i", "on", "state", "next")}
+    if op == "If":
+        body = helper.make_graph(nodes, "branch", [], [ports["next"]])
+        outer = make_node("If", ["go"], ["y"], then_branch=body, else_branch=body)
+    else:
+        carried = [ports["i"], ports["on"], ports["state"]]
+        body = helper.make_graph(nodes, "body", carried, [ports["on"], ports["next"]])
+        outer = make_node("Loop", ["trips", "go", "x"], ["y"], body=body)
+    check_graph(client, [outer], inputs, constants)
+    profile = execute(client, "blocks", inputs, profile=True).profile
+    assert "DequantizeMatMul" in {each.layer.op for each in profile.workloads}
 
 
 def test_a_weight_that_is_not_finite_spoils_only_its_column(client):

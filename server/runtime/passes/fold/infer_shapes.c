@@ -1,6 +1,7 @@
 #include "runtime/graph/branch.h"
 #include "runtime/graph/loop.h"
 #include "runtime/passes/fold/fold.h"
+#include "runtime/passes/quant/keep_compact.h"
 
 static bool check_declared_shapes(struct graph *graph, const struct layer *layer, struct error *err)
 {
@@ -65,7 +66,7 @@ static enum rewrite infer_shapes(struct pass_context *context, struct layer *lay
         return REWRITE_FAILED;
     if (!check_declared_shapes(context->graph, layer, context->err))
         return REWRITE_FAILED;
-    return layer_fold(context, layer);
+    return awaits_keep_compact(layer) ? REWRITE_NO_MATCH : layer_fold(context, layer);
 }
 
 const struct pass pass_infer_shapes = {

@@ -1,5 +1,7 @@
 /* A MatMul, Gemm or Gather that reads dequantised weights reads their codes instead, so that they
  * are never folded into floats. Results change by rounding. */
+#include "runtime/passes/quant/keep_compact.h"
+
 #include "ops/nn/matmul.h"
 #include "ops/quant/block_weights.h"
 #include "ops/quant/linear.h"
@@ -22,6 +24,24 @@ static struct layer *decoder_of(const struct slot *slot)
         if (layer_source(slot->layer, i) && !slot_is_constant(layer_source(slot->layer, i)))
             return NULL;
     return slot->layer;
+}
+
+bool awaits_keep_compact(const struct layer *layer)
+{
+    if (layer->node.output_count != 1)
+        return false;
+    const struct slot *weights = layer->outputs;
+    if (layer->node.op == &op_transpose)
+        weights = layer->inputs[0].source;
+    if (!decoder_of(weights))
+        return false;
+    FOR_EACH_USE (use, layer->outputs) {
+        const struct op *op = use->layer->node.op;
+        if (op == &op_matmul || op == &op_gemm || op == &op_gather ||
+            (op == &op_transpose && weights == layer->outputs && awaits_keep_compact(use->layer)))
+            return true;
+    }
+    return false;
 }
 
 /* Makes constants of a quantised constant's codes, scales and zero points. */
@@ -92,6 +112,7 @@ static struct layer *append(struct pass_context *context, struct layer *layer, c
     if (!next)
         return NULL;
     next->inserted = false;
+    next->deferred = layer->deferred;
     layer_interpose(next);
     layer->outputs->origin = NULL;
     layer->outputs->declared = NULL;
@@ -120,6 +141,8 @@ static bool spell_out_gemm(struct pass_context *context, struct layer *gemm)
     if (beta != 1)
         addend = insert_step(context, gemm, &op_mul,
                              (struct slot *[]){addend, number(context, gemm, beta)}, 2);
+    if (addend && beta != 1)
+        addend->layer->deferred = gemm->deferred;
     return append(context, last, &op_add, addend) != NULL;
 }
 
