@@ -56,10 +56,10 @@ ALWAYS_INLINE void pack_words(const uint8_t *codes, size_t count, unsigned bits,
     }
 }
 
-/* A word after the panels is 1 if all codes stand for finite numbers. */
-static void pack_codes(const struct packing *packing, const struct tensor *source, void *packed)
+/* Packs some rows of every column. False if one of their codes stands for no finite number. */
+static bool pack_band(const int64_t *key, const struct tensor *source, int64_t first, int64_t end,
+                      uint32_t *words)
 {
-    const int64_t *key = packing->geometry;
     const struct block_format *format = block_format_of(key[KEY_FORMAT]);
     const unsigned bits = form_bits(form_of(format));
     const int offset = offset_of(format), padding = padding_of(format);
@@ -67,11 +67,10 @@ static void pack_codes(const struct packing *packing, const struct tensor *sourc
     float values[MOST_CODES];
     format_values(format, values);
     bool is_finite = true;
-    uint32_t *words = polled_fill(packed, 0, packing->bytes);
     for (int64_t column = 0; column < key[KEY_COLUMNS]; column++) {
         uint32_t *own = words + column / width * key[KEY_WORDS] * width + column % width;
-        for (int64_t k = 0; k < key[KEY_ROWS]; k += TERMS_AT_ONCE) {
-            const int64_t count = MIN(key[KEY_ROWS] - k, TERMS_AT_ONCE);
+        for (int64_t k = first; k < end; k += TERMS_AT_ONCE) {
+            const int64_t count = MIN(end - k, TERMS_AT_ONCE);
             uint8_t codes[TERMS_AT_ONCE] = {0};
             format->unpack(format, source->data,
                            column * key[KEY_COLUMN_STEP] + k * key[KEY_ROW_STEP], key[KEY_ROW_STEP],
@@ -84,6 +83,19 @@ static void pack_codes(const struct packing *packing, const struct tensor *sourc
             checkpoint_poll(count);
         }
     }
+    return is_finite;
+}
+
+/* A word after the panels is 1 if all codes stand for finite numbers. */
+static void pack_codes(const struct packing *packing, const struct tensor *source, void *packed)
+{
+    const int64_t *key = packing->geometry;
+    /* The source may be paged out, so it is read roughly in order. */
+    const int64_t band = key[KEY_ROW_STEP] > key[KEY_COLUMN_STEP] ? TERMS_AT_ONCE : key[KEY_ROWS];
+    uint32_t *words = polled_fill(packed, 0, packing->bytes);
+    bool is_finite = true;
+    for (int64_t first = 0; first < key[KEY_ROWS]; first += band)
+        is_finite &= pack_band(key, source, first, MIN(first + band, key[KEY_ROWS]), words);
     words[packing->bytes / sizeof *words - 1] = is_finite;
 }
 
