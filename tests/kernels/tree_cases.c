@@ -132,14 +132,15 @@ static void add_rows(const struct planting *p, enum dtype type, int64_t rows)
 
 static void any_forest(struct trial *t, const struct kernel_case *c)
 {
-    struct planting p = {t, .features = pick(t, 1, 6), .is_ragged = !one_in(t, 4)};
+    struct planting p = {t, .features = pick(t, 1, one_in(t, 4) ? 70 : 6),
+                         .is_ragged = !one_in(t, 4)};
     p.targets = one_in(t, 2) ? 1 : pick(t, 2, 11);
     p.leaf_width = PICK_FROM(t, ((const int64_t[]){1, 1, 0, p.targets}));
     p.values = one_in(t, 3) ? 4000 : 24;
     p.has_all_modes = !one_in(t, 3);
     plant(&p, pick(t, 1, 7), pick(t, 1, c->sizes[0]));
     trial_int(t, "aggregate_function", one_in(t, 3) ? AGGREGATE_AVERAGE : AGGREGATE_SUM);
-    const int64_t rows = t->large ? pick(t, 400, 1100) : pick(t, 1, one_in(t, 3) ? 9 : 140);
+    const int64_t rows = t->large ? pick(t, 400, 1100) : pick(t, 1, one_in(t, 2) ? 3 : 140);
     add_rows(&p, one_in(t, 4) ? DT_F64 : DT_F32, rows);
 }
 

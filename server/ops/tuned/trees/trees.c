@@ -67,6 +67,7 @@ static bool advance(const struct block *b, struct walk *restrict walks, size_t c
         const uint32_t next = node->next[value > node->test.threshold];
         walks[i].node = next;
         reached |= next;
+        __builtin_prefetch(&nodes[next & (next / LEAF_BIT - 1)]); /* node 0 for a leaf */
     }
     return (reached & LEAF_BIT) != 0;
 }
