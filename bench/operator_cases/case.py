@@ -109,7 +109,8 @@ class Case:
             for each in self.operands
             if each is not None
         ]
-        words += [f"{name}={value}".replace(" ", "") for name, value in self.attributes.items()]
+        settings = (f"{name}={value}" for name, value in self.attributes.items())
+        words += ["".join(setting.split())[:40] for setting in settings]
         return " ".join(words) + (f" ({len(self.outputs)} outputs)" if self.outputs[1:] else "")
 
     def build(self) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:

@@ -124,7 +124,7 @@ def one_hot_encoder(draw, op):
     if draw.chance(0.4):
         return MlCase(op, [words(draw, draw.shape(1, 3))], {"cats_strings": WORDS[:4]})
     x = draw.tensor(draw.shape(1, 3), draw.dtype(INPUTS[:3]))
-    return MlCase(op, [x], {"cats_int64s": [3, -1, 0, 2]})
+    return MlCase(op, [x], {"cats_int64s": [3, -1, 0, draw.choice([2, 1 << 40])]})
 
 
 def scaler(draw, op):
