@@ -37,17 +37,19 @@ struct distances_job {
 };
 
 /* Adds some features' terms to the sums of a block of points, which starts at `at`. */
-ALWAYS_INLINE void add_squares(const struct distances_job *job, const double *a, int terms,
-                               int64_t at, int64_t count, double *restrict sums)
+ALWAYS_INLINE void add_squares(const struct distances_job *job, bool is_fp32, const double *a,
+                               int terms, int64_t at, int64_t count, double *restrict sums)
 {
-    const struct float_operand points = job->points;
+    const struct float_operand points = {job->points.data, is_fp32};
     const int64_t step = job->point_count;
     for (int64_t i = 0; i < count; i++) {
+        double sum = sums[i];
 #pragma GCC unroll 4
         for (int term = 0; term < terms; term++) {
             const double difference = a[term] - operand_get(points, at + term * step + i);
-            sums[i] += difference * difference;
+            sum += difference * difference;
         }
+        sums[i] = sum;
     }
 }
 
@@ -55,16 +57,21 @@ VECTORISED_WIDELY static void measure_block(const void *context, int64_t item, v
 {
     (void)scratch;
     const struct distances_job *job = context;
-    const int64_t row = item / job->blocks, first = item % job->blocks * POINT_BLOCK;
+    /* All rows take a block in turn, while it is in the cache. */
+    const int64_t rows = job->node->in[0]->shape.dims[0];
+    const int64_t row = item % rows, first = item / rows * POINT_BLOCK;
     const int64_t count = MIN(POINT_BLOCK, job->point_count - first);
     double sums[POINT_BLOCK] = {0}, a[TERMS_AT_ONCE];
     for (int64_t k = 0, terms; k < job->depth; k += terms) {
         terms = job->depth - k >= TERMS_AT_ONCE ? TERMS_AT_ONCE : 1;
         tensor_read(job->node->in[0], row * job->depth + k, terms, a);
-        if (terms == TERMS_AT_ONCE)
-            add_squares(job, a, TERMS_AT_ONCE, k * job->point_count + first, count, sums);
+        const int64_t at = k * job->point_count + first;
+        if (terms == 1)
+            add_squares(job, job->points.is_fp32, a, 1, at, count, sums);
+        else if (job->points.is_fp32)
+            add_squares(job, true, a, TERMS_AT_ONCE, at, count, sums);
         else
-            add_squares(job, a, 1, k * job->point_count + first, count, sums);
+            add_squares(job, false, a, TERMS_AT_ONCE, at, count, sums);
         checkpoint_poll(count);
     }
     tensor_write(job->node->out[0], row * job->point_count + first, count, sums);
