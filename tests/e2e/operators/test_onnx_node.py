@@ -33,4 +33,4 @@ def test_the_list_of_refusals_is_current(outcomes):
 
 
 def test_the_number_that_pass_never_falls(outcomes):
-    assert len(reasons(outcomes, "passed")) >= 1407
+    assert len(reasons(outcomes, "passed")) >= 1629

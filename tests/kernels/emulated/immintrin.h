@@ -116,6 +116,7 @@ static inline simde__m512 emulated_cvtne2ps_pbh(simde__m512 high, simde__m512 lo
 }
 
 #define __m512bh simde__m512
+#undef _mm512_dpbf16_ps
 #define _mm512_dpbf16_ps emulated_dpbf16_ps
 #define _mm512_cvtne2ps_pbh emulated_cvtne2ps_pbh
 #undef _mm512_cvtepu8_epi16
