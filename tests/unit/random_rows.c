@@ -289,7 +289,8 @@ static struct slot *cut_or_extend(const struct maker *m, struct slot *x, int axi
     struct slot *zeros = add_ints(m->graph, (int64_t[MAX_RANK]){0}, axis + 1);
     const int64_t shift = draw(m, 2);
     switch (draw(m, 8)) {
-    case 6:
+    case 6: /* a list's items lie along the first axis, where the rows most often are */
+        x = shift ? attempt(m, &op_transpose, IN(x), NULL) : x;
         return attempt(m, &op_list_write, IN(x, list(m, 0), partner(m, x, shape_of(x))), NULL);
     case 0:
         return attempt(m, &op_concat, IN(x, partner(m, x, shape_of(x))), WITH(along));
