@@ -136,7 +136,7 @@ static void write_number(const struct inferd_tensor *tensor, long double value)
         return;
     }
     const bool is_double = tensor->type == INFERD_FP64;
-    char text[32];
+    char text[40];
     for (int digits = is_double ? DBL_DIG : FLT_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, (double)value);
         if ((is_double ? strtod(text, NULL) : strtof(text, NULL)) == value)
