@@ -27,6 +27,10 @@ enum {
  * its total is a small share of the limit. */
 static atomic_size_t unfinished_bytes, reserved_bytes;
 
+/* mremap may take addresses that another thread has unmapped. ThreadSanitizer does not see that
+ * call, so this count shows it the order of the two. */
+static atomic_uint unmappings;
+
 bool message_check_size(size_t size, size_t limit, struct error *err)
 {
     if (size <= limit)
@@ -53,6 +57,7 @@ static void *map(const struct message *message, size_t capacity)
             : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return NULL;
+    (void)atomic_load(&unmappings);
     /* Page faults are most of the cost of receiving, and the loop pays for them. */
     if (capacity >= HUGE_PAGES_MIN_BYTES &&
         atomic_load(&unfinished_bytes) - message->size <= limits.memory_bytes / UNCOUNTED_SHARE / 2)
@@ -157,9 +162,11 @@ void message_free(struct message *message)
     message_finish(message);
     if (message->size > 0)
         budget_release(message->size);
-    if (message->mapped)
+    if (message->mapped) {
+        atomic_fetch_add(&unmappings, 1);
         munmap(message->memory, message->capacity + CACHE_LINE);
-    else
+    } else {
         recycler_give(message->memory);
+    }
     *message = (struct message){0};
 }

@@ -81,7 +81,7 @@ def has_spool(daemon, folder):
     for link in (process / "fd").iterdir():
         with suppress(FileNotFoundError):
             names += os.readlink(link)
-    return f"{folder}/" in names
+    return f"{folder}/" in names.replace(f"{folder}/tsan.", "")  # ThreadSanitizer has one there
 
 
 @pytest.mark.parametrize(
